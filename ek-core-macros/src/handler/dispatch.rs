@@ -1,0 +1,158 @@
+//! Writes a route table, and the `match` that takes an envelope to its handler.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{ToTokens, format_ident, quote};
+use syn::{Ident, Type};
+
+use super::{Handler, Locals, Role, replace_self};
+use crate::keys::Krate;
+
+/// The handlers of a plugin or a service that have routes.
+pub(crate) struct Table<'a> {
+    krate: &'a Krate,
+    /// What `Self` means in their signatures.
+    pub(crate) self_ty: &'a Type,
+    handlers: Vec<&'a Handler>,
+}
+
+impl<'a> Table<'a> {
+    pub(crate) fn new(krate: &'a Krate, self_ty: &'a Type, handlers: &'a [Handler]) -> Self {
+        let routed =
+            |it: &&Handler| !it.broken && (it.mark.role.is_direct() || it.mark.role == Role::Event);
+        Self { krate, self_ty, handlers: handlers.iter().filter(routed).collect() }
+    }
+
+    /// An enum that numbers the routes. rustc does the counting, since `cfg` may remove some.
+    pub(crate) fn numbering(&self) -> TokenStream {
+        let variants = self.handlers.iter().enumerate().map(|(at, handler)| {
+            let (cfgs, variant) = (&handler.cfgs, variant(at));
+            quote!(#(#cfgs)* #variant)
+        });
+        quote!(enum __Route { #(#variants,)* Count })
+    }
+
+    pub(crate) fn count(&self) -> TokenStream {
+        quote!(__Route::Count as u32)
+    }
+
+    pub(crate) fn index_of(&self, handler: &Handler) -> Option<TokenStream> {
+        let variant = variant(self.handlers.iter().position(|it| std::ptr::eq(*it, handler))?);
+        Some(quote!(__Route::#variant as u32))
+    }
+
+    pub(crate) fn routes(&self) -> TokenStream {
+        let (krate, private) = (self.krate, self.krate.private());
+        let routes = self.handlers.iter().map(|handler| {
+            let Handler { mark, cfgs, .. } = handler;
+            let (name, payload) = (handler.route_name(), self.payload(handler));
+            let reply = replace_self(handler.reply(), self.self_ty);
+            let route = match (mark.role, &mark.topic) {
+                (Role::Request, _) => quote!(request::<#payload, #reply>(#name)),
+                (Role::Notice, _) => quote!(notice::<#payload>(#name)),
+                (_, None) => quote!(event::<#payload>(#name)),
+                (_, Some(topic)) => quote!(topic::<#payload>(#name, #topic)),
+            };
+            let priority = mark.priority.then(|| quote!(.priority()));
+            let all = mark.all.then(|| quote!(.all()));
+            let batch = mark.batch.iter();
+            quote!(#(#cfgs)* #krate::Route::#route #priority #all #(.batch(#batch))*)
+        });
+        quote!(#private::Vec::from([#(#routes),*]))
+    }
+
+    /// Runs the handler whose number is `index`. `call` writes the call, given its arguments.
+    pub(crate) fn dispatch(
+        &self,
+        index: &TokenStream,
+        call: impl Fn(&Handler, Vec<TokenStream>) -> TokenStream,
+    ) -> TokenStream {
+        let (private, Locals { mail, .. }) = (self.krate.private(), Locals::new());
+        let route = Ident::new("__route", Span::mixed_site());
+        let arms = self.handlers.iter().map(|handler| {
+            let (cfgs, number) = (&handler.cfgs, self.index_of(handler));
+            let (open, args) = self.open(handler);
+            let (call, output) = (call(handler, args), Ident::new("__output", Span::mixed_site()));
+            let finish = match handler.returns_reply() {
+                true => {
+                    let reply = replace_self(handler.output(), self.self_ty);
+                    quote!(#mail.reply::<#reply>(#output))
+                }
+                false => outcome(&private, handler, output.to_token_stream()),
+            };
+            quote!(#(#cfgs)* #route if #route == #number => { #open let #output = #call; #finish })
+        });
+        quote!(match #index { #(#arms)* _ => #private::unrouted(#mail) })
+    }
+
+    /// The statements that open the envelope, and the arguments they make.
+    fn open(&self, handler: &Handler) -> (TokenStream, Vec<TokenStream>) {
+        let Locals { mail, .. } = Locals::new();
+        let payload = self.payload(handler);
+        let mut names: Vec<_> = (0..handler.args.len()).map(Locals::arg).collect();
+        let pattern = tuple(&names);
+        let mut open = match (handler.mark.role, handler.mark.batch.is_some()) {
+            (Role::Event, true) => quote!(let #pattern = #mail.event_batch::<#payload>()?;),
+            (Role::Event, false) if names.is_empty() => quote!(),
+            (Role::Event, false) => quote!(let #pattern = #mail.event::<#payload>()?;),
+            (_, true) => quote!(let #pattern = #mail.take_batch::<#payload>()?;),
+            (_, false) => quote!(let #pattern = #mail.take::<#payload>()?;),
+        };
+        if let Some(reply) = &handler.reply_later {
+            let (name, reply) = (Locals::arg(names.len()), replace_self(reply, self.self_ty));
+            open.extend(quote!(let #name = #mail.reply_later::<#reply>()?;));
+            names.push(name);
+        }
+        let topic = handler.takes_topic.then(|| quote!(#mail.topic().unwrap_or_default()));
+        (open, topic.into_iter().chain(names.iter().map(ToTokens::to_token_stream)).collect())
+    }
+
+    fn payload(&self, handler: &Handler) -> TokenStream {
+        let types: Vec<_> =
+            handler.args.iter().map(|arg| replace_self(&arg.ty, self.self_ty)).collect();
+        tuple(&types)
+    }
+}
+
+impl Handler {
+    /// A call of this function of an inherent impl.
+    pub(crate) fn call(&self, self_ty: &Type, args: Vec<TokenStream>) -> TokenStream {
+        let Locals { plugin, ctx, .. } = Locals::new();
+        let name = &self.sig.ident;
+        let receiver = self.sig.receiver().map(|_| plugin.to_token_stream());
+        let ctx = self.ctx.map(|span| {
+            Ident::new(&ctx.to_string(), ctx.span().located_at(span)).to_token_stream()
+        });
+        let args = receiver.into_iter().chain(ctx).chain(args);
+        let wait = self.sig.asyncness.map(|_| quote!(.await));
+        quote!(<#self_ty>::#name(#(#args),*) #wait)
+    }
+}
+
+/// The statement that runs a start or stop hook.
+pub(crate) fn call_hook(krate: &Krate, self_ty: &Type, hook: &Handler) -> TokenStream {
+    let (cfgs, output) = (&hook.cfgs, Ident::new("__output", Span::mixed_site()));
+    let (call, outcome) =
+        (hook.call(self_ty, Vec::new()), outcome(&krate.private(), hook, output.to_token_stream()));
+    quote!(#(#cfgs)* { let #output = #call; #outcome?; })
+}
+
+/// Turns what a hook, notice or event handler returned into a `Result`. A wrong type is reported
+/// where the user wrote it.
+fn outcome(private: &TokenStream, handler: &Handler, output: TokenStream) -> TokenStream {
+    let located = |token: proc_macro2::TokenTree| {
+        let mut token = token;
+        token.set_span(token.span().located_at(syn::spanned::Spanned::span(&handler.output())));
+        token
+    };
+    let output: TokenStream = output.into_iter().map(located).collect();
+    quote!(#private::Outcome::into_result(#output))
+}
+
+fn variant(at: usize) -> Ident {
+    format_ident!("Route{at}")
+}
+
+/// One item as itself; none or several as a tuple.
+pub(crate) fn tuple(items: &[impl ToTokens]) -> TokenStream {
+    if let [only] = items { only.to_token_stream() } else { quote!((#(#items),*)) }
+}

@@ -1,0 +1,193 @@
+//! Checks a marked function's signature against its mark, and works out what it is sent.
+
+use syn::spanned::Spanned;
+use syn::{
+    Attribute, FnArg, Pat, PatType, ReceiverKind, ReturnType, Safety, Signature, Type, Visibility,
+};
+
+use super::types::{bare, behind_reference, is_named, unmailable, wrapped_in};
+use super::{Arg, Handler, Locals, Mark, Role};
+use crate::errors::Errors;
+
+pub(crate) fn handler(
+    mark: Mark,
+    attrs: &[Attribute],
+    vis: &Visibility,
+    sig: &Signature,
+    errors: &mut Errors,
+) -> Handler {
+    let errors_before = errors.count();
+    let named =
+        |name: &str| attrs.iter().filter(|attr| attr.path().is_ident(name)).cloned().collect();
+    let mut handler = Handler {
+        mark,
+        vis: vis.clone(),
+        sig: sig.clone(),
+        docs: named("doc"),
+        cfgs: named("cfg"),
+        ctx: None,
+        takes_topic: false,
+        args: Vec::new(),
+        reply_later: None,
+        broken: false,
+    };
+    check_header(handler.mark.role, sig, errors);
+    let mut inputs = typed_inputs(sig);
+    if takes_ctx(sig) {
+        let ctx = &inputs.remove(0).ty;
+        handler.ctx = Some(ctx.span());
+        if behind_reference(ctx).is_none() {
+            errors.at(ctx, "take the context by shared reference: `ctx: &Ctx<Self>`");
+        }
+    }
+    for late in inputs.extract_if(.., |input| is_ctx(&input.ty)) {
+        errors.at(late, "the context comes first, before the other arguments");
+    }
+    match handler.mark.role {
+        Role::Request | Role::Notice => handler.direct(inputs, errors),
+        Role::Event => handler.event(&inputs, errors),
+        role => inputs.iter().take(1).for_each(|extra| {
+            errors.at(
+                extra,
+                format!(
+                    "nothing can supply this; `#[{}]` takes only `ctx: &Ctx<Self>`",
+                    role.name()
+                ),
+            );
+        }),
+    }
+    handler.broken = errors.count() > errors_before;
+    handler
+}
+
+pub(crate) fn takes_ctx(sig: &Signature) -> bool {
+    typed_inputs(sig).first().is_some_and(|first| is_ctx(&first.ty))
+}
+
+fn typed_inputs(sig: &Signature) -> Vec<&PatType> {
+    sig.inputs
+        .iter()
+        .filter_map(|input| if let FnArg::Typed(typed) = input { Some(typed) } else { None })
+        .collect()
+}
+
+fn is_ctx(ty: &Type) -> bool {
+    let ty = if let Type::Reference(reference) = bare(ty) { &reference.elem } else { ty };
+    wrapped_in(ty, "Ctx").is_some() || is_named(ty, "PluginContext")
+}
+
+fn check_header(role: Role, sig: &Signature, errors: &mut Errors) {
+    match (role, sig.receiver()) {
+        (Role::New, Some(receiver)) => {
+            errors.at(receiver, "a `#[new]` function makes the plugin, so takes no `self`")
+        }
+        (Role::New, None) if matches!(sig.output, ReturnType::Default) => {
+            errors.at(&sig.ident, "a `#[new]` function returns `Self` or `Result<Self, E>`");
+        }
+        (Role::New, None) => {}
+        (_, None) => {
+            errors.at(&sig.ident, "this runs on the plugin; add `&mut self` as its first argument")
+        }
+        (_, Some(receiver)) => match &receiver.kind {
+            ReceiverKind::Reference(..) => {}
+            ReceiverKind::Typed(_, ty) if matches!(bare(ty), Type::Reference(_)) => {}
+            _ => errors.at(receiver, "the plugin lives on after this; take `&mut self` or `&self`"),
+        },
+    }
+    if sig.generics.type_params().next().is_some() || sig.generics.const_params().next().is_some() {
+        errors.at(
+            &sig.generics,
+            "this cannot be generic; use a concrete type, an enum or `Box<dyn Trait + Send>`",
+        );
+    }
+    if let Safety::Unsafe(token) = &sig.safety {
+        errors.at(token, "the engine cannot keep an `unsafe` function's conditions; use an `unsafe` block inside");
+    }
+}
+
+impl Handler {
+    fn direct(&mut self, mut inputs: Vec<&PatType>, errors: &mut Errors) {
+        let reply = inputs.last().and_then(|last| wrapped_in(&last.ty, "Reply"));
+        if let (Role::Request, Some(reply)) = (self.mark.role, reply) {
+            self.reply_later = Some(reply.clone());
+            inputs.pop();
+        }
+        let mut check =
+            |ty: &Type| unmailable(ty).into_iter().for_each(|problem| errors.at(ty, problem));
+        match (&self.reply_later, &self.sig.output) {
+            (Some(reply), _) => check(reply),
+            (None, ReturnType::Type(_, reply)) if self.mark.role == Role::Request => check(reply),
+            _ => {}
+        }
+        inputs.iter().for_each(|input| check(&input.ty));
+        // A notice may be handed another request's `Reply`. In a request it would never be answered.
+        let stray = |input: &&&PatType| {
+            self.mark.role == Role::Request && wrapped_in(&input.ty, "Reply").is_some()
+        };
+        if let (None, Some(stray)) = (&self.reply_later, inputs.iter().find(stray)) {
+            errors.at(stray, "a request's `Reply` is its last argument");
+        }
+        let arg = |(at, input): (usize, &&PatType)| {
+            let name = match &*input.pat {
+                Pat::Ident(pattern) => pattern.ident.clone(),
+                _ => Locals::arg(at),
+            };
+            Arg { name, ty: (*input.ty).clone() }
+        };
+        self.args = inputs.iter().enumerate().map(arg).collect();
+        if self.mark.batch.is_some() {
+            let element = self.batch_of(&inputs, |ty| wrapped_in(ty, "Vec"), "Vec<T>", errors);
+            element.into_iter().for_each(|element| self.args[0].ty = element.clone());
+        }
+    }
+
+    fn event(&mut self, inputs: &[&PatType], errors: &mut Errors) {
+        let is_text =
+            |input: &&PatType| behind_reference(&input.ty).is_some_and(|it| is_named(it, "str"));
+        let on_topic = self.mark.topic.is_some();
+        self.takes_topic =
+            on_topic && self.mark.batch.is_none() && inputs.first().is_some_and(is_text);
+        let payload = match &inputs[usize::from(self.takes_topic)..] {
+            _ if self.mark.batch.is_some() => self.batch_of(
+                inputs,
+                |ty| wrapped_in(wrapped_in(ty, "Vec")?, "Arc"),
+                "Vec<Arc<T>>",
+                errors,
+            ),
+            [] if on_topic => None,
+            [] => {
+                errors.at(&self.sig.ident, "say which event: add an argument `event: &T`, or a topic `#[on_event(\"..\")]`");
+                None
+            }
+            [payload] => behind_reference(&payload.ty).or_else(|| {
+                errors.at(&payload.ty, "subscribers share one payload; take it as `&T`");
+                None
+            }),
+            [_, extra, ..] => {
+                errors.at(extra, "an event has one payload; put the rest in its type");
+                None
+            }
+        };
+        if let Some(ty) = payload {
+            unmailable(ty).into_iter().for_each(|problem| errors.at(ty, problem));
+            self.args.push(Arg { name: Locals::arg(0), ty: ty.clone() });
+        }
+    }
+
+    fn batch_of<'a>(
+        &self,
+        inputs: &[&'a PatType],
+        element: impl Fn(&'a Type) -> Option<&'a Type>,
+        shape: &str,
+        errors: &mut Errors,
+    ) -> Option<&'a Type> {
+        let found = if let [only] = inputs { element(&only.ty) } else { None };
+        let text = format!("a batch handler takes one argument, a `{shape}`");
+        match (found, inputs.last()) {
+            (Some(_), _) => {}
+            (None, Some(last)) => errors.at(last, text),
+            (None, None) => errors.at(&self.sig.ident, text),
+        }
+        found
+    }
+}

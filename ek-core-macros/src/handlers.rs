@@ -1,0 +1,192 @@
+//! `#[handlers]` on a plugin's own impl block: its routes, hooks, constructor and stub.
+
+use proc_macro2::{Span, TokenStream};
+use quote::quote;
+use syn::{Generics, Ident, Type, parse_quote};
+
+use crate::block::{Block, Item};
+use crate::errors::Errors;
+use crate::handler::{Handler, Locals, Role, Table, call_hook, handler, replace_self, take_mark};
+use crate::keys::Krate;
+use crate::provider;
+use crate::stub::Stub;
+
+pub(crate) fn expand(args: TokenStream, item: TokenStream) -> TokenStream {
+    let mut errors = Errors::default();
+    let krate = Krate::from_args(args, "handlers", &mut errors);
+    let misplaced = "`#[handlers]` goes on an impl block; the struct takes `#[plugin]`";
+    let block = Block::parse(item.clone())
+        .unwrap_or_else(|| Err(syn::Error::new(Span::call_site(), misplaced)));
+    let Some(mut block) = errors.keep(block) else { return quote!(#errors #item) };
+    let generated = if block.header.trait_.is_some() {
+        provider::rewrite(&krate, &mut block, &mut errors)
+    } else {
+        let handlers = read(&mut block, &mut errors);
+        match last_name(&block.header.self_ty) {
+            Some(name) => write(&krate, &block, name, &handlers),
+            None => {
+                errors.at(&block.header.self_ty, "expected the name of a `#[plugin]` struct");
+                TokenStream::new()
+            }
+        }
+    };
+    quote!(#errors #block #generated)
+}
+
+fn last_name(ty: &Type) -> Option<&Ident> {
+    match ty {
+        Type::Group(group) => last_name(&group.elem),
+        Type::Path(path) => path.path.segments.last().map(|last| &last.ident),
+        _ => None,
+    }
+}
+
+fn read(block: &mut Block, errors: &mut Errors) -> Vec<Handler> {
+    let mut handlers: Vec<Handler> = Vec::new();
+    for item in &mut block.items {
+        let function = match item {
+            Item::Function(function) => function,
+            Item::Other(attrs, _) => {
+                take_mark(attrs, errors)
+                    .into_iter()
+                    .for_each(|mark| errors.at(mark.attr, "this goes on a function"));
+                continue;
+            }
+        };
+        let Some(mark) = take_mark(&mut function.attrs, errors) else { continue };
+        let next = handler(mark, &function.attrs, &function.vis, &function.sig, errors);
+        let role = next.mark.role;
+        // Two under `cfg` may never be compiled together.
+        let rival =
+            |it: &&Handler| it.mark.role == role && (it.cfgs.is_empty() || next.cfgs.is_empty());
+        if let (Role::New | Role::Start | Role::Stop, Some(first)) =
+            (role, handlers.iter().find(rival))
+        {
+            let text =
+                format!("`{}` is already `#[{}]`; a plugin has one", first.sig.ident, role.name());
+            errors.at(&next.mark.attr, text);
+            continue;
+        }
+        handlers.push(next);
+    }
+    handlers
+}
+
+fn write(krate: &Krate, block: &Block, name: &Ident, handlers: &[Handler]) -> TokenStream {
+    let (private, ty) = (krate.private(), &*block.header.self_ty);
+    let mut generics = block.header.generics.clone();
+    if !generics.params.is_empty() {
+        generics.make_where_clause().predicates.push(parse_quote!(#ty: 'static));
+    }
+    let spelled_out = replace_self(&generics.where_clause, ty);
+    generics.where_clause = parse_quote!(#spelled_out);
+    let (impl_generics, _, where_clause) = generics.split_for_impl();
+
+    let table = Table::new(krate, ty, handlers);
+    let stub = Stub { krate, of: name, vis: parse_quote!(pub), generics: &generics, table: &table };
+    let (stub_definition, stub_ty, stub_impls) =
+        (stub.definition(), stub.ty(), stub.impls(handlers));
+    let narrows = narrows(krate, &generics, ty, &stub_ty);
+    let constructor = constructor(krate, &generics, ty, handlers);
+
+    let Locals { plugin, ctx, mail } = Locals::new();
+    let (numbering, count, routes) = (table.numbering(), table.count(), table.routes());
+    let dispatch =
+        table.dispatch(&quote!(#private::index(#mail)), |handler, args| handler.call(ty, args));
+    let hooks =
+        [(Role::Start, quote!(on_start)), (Role::Stop, quote!(on_stop))].map(|(role, method)| {
+            let hooks = handlers.iter().filter(|it| it.mark.role == role && !it.broken);
+            let calls: Vec<_> = hooks.map(|hook| call_hook(krate, ty, hook)).collect();
+            (!calls.is_empty()).then(|| {
+            quote! {
+                async fn #method(#plugin: &mut Self, #ctx: &#krate::Ctx<Self>) -> #private::Done {
+                    #(#calls)*
+                    #private::Ok(())
+                }
+            }
+        })
+        });
+    let is_annotated = generics.params.is_empty().then(|| quote!(#private::is_annotated::<#ty>();));
+    quote! {
+        #stub_definition
+
+        const _: () = {
+            #numbering
+
+            #[automatically_derived]
+            impl #impl_generics #private::Handlers<#ty> for #ty #where_clause {
+                type Ref = #stub_ty;
+                const COUNT: u32 = #count;
+
+                fn routes() -> #private::Vec<#krate::Route> {
+                    #routes
+                }
+
+                #(#hooks)*
+
+                #[inline]
+                async fn on_mail(#plugin: &mut Self, #ctx: &#krate::Ctx<Self>, #mail: &mut #krate::Envelope) -> #private::Done {
+                    #dispatch
+                }
+            }
+
+            #constructor
+            #stub_impls
+            #narrows
+            #is_annotated
+        };
+    }
+}
+
+/// The stub narrows to whatever the plugin provides, which only the struct's attribute knows.
+fn narrows(krate: &Krate, generics: &Generics, ty: &Type, stub: &TokenStream) -> TokenStream {
+    let private = krate.private();
+    let mut generics = generics.clone();
+    generics.params.push(parse_quote!(__Service: ?#private::Sized));
+    generics.make_where_clause().predicates.push(parse_quote!(#ty: #private::Provides<__Service>));
+    let (impl_generics, _, where_clause) = generics.split_for_impl();
+    quote! {
+        #[automatically_derived]
+        impl #impl_generics #private::Narrows<__Service> for #stub #where_clause {
+            const BASE: u32 = <#ty as #private::Provides<__Service>>::BASE;
+        }
+    }
+}
+
+/// From `#[new]` where there is one, and otherwise from `Default`. This block cannot see whether
+/// the plugin is `manual`, so the `Default` bound is deferred to wherever the plugin is built.
+fn constructor(krate: &Krate, generics: &Generics, ty: &Type, handlers: &[Handler]) -> TokenStream {
+    let (private, Locals { ctx, .. }) = (krate.private(), Locals::new());
+    let builds = |attrs: TokenStream, generics: &Generics, body: TokenStream| {
+        let (impl_generics, _, where_clause) = generics.split_for_impl();
+        quote! {
+            #attrs
+            #[automatically_derived]
+            impl #impl_generics #private::Builds<#ty> for #ty #where_clause {
+                async fn build(#ctx: &#krate::Ctx<Self>) -> #private::Result<Self, #krate::BoxError> {
+                    #body
+                }
+            }
+        }
+    };
+    let (mut output, mut conditions) = (TokenStream::new(), Vec::new());
+    for new in handlers.iter().filter(|it| it.mark.role == Role::New) {
+        let (cfgs, returns, call) = (&new.cfgs, new.output(), new.call(ty, Vec::new()));
+        let body = match new.broken {
+            true => quote!(#private::unreachable!()),
+            false => quote!(<#returns as #private::Built<Self>>::into_result(#call)),
+        };
+        output.extend(builds(quote!(#(#cfgs)*), generics, body));
+        let predicates =
+            cfgs.iter().filter_map(|cfg| cfg.meta.require_list().ok()).map(|list| &list.tokens);
+        conditions.push(quote!(all(#(#predicates),*)));
+    }
+    let mut generics = generics.clone();
+    generics
+        .make_where_clause()
+        .predicates
+        .push(parse_quote!(for<'deferred> #ty: #private::Default));
+    let attrs = quote!(#[cfg(not(any(#(#conditions),*)))] #[diagnostic::do_not_recommend]);
+    output.extend(builds(attrs, &generics, quote!(#private::Ok(#private::Default::default()))));
+    output
+}

@@ -1,0 +1,107 @@
+//! The attribute macros of ek-core. Use them through that crate.
+//!
+//! Each macro parses into a small model, reporting every mistake that it finds, and then expands
+//! what was right. The user's item always comes back, so that one mistake gives one error.
+
+mod block;
+mod errors;
+mod handler;
+mod handlers;
+mod keys;
+mod plugin;
+mod provider;
+mod service;
+mod stub;
+
+use proc_macro::TokenStream;
+
+/// Makes a struct a plugin. Its handlers go in a [`macro@handlers`] block.
+///
+/// | Key | Meaning | Default |
+/// |---|---|---|
+/// | `name = "risk"` | Its name on the bus: `[a-zA-Z][a-zA-Z0-9_-]{0,31}` | the type in snake case |
+/// | `deps = [Risk, dyn Pricing, all(dyn Exporter), "audit"]` | What starts before it and stops after it | none |
+/// | `publishes = [Filled]` | The types that `ctx.publish` accepts | none |
+/// | `provides = [Pricing]` | The [`macro@service`] traits that it implements | none |
+/// | `mailbox = 64` | How many messages its mailbox holds | 1024 |
+/// | `overflow = wait \| drop_newest \| drop_oldest` | What a broadcast does at a full mailbox | `wait` |
+/// | `on_panic = continue \| restart \| quarantine` | What follows a handler's panic | `continue` |
+/// | `pool = 4 \| per_core` | How many instances stand behind its name | 1 |
+/// | `shared`, `shared = "group"` | Runs on a shared worker | its own thread |
+/// | `manual` | `discover` leaves it out; a generic plugin must say this | |
+/// | `crate = other_name` | The path of ek-core, if it is renamed | `::ek_core` |
+#[proc_macro_attribute]
+pub fn plugin(args: TokenStream, item: TokenStream) -> TokenStream {
+    plugin::expand(args.into(), item.into()).into()
+}
+
+/// Turns the marked methods of a plugin's impl block into its routes and hooks, and makes its stub
+/// type: `RiskRef` for `Risk`. On `impl Service for Plugin`, implements a [`macro@service`].
+///
+/// The marks are [`macro@on_req`], [`macro@on_notice`], [`macro@on_event`], [`macro@new`],
+/// [`macro@on_start`] and [`macro@on_stop`]. Any marked function may be `async`, and may take
+/// `ctx: &Ctx<Self>` before its other arguments. Its one key is `crate`, as on [`macro@plugin`].
+#[proc_macro_attribute]
+pub fn handlers(args: TokenStream, item: TokenStream) -> TokenStream {
+    handlers::expand(args.into(), item.into()).into()
+}
+
+/// Makes a trait a contract that plugins provide and depend on, and makes its stub type:
+/// `PricingRef` for `Pricing`. Each method is an [`macro@on_req`] or an [`macro@on_notice`].
+/// Its one key is `crate`, as on [`macro@plugin`].
+#[proc_macro_attribute]
+pub fn service(args: TokenStream, item: TokenStream) -> TokenStream {
+    service::expand(args.into(), item.into()).into()
+}
+
+/// A request: any number of owned arguments, answered with the return value, or later through a
+/// last argument `reply: Reply<T>`. `#[on_req(priority)]` passes queued mail.
+#[proc_macro_attribute]
+pub fn on_req(_: TokenStream, item: TokenStream) -> TokenStream {
+    misplaced("on_req", item)
+}
+
+/// A notice: any number of owned arguments, and no reply. `#[on_notice(priority)]` passes queued
+/// mail. `#[on_notice(batch = 256)]` takes a `Vec` of those that are next in the mailbox.
+#[proc_macro_attribute]
+pub fn on_notice(_: TokenStream, item: TokenStream) -> TokenStream {
+    misplaced("on_notice", item)
+}
+
+/// A broadcast, taken by reference: of every published value of that type, or with
+/// `#[on_event("eTick.")]` of a topic on the bus. `all` gives it to each instance of a pool.
+/// `batch = 256` takes a `Vec<Arc<T>>` of those that are next in the mailbox.
+#[proc_macro_attribute]
+pub fn on_event(_: TokenStream, item: TokenStream) -> TokenStream {
+    misplaced("on_event", item)
+}
+
+/// The constructor, run on the plugin's worker. It returns `Self` or a `Result` of it. Without
+/// one, the plugin is built by `Default`.
+#[proc_macro_attribute]
+pub fn new(_: TokenStream, item: TokenStream) -> TokenStream {
+    misplaced("new", item)
+}
+
+/// Runs before any handler, once the plugin's dependencies have started. An `Err` fails the start.
+#[proc_macro_attribute]
+pub fn on_start(_: TokenStream, item: TokenStream) -> TokenStream {
+    misplaced("on_start", item)
+}
+
+/// Runs after the last handler, while the plugin's dependencies still run.
+#[proc_macro_attribute]
+pub fn on_stop(_: TokenStream, item: TokenStream) -> TokenStream {
+    misplaced("on_stop", item)
+}
+
+/// `#[handlers]` and `#[service]` strip these marks, so one that expands is outside both.
+fn misplaced(mark: &str, item: TokenStream) -> TokenStream {
+    let text = format!(
+        "`#[{mark}]` marks a method in a `#[handlers]` block; put `#[handlers]` on the `impl`"
+    );
+    let mut output: TokenStream =
+        syn::Error::new(proc_macro2::Span::call_site(), text).into_compile_error().into();
+    output.extend(item);
+    output
+}

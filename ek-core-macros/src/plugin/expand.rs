@@ -1,0 +1,206 @@
+//! Writes the impls for a `#[plugin]` struct.
+//!
+//! The struct's attribute cannot see the `#[handlers]` block, so it reaches it through the
+//! `Handlers` trait. The bound on that is deferred with `for<'_>`: were the block missing, every
+//! impl here would otherwise say so, and one check is enough.
+
+use proc_macro2::TokenStream;
+use quote::quote;
+use syn::{Generics, parse_quote};
+
+use super::{Dep, Plugin};
+
+pub(super) fn plugin(plugin: &Plugin) -> TokenStream {
+    let Plugin { krate, ident, .. } = plugin;
+    let private = krate.private();
+    let (_, type_generics, _) = plugin.generics.split_for_impl();
+    let ty = quote!(#ident #type_generics);
+    let concrete = plugin.generics.params.is_empty();
+
+    let mut generics = plugin.generics.clone();
+    let bounds = &mut generics.make_where_clause().predicates;
+    let table = if concrete && !plugin.provides.is_empty() {
+        quote!(<#private::Pick<{ #private::Probe::<#ty>::HAS_HANDLERS }> as #private::Picks<#ty>>::Table)
+    } else {
+        bounds.push(parse_quote!(for<'deferred> #ty: #private::Handlers<#ty> + 'static));
+        ty.clone()
+    };
+    if !concrete {
+        bounds.extend::<Vec<syn::WherePredicate>>(
+            plugin.typed_deps().map(|it| parse_quote!(#it: #krate::Addressable)).collect(),
+        );
+    }
+    let (impl_generics, _, where_clause) = generics.split_for_impl();
+    let handlers = quote!(<#table as #private::Handlers<#ty>>);
+
+    let typed_deps = plugin.typed_deps();
+    let declarations = declarations(plugin, &ty);
+    let bases = (0..plugin.provides.len()).map(|at| {
+        let earlier = &plugin.provides[..at];
+        quote!(#handlers::COUNT #(+ <#earlier as #private::Service>::COUNT)*)
+    });
+    let provides = &plugin.provides;
+    let plugin_impl = plugin_impl(plugin, &generics, &ty, &handlers);
+    let checks = concrete.then(|| checks(plugin));
+    quote! {
+        const _: () = {
+            #[allow(unused_imports)]
+            use #private::Otherwise as _;
+
+            #[automatically_derived]
+            impl #impl_generics #private::Annotated for #ty #where_clause {
+                type Table = #table;
+            }
+
+            #[automatically_derived]
+            impl #impl_generics #krate::Addressable for #ty #where_clause {
+                type Ref = #handlers::Ref;
+                const DEPS_MUST_NOT_FORM_A_CYCLE: () = {
+                    #(let () = <#typed_deps as #krate::Addressable>::DEPS_MUST_NOT_FORM_A_CYCLE;)*
+                };
+            }
+
+            #(
+                #[automatically_derived]
+                impl #impl_generics #private::Provides<#provides> for #ty #where_clause {
+                    const BASE: u32 = #bases;
+                }
+            )*
+
+            #declarations
+            #plugin_impl
+            #checks
+        };
+    }
+}
+
+impl Plugin {
+    fn typed_deps(&self) -> impl Iterator<Item = &syn::Type> {
+        self.deps.iter().filter_map(|dep| match dep {
+            Dep::One(ty) => Some(ty),
+            Dep::Name(_) | Dep::All(_) => None,
+        })
+    }
+}
+
+/// What lets `ctx.dep`, `ctx.all` and `ctx.publish` compile.
+fn declarations(plugin: &Plugin, ty: &TokenStream) -> TokenStream {
+    let private = plugin.krate.private();
+    let (impl_generics, _, where_clause) = plugin.generics.split_for_impl();
+    let index = |at: usize| quote!(const INDEX: usize = #at;);
+    let deps = plugin.deps.iter().enumerate().filter_map(|(at, dep)| match dep {
+        Dep::Name(_) => None,
+        Dep::One(dep) => Some((quote!(DependsOn<#dep>), index(at))),
+        Dep::All(service) => Some((quote!(DependsOnAll<#service>), quote!())),
+    });
+    let events =
+        plugin.publishes.iter().enumerate().map(|(at, it)| (quote!(Publishes<#it>), index(at)));
+    let declare = |(declaration, body)| {
+        quote! {
+            #[automatically_derived]
+            impl #impl_generics #private::#declaration for #ty #where_clause { #body }
+        }
+    };
+    deps.chain(events).map(declare).collect()
+}
+
+fn plugin_impl(
+    plugin: &Plugin,
+    generics: &Generics,
+    ty: &TokenStream,
+    handlers: &TokenStream,
+) -> TokenStream {
+    let Plugin { krate, name, publishes, provides, options, .. } = plugin;
+    let private = krate.private();
+    let mut generics = generics.clone();
+    if !generics.params.is_empty() {
+        let bounds = &mut generics.make_where_clause().predicates;
+        bounds.extend::<Vec<syn::WherePredicate>>(
+            publishes.iter().map(|it| parse_quote!(#it: #krate::Broadcast)).collect(),
+        );
+        bounds.extend::<Vec<syn::WherePredicate>>(
+            provides.iter().map(|it| parse_quote!(#it: #private::Serves<#ty>)).collect(),
+        );
+    }
+    let (impl_generics, _, where_clause) = generics.split_for_impl();
+    let deps = plugin.deps.iter().map(|dep| match dep {
+        Dep::Name(name) => quote!(#private::From::from(#name)),
+        Dep::One(dep) => quote!(#private::dep::<#dep>(#private::Probe::<#dep>::BLUEPRINT)),
+        Dep::All(service) => quote!(#private::dep_all::<#service>()),
+    });
+    let mailbox = plugin.mailbox.iter();
+    let last_first = provides.iter().rev();
+    let crate::handler::Locals { ctx, mail, .. } = crate::handler::Locals::new();
+    let done = quote!(impl #private::Future<Output = #private::Done>);
+    let on_mail = if provides.is_empty() {
+        quote!(#handlers::on_mail(self, #ctx, #mail))
+    } else {
+        quote!(async move {
+            #(
+                let base = <Self as #private::Provides<#last_first>>::BASE;
+                if let #private::Some(index) = #private::index(#mail).checked_sub(base) {
+                    return <#last_first as #private::Serves<Self>>::serve(self, #ctx, #mail, index).await;
+                }
+            )*
+            #handlers::on_mail(self, #ctx, #mail).await
+        })
+    };
+    quote! {
+        #[automatically_derived]
+        impl #impl_generics #krate::Plugin for #ty #where_clause {
+            fn name() -> &'static str {
+                #name
+            }
+
+            fn deps() -> #private::Vec<#krate::Dep> {
+                #private::vec![#(#deps),*]
+            }
+
+            fn routes() -> #private::Vec<#krate::Route> {
+                [#handlers::routes() #(, <#provides as #private::Service>::routes())*].concat()
+            }
+
+            #(fn mailbox_cap() -> usize { #mailbox })*
+
+            fn options() -> #krate::Options {
+                #krate::Options::new()
+                    #(.#options)*
+                    #(.__publishes::<#publishes>())*
+                    #(.__provides::<#provides>(<Self as #private::Provides<#provides>>::BASE))*
+            }
+
+            fn on_start_async(&mut self, #ctx: &#krate::Ctx<Self>) -> #done {
+                #handlers::on_start(self, #ctx)
+            }
+
+            fn on_stop_async(&mut self, #ctx: &#krate::Ctx<Self>) -> #done {
+                #handlers::on_stop(self, #ctx)
+            }
+
+            #[inline]
+            fn on_mail_async(&mut self, #ctx: &#krate::Ctx<Self>, #mail: &mut #krate::Envelope) -> #done {
+                #on_mail
+            }
+        }
+    }
+}
+
+/// Makes rustc look for a cycle, a `#[handlers]` block and a constructor, and registers the plugin.
+fn checks(plugin: &Plugin) -> TokenStream {
+    let Plugin { krate, ident, .. } = plugin;
+    let private = krate.private();
+    let (constructed, registration) = match plugin.manual {
+        true => (None, None),
+        false => (
+            Some(quote!(#private::is_constructed::<#ident>();)),
+            Some(
+                quote!(#private::inventory::submit!(#private::Registration(#private::Probe::<#ident>::BLUEPRINT));),
+            ),
+        ),
+    };
+    quote! {
+        #registration
+        let () = <#ident as #krate::Addressable>::DEPS_MUST_NOT_FORM_A_CYCLE;
+        #constructed
+    }
+}

@@ -1,0 +1,44 @@
+//! `#[plugin]`: what a struct declares, and the `Plugin` impl that follows from it.
+
+mod expand;
+mod parse;
+
+use proc_macro2::TokenStream;
+use quote::quote;
+use syn::{DeriveInput, Expr, Generics, Ident, LitStr, Type};
+
+use crate::errors::Errors;
+use crate::keys::Krate;
+
+struct Plugin {
+    krate: Krate,
+    ident: Ident,
+    generics: Generics,
+    name: String,
+    manual: bool,
+    deps: Vec<Dep>,
+    publishes: Vec<Type>,
+    /// Each as `dyn Trait`.
+    provides: Vec<Type>,
+    mailbox: Option<Expr>,
+    /// Calls on `Options`.
+    options: Vec<TokenStream>,
+}
+
+enum Dep {
+    Name(LitStr),
+    One(Type),
+    All(Type),
+}
+
+pub(crate) fn expand(args: TokenStream, item: TokenStream) -> TokenStream {
+    let mut errors = Errors::default();
+    let generated = match syn::parse2::<DeriveInput>(item.clone()) {
+        Ok(input) => expand::plugin(&parse::plugin(args, input, &mut errors)),
+        Err(_) => {
+            let text = "`#[plugin]` goes on a struct; its impl block takes `#[handlers]`";
+            syn::Error::new(proc_macro2::Span::call_site(), text).into_compile_error()
+        }
+    };
+    quote!(#errors #item #generated)
+}

@@ -1,0 +1,206 @@
+//! Reads and checks the keys of `#[plugin]`. What is wrong is reported and left out.
+
+use heck::ToSnakeCase;
+use proc_macro2::TokenStream;
+use quote::{ToTokens, quote};
+use syn::ext::IdentExt;
+use syn::parse::{Parse, ParseStream};
+use syn::spanned::Spanned;
+use syn::{Data, DeriveInput, LitStr, Type};
+
+use super::{Dep, Plugin};
+use crate::errors::Errors;
+use crate::keys::{self, Key, Krate};
+
+const KEYS: [&str; 11] = [
+    "name",
+    "deps",
+    "publishes",
+    "provides",
+    "mailbox",
+    "overflow",
+    "on_panic",
+    "pool",
+    "shared",
+    "manual",
+    "crate",
+];
+const NAME_RULE: &str = "a letter, then up to 31 letters, digits, `_` or `-`";
+
+pub(super) fn plugin(args: TokenStream, input: DeriveInput, errors: &mut Errors) -> Plugin {
+    let DeriveInput { ident, generics, data, .. } = input;
+    match data {
+        Data::Struct(_) => {}
+        Data::Enum(it) => {
+            errors.at(it.enum_token, "`#[plugin]` goes on a struct; keep the enum in a field")
+        }
+        Data::Union(it) => {
+            errors.at(it.union_token, "`#[plugin]` goes on a struct; keep the union in a field")
+        }
+    }
+    let keys = keys::parse(keys::entries(args), "plugin", &KEYS, errors);
+    let mut plugin = Plugin {
+        krate: Krate::from_keys(&keys, errors),
+        name: ident.unraw().to_string().to_snake_case(),
+        ident,
+        generics,
+        manual: false,
+        deps: Vec::new(),
+        publishes: Vec::new(),
+        provides: Vec::new(),
+        mailbox: None,
+        options: Vec::new(),
+    };
+    for key in &keys {
+        plugin.apply(key, errors);
+    }
+    let key = |name: &str| keys.iter().find(|key| key.name == name);
+    if key("name").is_none() && !is_legal(&plugin.name) {
+        let text =
+            format!("`{}` is not a plugin name; add `name = \"..\"` with {NAME_RULE}", plugin.name);
+        errors.at(&plugin.ident, text);
+    }
+    if let (Some(shared), Some(true)) = (key("shared"), key("pool").map(is_per_core))
+        && shared.value.is_some()
+    {
+        errors.at(
+            &shared.name,
+            "`pool = per_core` is on every shared worker, so in no group; remove this",
+        );
+    }
+    if let Some(lifetime) = plugin.generics.lifetimes().next() {
+        errors.at(lifetime, "a plugin cannot borrow; let it own its data, or share it with `Arc`");
+    } else if !plugin.generics.params.is_empty() && !plugin.manual {
+        let text = "a generic plugin cannot be discovered; write `#[plugin(manual)]` and add it with `.with::<..>()`";
+        errors.at(&plugin.generics, text);
+    }
+    // The pool's placement outranks a bare `shared`, whichever was written first.
+    if key("pool").is_some_and(is_per_core) {
+        plugin.options.push(quote!(pool_per_core()));
+    }
+    plugin
+}
+
+impl Plugin {
+    fn apply(&mut self, key: &Key, errors: &mut Errors) {
+        let krate = &self.krate;
+        match key.name.to_string().as_str() {
+            "name" => {
+                if let Some(name) = key.value::<LitStr>("\"risk\"", errors) {
+                    check_name(&name, errors);
+                    self.name = name.value();
+                }
+            }
+            "deps" => {
+                self.deps = distinct(key.list("[Risk, dyn Pricing, \"audit\"]", errors), errors);
+                for dep in &self.deps {
+                    if let Dep::Name(name) = dep {
+                        check_name(name, errors);
+                    }
+                }
+            }
+            "publishes" => self.publishes = distinct(key.list("[Filled]", errors), errors),
+            "provides" => {
+                let as_dyn = |service: Type| match service {
+                    Type::Path(path) => syn::parse_quote_spanned!(path.span()=> dyn #path),
+                    other => other,
+                };
+                self.provides = distinct(
+                    key.list("[Pricing]", errors).into_iter().map(as_dyn).collect(),
+                    errors,
+                );
+            }
+            "mailbox" => self.mailbox = key.count("64", errors),
+            "overflow" => {
+                let choices = [
+                    ("wait", "Wait"),
+                    ("drop_newest", "DropNewest"),
+                    ("drop_oldest", "DropOldest"),
+                ];
+                self.options.extend(
+                    key.choice(&choices, errors).map(|it| quote!(overflow(#krate::Overflow::#it))),
+                );
+            }
+            "on_panic" => {
+                let choices = [
+                    ("continue", "Continue"),
+                    ("restart", "Restart"),
+                    ("quarantine", "Quarantine"),
+                ];
+                self.options.extend(
+                    key.choice(&choices, errors).map(|it| quote!(on_panic(#krate::OnPanic::#it))),
+                );
+            }
+            "pool" if !is_per_core(key) => {
+                self.options.extend(
+                    key.count("4` or `pool = per_core", errors).map(|it| quote!(pool(#it))),
+                );
+            }
+            "shared" if key.value.is_none() => self.options.push(quote!(shared())),
+            "shared" => {
+                let group = key.value::<LitStr>("\"group\"` or `shared", errors);
+                self.options.extend(group.map(|it| quote!(shared_with(#it))));
+            }
+            "manual" => self.manual = key.flag(errors),
+            _ => {}
+        }
+    }
+}
+
+fn is_per_core(key: &Key) -> bool {
+    key.value.as_ref().is_some_and(|value| value.to_string() == "per_core")
+}
+
+fn is_legal(name: &str) -> bool {
+    let rest = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
+    name.len() <= 32
+        && name.starts_with(|c: char| c.is_ascii_alphabetic())
+        && name.chars().all(rest)
+}
+
+fn check_name(name: &LitStr, errors: &mut Errors) {
+    if !is_legal(&name.value()) {
+        errors.at(name, format!("this is not a plugin name; use {NAME_RULE}"));
+    }
+}
+
+fn distinct<T: ToTokens>(mut items: Vec<T>, errors: &mut Errors) -> Vec<T> {
+    let mut seen = std::collections::HashSet::new();
+    items.retain(|item| {
+        let first = seen.insert(item.to_token_stream().to_string());
+        if !first {
+            errors.at(item, "this is listed twice; keep one");
+        }
+        first
+    });
+    items
+}
+
+mod keyword {
+    syn::custom_keyword!(all);
+}
+
+impl Parse for Dep {
+    fn parse(input: ParseStream<'_>) -> syn::Result<Self> {
+        if input.peek(LitStr) {
+            return input.parse().map(Self::Name);
+        }
+        if !(input.peek(keyword::all) && input.peek2(syn::token::Paren)) {
+            return input.parse().map(Self::One);
+        }
+        input.parse::<keyword::all>()?;
+        let service;
+        syn::parenthesized!(service in input);
+        service.parse().map(Self::All)
+    }
+}
+
+impl ToTokens for Dep {
+    fn to_tokens(&self, tokens: &mut TokenStream) {
+        match self {
+            Self::Name(name) => name.to_tokens(tokens),
+            Self::One(ty) => ty.to_tokens(tokens),
+            Self::All(ty) => tokens.extend(quote::quote_spanned!(ty.span()=> all(#ty))),
+        }
+    }
+}

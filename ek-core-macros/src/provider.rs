@@ -1,0 +1,51 @@
+//! `#[handlers]` on `impl Service for Plugin`. A provider may leave out `ctx` and `async`; this puts
+//! them in, so that rustc can hold each method against the contract.
+
+use proc_macro2::TokenStream;
+use quote::quote;
+use syn::{FnArg, Signature, parse_quote};
+
+use crate::block::{Block, Item};
+use crate::errors::Errors;
+use crate::handler::{take_mark, takes_ctx};
+use crate::keys::Krate;
+
+pub(crate) fn rewrite(krate: &Krate, block: &mut Block, errors: &mut Errors) -> TokenStream {
+    block.items.retain_mut(|item| {
+        let Item::Function(function) = item else { return true };
+        match take_mark(&mut function.attrs, errors) {
+            Some(mark) if !mark.role.is_direct() => {
+                errors.at(mark.attr, "a service has only requests and notices; move this to the plugin's own `#[handlers]` block");
+                return false;
+            }
+            Some(mark) if !matches!(mark.attr.meta, syn::Meta::Path(_)) => {
+                errors.at(mark.attr, "these options belong to the contract; set them in the `#[service]` trait");
+            }
+            _ => {}
+        }
+        conform(krate, &mut function.sig);
+        let span = function.sig.fn_token.span;
+        function.sig.asyncness.get_or_insert(syn::Token![async](span));
+        true
+    });
+    let header = &mut block.header;
+    // A notice's contract says only that it returns an outcome, and each provider names its own.
+    header.attrs.push(parse_quote!(#[allow(refining_impl_trait)]));
+    let (private, ty) = (krate.private(), &header.self_ty);
+    let service = header.trait_.as_ref().map(|(path, _)| path);
+    match header.generics.params.is_empty() {
+        true => quote!(const _: () = #private::is_provided::<dyn #service, #ty>();),
+        false => TokenStream::new(),
+    }
+}
+
+/// Gives a method the receiver and the context that every method of a service has.
+pub(crate) fn conform(krate: &Krate, sig: &mut Signature) {
+    let Some(FnArg::Receiver(receiver)) = sig.inputs.first_mut() else { return };
+    if let syn::ReceiverKind::Reference(and, _, mutability) = &mut receiver.kind {
+        mutability.get_or_insert(syn::Token![mut](and.span));
+    }
+    if !takes_ctx(sig) {
+        sig.inputs.insert(1, parse_quote!(_: &#krate::Ctx<Self>));
+    }
+}

@@ -1,0 +1,184 @@
+//! A message that is ready to go. Nothing is sent until the call is waited for, sent or awaited.
+
+use std::any::type_name;
+use std::fmt;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::marker::PhantomData;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use super::delivery::{Delivery, Target};
+use super::pause::How;
+use crate::envelope::slot::{self, Answer, Asker, Failure};
+use crate::envelope::unpack;
+use crate::error::{AskError, SendError};
+
+/// A notice or a broadcast, not yet sent. Finish with [`send`](Self::send),
+/// [`try_send`](Self::try_send) or `.await`.
+///
+/// `Ok` means that the message was accepted, by every subscriber if it is a broadcast. An error, or
+/// dropping the call while it waits, means that nobody got it.
+#[must_use = "nothing is sent until you call `.send()` or `.try_send()`, or `.await` it"]
+pub struct SendCall(Delivery);
+
+/// A request, not yet sent. Finish with [`wait`](Self::wait) or `.await`.
+///
+/// Dropping the call while it waits withdraws the request, unless its handler has begun.
+#[must_use = "nothing is sent until you call `.wait()`, or `.await` it"]
+pub struct AskCall<R> {
+    delivery: Delivery,
+    asker: Option<Asker>,
+    reply: PhantomData<fn() -> R>,
+}
+
+impl SendCall {
+    #[inline]
+    pub(super) fn new(delivery: Delivery) -> Self {
+        Self(delivery)
+    }
+
+    /// Gives up after waiting this long for room. Without it, the call waits as long as it takes.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.0.pause.timeout = Some(timeout);
+        self
+    }
+
+    /// In a pool, goes to the one instance that all mail with an equal key goes to.
+    pub fn key(mut self, key: impl Hash) -> Self {
+        self.0.key = Some(hash(key));
+        self
+    }
+
+    /// Sends, blocking while there is no room. On a shared worker this always fails.
+    #[inline]
+    pub fn send(mut self) -> Result<(), SendError> {
+        finished(self.0.poll_accept(How::Block))
+    }
+
+    /// Sends if there is room now and nobody is waiting for it.
+    #[inline]
+    pub fn try_send(mut self) -> Result<(), SendError> {
+        self.0.try_once()
+    }
+}
+
+impl Future for SendCall {
+    type Output = Result<(), SendError>;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.0.poll_accept(How::Await(cx.waker()))
+    }
+}
+
+impl<R: 'static> AskCall<R> {
+    #[inline]
+    pub(super) fn new(mut delivery: Delivery) -> Self {
+        if let Target::Direct { address, .. } = &delivery.target {
+            delivery.pause.timeout = Some(address.owner.site.limits.ask_timeout);
+        }
+        Self { delivery, asker: None, reply: PhantomData }
+    }
+
+    /// Replaces the deadline, which is 5 s by default and includes waiting for room.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.delivery.pause.timeout = Some(timeout);
+        self
+    }
+
+    /// In a pool, goes to the one instance that all mail with an equal key goes to.
+    pub fn key(mut self, key: impl Hash) -> Self {
+        self.delivery.key = Some(hash(key));
+        self
+    }
+
+    /// Sends, and blocks until the reply comes. On a shared worker this always fails.
+    #[inline]
+    pub fn wait(mut self) -> Result<R, AskError> {
+        finished(self.poll_reply(How::Block))
+    }
+
+    #[inline]
+    fn poll_reply(&mut self, how: How<'_>) -> Poll<Result<R, AskError>> {
+        let answer = ready!(poll_answer(&mut self.delivery, &mut self.asker, how));
+        // Finished, a call may live on inside a `join`, where it must not look like a wait.
+        self.asker = None;
+        self.delivery.pause.reset();
+        Poll::Ready(match answer?.map(unpack) {
+            Ok(Ok(reply)) => Ok(reply),
+            Ok(Err(_)) => unreachable!("the route's reply type is {}", type_name::<R>()),
+            Err(failure) => Err(unanswered(self.delivery.target_name(), *failure)),
+        })
+    }
+}
+
+#[inline]
+fn poll_answer(
+    delivery: &mut Delivery,
+    asker: &mut Option<Asker>,
+    how: How<'_>,
+) -> Poll<Result<Answer, AskError>> {
+    if let Some(mail) = &mut delivery.mail {
+        if asker.is_none() {
+            let (ours, theirs) = slot::pair();
+            (*asker, mail.replier) = (Some(ours), Some(theirs));
+        }
+        ready!(delivery.poll_accept(how)).map_err(AskError::undelivered)?;
+    }
+    let asker = asker.as_mut().expect("an ask was polled after it had finished");
+    let (mailbox, pause) = delivery.accepted();
+    pause.poll_reply(asker, mailbox, how)
+}
+
+#[cold]
+fn unanswered(target: String, failure: Failure) -> AskError {
+    match failure {
+        Failure::Gone(cause) => AskError::TargetGone { target, cause, delivered: true },
+        Failure::Mismatch { expected, found } => AskError::InvalidPayload {
+            target,
+            expected: expected.into(),
+            found: found.into(),
+            delivered: true,
+        },
+    }
+}
+
+impl<R: 'static> Future for AskCall<R> {
+    type Output = Result<R, AskError>;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.poll_reply(How::Await(cx.waker()))
+    }
+}
+
+// Neither call pins its payload: the type-erased box is `!Unpin` only for want of knowing.
+impl Unpin for SendCall {}
+impl<R> Unpin for AskCall<R> {}
+
+#[inline]
+fn finished<T>(poll: Poll<T>) -> T {
+    match poll {
+        Poll::Ready(output) => output,
+        Poll::Pending => unreachable!("a blocking call parks instead"),
+    }
+}
+
+fn hash(key: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    key.hash(&mut hasher);
+    hasher.finish()
+}
+
+impl fmt::Debug for SendCall {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("SendCall").field(&self.0.target_name()).finish()
+    }
+}
+
+impl<R> fmt::Debug for AskCall<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("AskCall").field(&self.delivery.target_name()).finish()
+    }
+}

@@ -1,0 +1,150 @@
+//! One engine's directory of subscribers and providers, and its voice on the bus.
+
+use std::any::TypeId;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex};
+
+use super::delivery::{Delivery, Target};
+use super::{
+    Address, Bus, Channel, DeadLetter, LOG_TOPIC, Level, Link, LogRecord, PluginEvent, SendCall,
+};
+use crate::base::guard::{Defused, discard};
+use crate::base::stop::StopToken;
+use crate::base::sync::locked;
+use crate::envelope::slot::gone;
+use crate::envelope::{Broadcast, Kind, Mail, Shared, TypeTag, is_reserved};
+use crate::error::{Cause, SendError};
+use crate::mailbox::{Mailbox, Phase, Site};
+
+pub(crate) struct Hub {
+    pub(crate) site: Arc<Site>,
+    pub(crate) bus: Arc<Bus>,
+    /// Fires at `request_close`, or when a close begins.
+    pub(crate) close_wanted: StopToken,
+    channels: Mutex<BTreeMap<TypeId, Arc<Channel>>>,
+    /// By service, then by the provider's name.
+    providers: Mutex<HashMap<TypeId, BTreeMap<Arc<str>, Link>>>,
+}
+
+impl Hub {
+    pub(crate) fn new(site: Arc<Site>, bus: Arc<Bus>) -> Arc<Self> {
+        let (channels, providers) = Default::default();
+        Arc::new(Self { site, bus, close_wanted: StopToken::new(), channels, providers })
+    }
+
+    pub(crate) fn channel(&self, event: TypeTag) -> Arc<Channel> {
+        let mut channels = locked(&self.channels);
+        channels.entry(event.id).or_insert_with(|| Channel::new(event.name, &self.site)).clone()
+    }
+
+    pub(crate) fn put<T: Broadcast>(self: &Arc<Self>, topic: &str, payload: T) -> SendCall {
+        let target = match is_reserved(topic) {
+            true => Target::Nowhere(Box::new(SendError::ReservedTopic(topic.to_owned()))),
+            false => Target::Topic(
+                self.clone(),
+                Defused::new(Shared { data: Arc::new(payload), topic: Some(topic.into()) }),
+            ),
+        };
+        SendCall::new(Delivery::new(target, None))
+    }
+
+    /// Makes the subscriptions that the plugin's routes declare.
+    pub(crate) fn subscribe(&self, address: &Arc<Address>) {
+        for (index, route) in (0..).zip(address.routes.iter()) {
+            match route.kind {
+                Kind::Event => self.channel(route.payload).subscribers.lock().add(address, index),
+                Kind::Topic(topic) => self.bus.subscribe(address, index, topic),
+                Kind::Request | Kind::Notice => {}
+            }
+        }
+    }
+
+    /// Once this returns, no broadcast is on its way into the plugin's mailboxes.
+    pub(crate) fn unsubscribe(&self, address: &Address) {
+        for route in address.routes.iter().filter(|route| route.kind == Kind::Event) {
+            self.channel(route.payload).subscribers.lock().remove(address);
+        }
+        self.bus.unsubscribe_all(address);
+    }
+
+    pub(crate) fn provide(&self, service: TypeId, link: Link) {
+        locked(&self.providers)
+            .entry(service)
+            .or_default()
+            .insert(link.address.owner.name.clone(), link);
+    }
+
+    pub(crate) fn withdraw(&self, service: TypeId, address: &Address) {
+        locked(&self.providers).get_mut(&service).and_then(|links| links.remove(address.name()));
+    }
+
+    pub(crate) fn providers(&self, service: TypeId) -> Vec<Link> {
+        locked(&self.providers)
+            .get(&service)
+            .into_iter()
+            .flat_map(BTreeMap::values)
+            .cloned()
+            .collect()
+    }
+
+    /// Once this returns, no broadcast that the earlier phase let through is still under way.
+    pub(crate) fn enter(&self, phase: Phase) {
+        self.site.enter(phase);
+        locked(&self.channels).values().for_each(|channel| drop(channel.subscribers.lock()));
+        drop(locked(&self.bus.board));
+    }
+
+    pub(crate) fn log(&self, level: Level, plugin: &str, text: String) {
+        self.bus.report(self.site.id, LOG_TOPIC, Arc::new(LogRecord::new(level, plugin, text)));
+    }
+
+    /// Broadcasts on `topic` and on `topic.<name>`.
+    pub(crate) fn announce(&self, topic: &str, name: &str, cause: Option<Cause>) {
+        let event = Arc::new(PluginEvent { name: name.to_owned(), cause });
+        self.bus.report(self.site.id, topic, event.clone());
+        self.bus.report(self.site.id, &format!("{topic}.{name}"), event);
+    }
+
+    /// Disposes of accepted mail that will not be handled: askers hear, and so do subscribers to
+    /// [`DeadLetter`].
+    pub(crate) fn dead_letter(
+        &self,
+        address: &Address,
+        mailbox: &Mailbox,
+        mails: Vec<Mail>,
+        cause: &Cause,
+    ) {
+        if mails.is_empty() {
+            return;
+        }
+        let text = format!("{} messages became dead letters: {cause}", mails.len());
+        self.log(Level::Error, address.name(), text);
+        let letters = TypeTag::of::<DeadLetter>();
+        let channel = self.channel(letters);
+        for Mail { route, payload, replier } in mails {
+            let route = &address.routes[route as usize];
+            discard(payload);
+            // A dead letter about a dead letter could go round for ever.
+            if route.payload.id != letters.id {
+                let letter = DeadLetter {
+                    target: address.name().to_owned(),
+                    route: route.name,
+                    reason: cause.clone(),
+                };
+                channel.report(&Shared { data: Arc::new(letter), topic: None });
+            }
+            mailbox.count_dead();
+            if let Some(replier) = replier {
+                replier.answer(gone(cause.clone()));
+            }
+        }
+    }
+}
+
+impl Channel {
+    #[inline]
+    pub(crate) fn call<T: Broadcast>(self: Arc<Self>, event: T) -> SendCall {
+        let shared = Shared { data: Arc::new(event), topic: None };
+        SendCall::new(Delivery::new(Target::Channel(self, Defused::new(shared)), None))
+    }
+}

@@ -1,0 +1,122 @@
+//! How mail finds a mailbox: by stub, by type, by name and by topic. Nothing here knows how a
+//! plugin is built or run.
+
+mod bus;
+mod call;
+mod delivery;
+mod fanout;
+mod forwarder;
+mod hub;
+mod link;
+mod named;
+mod pause;
+mod reports;
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, Weak};
+
+pub(crate) use bus::Bus;
+pub use call::{AskCall, SendCall};
+pub(crate) use fanout::Channel;
+pub(crate) use hub::Hub;
+pub use link::{Link, Stub};
+pub use reports::{DeadLetter, Level, LogRecord, PluginEvent};
+pub(crate) use reports::{LOG_TOPIC, escaped};
+
+use crate::base::caller::{Caller, Role};
+use crate::base::sync::locked;
+use crate::envelope::{Kind, Route};
+use crate::mailbox::{Mailbox, Owner};
+
+/// One plugin: its routes, and the mailbox of each instance.
+pub(crate) struct Address {
+    pub(crate) owner: Arc<Owner>,
+    pub(crate) routes: Arc<[Route]>,
+    pub(crate) instances: Box<[Arc<Mailbox>]>,
+    /// Instance `i` lives on shared worker `i`.
+    per_core: bool,
+    next_request: AtomicUsize,
+    next_notice: AtomicUsize,
+    pub(crate) seat: Arc<Seat>,
+}
+
+/// A name and a type in one engine, and the plugin that has them now. It is how the stubs of a
+/// removed plugin find the one added in its place.
+#[derive(Default)]
+pub(crate) struct Seat(Mutex<Weak<Address>>);
+
+impl Address {
+    pub(crate) fn new(
+        owner: Owner,
+        routes: Arc<[Route]>,
+        size: usize,
+        per_core: bool,
+        seat: Arc<Seat>,
+    ) -> Arc<Self> {
+        let owner = Arc::new(owner);
+        let instances = (0..size).map(|_| Mailbox::new(owner.clone())).collect();
+        let (next_request, next_notice) = (AtomicUsize::new(0), AtomicUsize::new(0));
+        Arc::new(Self { owner, routes, instances, per_core, next_request, next_notice, seat })
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.owner.name
+    }
+
+    pub(crate) fn id(&self) -> u64 {
+        self.owner.plugin
+    }
+
+    pub(crate) fn take_seat(self: &Arc<Self>) {
+        *locked(&self.seat.0) = Arc::downgrade(self);
+    }
+
+    /// The plugin that has taken this one's seat.
+    fn successor(&self) -> Option<Arc<Self>> {
+        let current = locked(&self.seat.0).upgrade();
+        current.filter(|current| current.id() != self.id())
+    }
+
+    pub(crate) fn is_down(&self) -> bool {
+        self.instances.iter().all(|mailbox| mailbox.is_down())
+    }
+
+    /// The instance for the next request or notice.
+    #[inline]
+    fn pick(&self, kind: Kind, key: Option<u64>) -> usize {
+        if self.instances.len() == 1 { 0 } else { self.pick_from_pool(kind, key) }
+    }
+
+    fn pick_from_pool(&self, kind: Kind, key: Option<u64>) -> usize {
+        if let Some(key) = key {
+            return self.by_key(key);
+        }
+        let caller = Caller::current();
+        if let (Kind::Request, Role::Shared(worker)) = (kind, caller.role)
+            && self.per_core
+            && caller.engine == self.owner.site.id
+            && !self.instances[worker as usize].is_down()
+        {
+            return worker as usize;
+        }
+        let cursor = if kind == Kind::Request { &self.next_request } else { &self.next_notice };
+        let from = cursor.fetch_add(1, Relaxed);
+        let skipped = self.skips_from(from);
+        if skipped > 0 {
+            cursor.fetch_add(skipped, Relaxed);
+        }
+        from.wrapping_add(skipped) % self.instances.len()
+    }
+
+    fn by_key(&self, key: u64) -> usize {
+        (key % self.instances.len() as u64) as usize
+    }
+
+    /// How many instances that are down stand between `cursor` and one that is up.
+    fn skips_from(&self, cursor: usize) -> usize {
+        let size = self.instances.len();
+        (0..size)
+            .find(|step| !self.instances[cursor.wrapping_add(*step) % size].is_down())
+            .unwrap_or(0)
+    }
+}

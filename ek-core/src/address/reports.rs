@@ -1,0 +1,91 @@
+//! What an engine broadcasts about itself: log lines, dead letters and changes of plugins.
+
+use std::fmt::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use crate::error::Cause;
+
+pub(crate) const LOG_TOPIC: &str = "eLog";
+
+/// How much a log line matters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Level {
+    /// What [`write_log`](crate::PluginContext::write_log) writes.
+    Info,
+    /// Worth a look; nothing has failed.
+    Warn,
+    /// A failure or an alarm.
+    Error,
+}
+
+/// The payload of the topic `eLog`. It displays as one line, with control characters escaped.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct LogRecord {
+    /// How much it matters.
+    pub level: Level,
+    /// The plugin that wrote it, or that it is about.
+    pub plugin: String,
+    /// The message.
+    pub text: String,
+    printed: AtomicBool,
+}
+
+impl LogRecord {
+    pub(crate) fn new(level: Level, plugin: &str, text: String) -> Self {
+        Self { level, plugin: plugin.to_owned(), text, printed: AtomicBool::new(false) }
+    }
+
+    /// True once, so that several engines on one bus print a line once between them.
+    pub(crate) fn claim(&self) -> bool {
+        !self.printed.swap(true, Relaxed)
+    }
+}
+
+impl fmt::Display for LogRecord {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let level = match self.level {
+            Level::Info => "INFO",
+            Level::Warn => "WARN",
+            Level::Error => "ERROR",
+        };
+        write!(f, "{level} {}: {}", self.plugin, escaped(&self.text))
+    }
+}
+
+/// Text that can neither start a new line nor steer a terminal.
+pub(crate) fn escaped(text: &str) -> impl fmt::Display {
+    fmt::from_fn(move |f| {
+        text.chars().try_for_each(|c| match c {
+            '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
+                write!(f, "{}", c.escape_unicode())
+            }
+            _ if c.is_control() => write!(f, "{}", c.escape_debug()),
+            _ => f.write_char(c),
+        })
+    })
+}
+
+/// A message that was accepted and will never be handled. Subscribe with `#[on_event]`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DeadLetter {
+    /// The plugin it was for.
+    pub target: String,
+    /// The handler it was for.
+    pub route: &'static str,
+    /// Why it was not handled.
+    pub reason: Cause,
+}
+
+/// The payload of the topics `ePlugUp`, `ePlugDown` and `ePlugQDown`, and of each with `.<name>`
+/// appended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PluginEvent {
+    /// The plugin.
+    pub name: String,
+    /// Why it is down; `None` when it is up.
+    pub cause: Option<Cause>,
+}

@@ -1,0 +1,89 @@
+//! Starts the threads that run users' code, inside a tokio runtime if the feature is on.
+
+use std::io;
+use std::thread::{Builder, JoinHandle};
+
+/// Which tokio runtime an engine is to use. Empty without the feature.
+#[derive(Default)]
+pub(crate) struct Ambience {
+    #[cfg(feature = "tokio")]
+    pub(crate) handle: Option<tokio::runtime::Handle>,
+}
+
+impl Ambience {
+    /// Adopts the runtime that this thread is in, unless one was chosen. A current-thread runtime
+    /// is passed over: its timers stand still whenever the application blocks.
+    pub(crate) fn capture(&mut self) {
+        #[cfg(feature = "tokio")]
+        if self.handle.is_none() {
+            use tokio::runtime::{Handle, RuntimeFlavor};
+            let current = Handle::try_current().ok();
+            self.handle = current.filter(|it| it.runtime_flavor() == RuntimeFlavor::MultiThread);
+        }
+    }
+}
+
+pub(crate) struct Threads {
+    #[cfg(feature = "tokio")]
+    handle: tokio::runtime::Handle,
+    #[cfg(feature = "tokio")]
+    own: std::sync::Mutex<Option<tokio::runtime::Runtime>>,
+}
+
+impl Threads {
+    #[cfg(not(feature = "tokio"))]
+    pub(crate) fn new(_: Ambience) -> io::Result<Self> {
+        Ok(Self {})
+    }
+
+    #[cfg(feature = "tokio")]
+    pub(crate) fn new(ambience: Ambience) -> io::Result<Self> {
+        if let Some(handle) = ambience.handle {
+            return Ok(Self { handle, own: Default::default() });
+        }
+        let mut builder = tokio::runtime::Builder::new_multi_thread();
+        let runtime = builder.worker_threads(1).thread_name("ek-tokio").enable_all().build()?;
+        Ok(Self { handle: runtime.handle().clone(), own: Some(runtime).into() })
+    }
+
+    pub(crate) fn spawn(
+        &self,
+        name: String,
+        body: impl FnOnce() + Send + 'static,
+    ) -> io::Result<JoinHandle<()>> {
+        #[cfg(feature = "tokio")]
+        let handle = self.handle.clone();
+        Builder::new().name(name).spawn(move || {
+            #[cfg(feature = "tokio")]
+            let _inside = handle.enter();
+            body();
+        })
+    }
+
+    /// Stops the runtime, if it is our own.
+    pub(crate) fn retire(&self) {
+        #[cfg(feature = "tokio")]
+        if let Some(runtime) = super::sync::locked(&self.own).take() {
+            runtime.shutdown_background();
+        }
+    }
+}
+
+/// Runs blocking work on a thread of its own, for a caller that must not block. If the system has
+/// no thread to give, the work is done here after all.
+pub(crate) async fn unblock<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    let builder = async_task::Builder::new().propagate_panic(true);
+    let (job, result) = builder.spawn(|()| async { work() }, |_| {});
+    detach("ek-blocking", move || {
+        job.run();
+    });
+    result.await
+}
+
+fn detach(name: &str, work: impl FnOnce() + Send + 'static) {
+    let (hand_over, handed) = crossbeam_channel::bounded::<Box<dyn FnOnce() + Send>>(1);
+    match Builder::new().name(name.into()).spawn(move || handed.recv().map(|work| work())) {
+        Ok(_) => drop(hand_over.send(Box::new(work))),
+        Err(_) => work(),
+    }
+}

@@ -1,0 +1,252 @@
+//! Gathers plugins and settings, and starts an engine with them.
+
+use std::any::{TypeId, type_name};
+use std::collections::{HashMap, HashSet};
+use std::fmt;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
+
+use ek_event::EventEngine;
+
+use super::registry::Registry;
+use super::watchdog::Watchdog;
+use super::{Core, LogPlugin, MainEngine, Override, Settings};
+use crate::__private::Registration;
+use crate::address::{Bus, Hub};
+use crate::base::cores;
+use crate::base::threads::{Ambience, Threads, unblock};
+use crate::error::{BoxError, PluginError};
+use crate::mailbox::Site;
+use crate::plugin::wiring::{Addressable, Construct};
+use crate::plugin::{Ctx, Need, Plugin};
+use crate::worker::{Blueprint, Description};
+
+/// Chooses an engine's plugins and settings. The order of calls does not matter.
+#[derive(Default)]
+#[must_use = "nothing runs until `start` is called"]
+pub struct EngineBuilder {
+    discover: bool,
+    by_type: Vec<fn() -> Blueprint>,
+    handed_over: Vec<Blueprint>,
+    without_log: bool,
+    bus: Option<Arc<EventEngine>>,
+    ambience: Ambience,
+    settings: Settings,
+}
+
+/// Which plugins.
+impl EngineBuilder {
+    /// Takes every `#[plugin]` in the program that is not `manual`.
+    ///
+    /// A crate that no source line names is not linked, and registers nothing. Write
+    /// `use that_crate as _;`.
+    pub fn discover(mut self) -> Self {
+        self.discover = true;
+        self
+    }
+
+    /// Takes `P`, and the types it depends on, and theirs.
+    pub fn with<P: Construct>(mut self) -> Self {
+        self.by_type.push(Blueprint::constructed::<P>);
+        self
+    }
+
+    /// Takes a plugin that is already built. It replaces the one of the same type and name that
+    /// [`discover`](Self::discover) or [`with`](Self::with) would take.
+    pub fn plugin<P: Plugin + Send>(self, plugin: P) -> Self {
+        self.plugin_as(P::name(), plugin)
+    }
+
+    /// [`plugin`](Self::plugin), under a name of your choice.
+    pub fn plugin_as<P: Plugin + Send>(mut self, name: &str, plugin: P) -> Self {
+        self.handed_over.push(Blueprint::built(name, plugin));
+        self
+    }
+
+    /// Takes a plugin that `build` makes on the plugin's worker: once for each instance of a pool,
+    /// and again for each restart.
+    pub fn plugin_with<P: Plugin>(
+        mut self,
+        name: &str,
+        build: impl Fn(&Ctx<P>) -> Result<P, BoxError> + Send + Sync + 'static,
+    ) -> Self {
+        self.handed_over.push(Blueprint::made(name, build));
+        self
+    }
+
+    /// Leaves out the built-in [`LogPlugin`]. Subscribe to `eLog` yourself, or failures go unseen.
+    pub fn without_log(mut self) -> Self {
+        self.without_log = true;
+        self
+    }
+
+    /// Chooses the plugin that `deps` and `get` mean by a service, or a type, that several have.
+    pub fn provider<S: ?Sized + Addressable>(mut self, name: &str) -> Self {
+        self.settings.chosen.insert(TypeId::of::<S>(), (type_name::<S>(), name.to_owned()));
+        self
+    }
+}
+
+/// Settings for one plugin, over what its attribute says. The name must be in the engine at start.
+impl EngineBuilder {
+    /// Sets how many messages the plugin's mailbox holds.
+    pub fn mailbox(mut self, name: &str, capacity: usize) -> Self {
+        self.for_plugin(name).mailbox = Some(capacity);
+        self
+    }
+
+    /// Sets how many instances the plugin has.
+    pub fn pool(mut self, name: &str, size: usize) -> Self {
+        self.for_plugin(name).pool = Some(size);
+        self
+    }
+
+    /// Puts the plugin on a shared worker, the same one as all others of `group`.
+    pub fn shared_with(mut self, name: &str, group: &str) -> Self {
+        self.for_plugin(name).group = Some(group.to_owned());
+        self
+    }
+
+    fn for_plugin(&mut self, name: &str) -> &mut Override {
+        self.settings.overrides.entry(name.to_owned()).or_default()
+    }
+}
+
+/// Settings for the engine.
+impl EngineBuilder {
+    /// Uses an existing ek-event engine as the bus. `start` starts it; only
+    /// [`close_all`](MainEngine::close_all) stops it.
+    pub fn bus(mut self, bus: impl Into<Arc<EventEngine>>) -> Self {
+        self.bus = Some(bus.into());
+        self
+    }
+
+    /// Runs plugins inside this tokio runtime. Without it they use the multi-thread runtime that
+    /// `start` is called in, or else one that the engine starts.
+    #[cfg(feature = "tokio")]
+    pub fn tokio(mut self, runtime: tokio::runtime::Handle) -> Self {
+        self.ambience.handle = Some(runtime);
+        self
+    }
+
+    /// Sets the number of shared workers, which is at least one. Default: one for each core.
+    pub fn workers(mut self, count: usize) -> Self {
+        self.settings.workers = Some(count.max(1));
+        self
+    }
+
+    /// Sets how many messages a mailbox may hold when mail cannot wait. Default: 1,048,576.
+    pub fn overdraft(mut self, limit: usize) -> Self {
+        self.settings.limits.overdraft = limit;
+        self
+    }
+
+    /// Sets the deadline of an ask that has no `.timeout` of its own. Default: 5 s.
+    pub fn ask_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.limits.ask_timeout = timeout;
+        self
+    }
+
+    /// Sets how long each plugin has for its constructor and `on_start`. Default: 30 s.
+    pub fn start_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.start_timeout = timeout;
+        self
+    }
+
+    /// Sets how long `settle` waits. Default: 30 s.
+    pub fn settle_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.settle_timeout = timeout;
+        self
+    }
+
+    /// Sets the deadline of `close`, `run`, `remove_plugin` and dropping. Default: 30 s.
+    pub fn close_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.close_timeout = timeout;
+        self
+    }
+
+    /// Sets how long a handler may run, or a sender wait, before an alarm is logged. Default: 5 s.
+    pub fn alarm_after(mut self, limit: Duration) -> Self {
+        self.settings.alarm_after = limit;
+        self
+    }
+}
+
+impl EngineBuilder {
+    /// Starts every plugin, or none: after a failure, those already started are stopped in reverse.
+    pub fn start(mut self) -> Result<MainEngine, PluginError> {
+        let no_thread = |error| PluginError::StartFailed {
+            plugin: "the engine".into(),
+            reason: format!("{error}"),
+        };
+        self.ambience.capture();
+        let plugins = self.gather();
+        let core = Arc::new(Core {
+            threads: Arc::new(Threads::new(self.ambience).map_err(no_thread)?),
+            hub: Hub::new(Site::new(self.settings.limits), Bus::attach(self.bus)),
+            registry: Mutex::new(Registry::new(self.settings.workers.unwrap_or_else(cores))),
+            settings: self.settings,
+            watchdog: Watchdog::new(),
+            closed: OnceLock::new(),
+        });
+        // From here on, an early return closes the engine by dropping it.
+        let engine = MainEngine::new(core.clone());
+        core.watchdog.start(&core).map_err(no_thread)?;
+        core.start_all(plugins)?;
+        Ok(engine)
+    }
+
+    /// [`start`](Self::start), without blocking the caller's executor.
+    pub async fn start_async(mut self) -> Result<MainEngine, PluginError> {
+        self.ambience.capture();
+        unblock(|| self.start()).await
+    }
+
+    fn gather(&mut self) -> Vec<(Blueprint, Arc<Description>)> {
+        let mut plugins = std::mem::take(&mut self.handed_over);
+        if !self.without_log {
+            plugins.push(Blueprint::made(LogPlugin::name(), |_| Ok(LogPlugin)));
+        }
+        let mut descriptions = HashMap::new();
+        let mut describe = |plugin: &Blueprint| -> Arc<Description> {
+            descriptions
+                .entry(plugin.kind.id)
+                .or_insert_with(|| Arc::new((plugin.describe)()))
+                .clone()
+        };
+        let mut taken: HashSet<_> =
+            plugins.iter().map(|it| (it.kind.id, it.name.clone())).collect();
+        let found = inventory::iter::<Registration>
+            .into_iter()
+            .filter_map(|it| it.0)
+            .filter(|_| self.discover);
+        let wanted = self.by_type.iter().copied().chain(found).map(|blueprint| blueprint());
+        plugins.extend(wanted.filter(|it| taken.insert((it.kind.id, it.name.clone()))));
+
+        // `with` also takes what its types depend on, unless the engine has that type already.
+        let mut present: HashSet<_> = plugins.iter().map(|it| it.kind.id).collect();
+        let (mut open, mut followed) = (self.by_type.clone(), HashSet::new());
+        while let Some(plugin) = open.pop().map(|blueprint| blueprint()) {
+            if followed.insert(plugin.kind.id) {
+                open.extend(describe(&plugin).deps.iter().filter_map(|dep| match dep.0 {
+                    Need::One(_, blueprint) => blueprint,
+                    _ => None,
+                }));
+                plugins.extend(present.insert(plugin.kind.id).then_some(plugin));
+            }
+        }
+        plugins
+            .into_iter()
+            .map(|plugin| {
+                let description = describe(&plugin);
+                (plugin, description)
+            })
+            .collect()
+    }
+}
+
+impl fmt::Debug for EngineBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("EngineBuilder").field("discover", &self.discover).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,88 @@
+//! The host: finds plugins, starts them in order, changes them while running, and closes them.
+
+mod builder;
+mod handle;
+mod log;
+mod order;
+mod registry;
+mod settle;
+mod start;
+mod stats;
+mod stop;
+mod watchdog;
+
+use std::any::TypeId;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::time::Duration;
+
+pub use builder::EngineBuilder;
+pub use handle::MainEngine;
+pub use log::LogPlugin;
+pub use stats::{PluginStats, Stats};
+
+use crate::address::Hub;
+use crate::base::caller::Caller;
+use crate::base::sync::locked;
+use crate::base::threads::Threads;
+use crate::error::PluginError;
+use crate::mailbox::Limits;
+use registry::Registry;
+use watchdog::Watchdog;
+
+/// What the application has said on the builder, apart from which plugins there are.
+struct Settings {
+    limits: Limits,
+    start_timeout: Duration,
+    settle_timeout: Duration,
+    close_timeout: Duration,
+    alarm_after: Duration,
+    workers: Option<usize>,
+    overrides: HashMap<String, Override>,
+    /// The plugin chosen for a type or service that several have.
+    chosen: HashMap<TypeId, (&'static str, String)>,
+}
+
+/// What the application has said about one plugin, over what its type says.
+#[derive(Default)]
+struct Override {
+    mailbox: Option<usize>,
+    pool: Option<usize>,
+    group: Option<String>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            limits: Limits::default(),
+            start_timeout: Duration::from_secs(30),
+            settle_timeout: Duration::from_secs(30),
+            close_timeout: Duration::from_secs(30),
+            alarm_after: Duration::from_secs(5),
+            workers: None,
+            overrides: HashMap::new(),
+            chosen: HashMap::new(),
+        }
+    }
+}
+
+/// One engine. Its lock is never held while a plugin is waited for, so any thread may call in.
+struct Core {
+    hub: Arc<Hub>,
+    threads: Arc<Threads>,
+    settings: Settings,
+    registry: Mutex<Registry>,
+    watchdog: Watchdog,
+    closed: OnceLock<Result<(), PluginError>>,
+}
+
+impl Core {
+    fn registry(&self) -> MutexGuard<'_, Registry> {
+        locked(&self.registry)
+    }
+
+    /// The plugin or producer of this engine that is running on this thread.
+    fn insider(&self) -> Option<Caller> {
+        Some(Caller::current()).filter(|caller| caller.engine == self.hub.site.id)
+    }
+}

@@ -1,0 +1,15 @@
+//! One message: its route, its payload, and the way back to whoever asked.
+//! Nothing here knows where mail is queued or who runs it.
+
+mod mail;
+mod opened;
+mod reply;
+mod route;
+pub(crate) mod slot;
+
+pub use mail::{Broadcast, Message};
+pub(crate) use mail::{Mail, Payload, Shared, pack, unpack};
+pub use opened::Envelope;
+pub use reply::Reply;
+pub use route::Route;
+pub(crate) use route::{Kind, TypeTag, is_reserved};

@@ -1,0 +1,55 @@
+//! The right to answer a request after its handler has returned.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use super::slot::{Replier, gone};
+use super::{Message, pack};
+use crate::error::Cause;
+
+/// Answers one request, later and from any thread. Take it as a request handler's last argument.
+///
+/// Dropping it unanswered fails the ask at once, with [`Cause::NoReply`].
+pub struct Reply<T> {
+    replier: Option<Replier>,
+    reply: PhantomData<fn(T)>,
+}
+
+impl<T> Reply<T> {
+    pub(super) fn new(replier: Replier) -> Self {
+        Self { replier: Some(replier), reply: PhantomData }
+    }
+
+    /// Answers. Never waits. If the asker has given up, the value is dropped.
+    pub fn send(mut self, value: T)
+    where
+        T: Message,
+    {
+        if let Some(replier) = self.replier.take() {
+            replier.answer(Ok(pack(value)));
+        }
+    }
+
+    /// Whether the asker is still waiting: it has neither timed out nor been cancelled.
+    pub fn is_wanted(&self) -> bool {
+        self.replier.as_ref().is_some_and(Replier::is_wanted)
+    }
+}
+
+impl<T> Drop for Reply<T> {
+    fn drop(&mut self) {
+        match self.replier.take() {
+            Some(replier) if std::thread::panicking() => replier.unwind(),
+            Some(replier) => {
+                replier.answer(gone(Cause::NoReply));
+            }
+            None => {}
+        }
+    }
+}
+
+impl<T> fmt::Debug for Reply<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reply").field("wanted", &self.is_wanted()).finish()
+    }
+}

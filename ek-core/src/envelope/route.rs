@@ -1,0 +1,122 @@
+//! One line of a plugin's route table: what it takes, and how.
+
+use std::any::{TypeId, type_name};
+use std::fmt;
+
+use super::Broadcast;
+
+/// A type's identity, with its name for messages.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct TypeTag {
+    pub(crate) id: TypeId,
+    pub(crate) name: &'static str,
+}
+
+impl TypeTag {
+    pub(crate) fn of<T: ?Sized + 'static>() -> Self {
+        Self { id: TypeId::of::<T>(), name: type_name::<T>() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Request,
+    Notice,
+    Event,
+    Topic(&'static str),
+}
+
+/// A kind of mail that a plugin takes. `#[handlers]` makes one for each handler; a hand-written
+/// plugin lists its own in [`Plugin::routes`](crate::Plugin::routes).
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Route {
+    pub(crate) name: &'static str,
+    pub(crate) kind: Kind,
+    pub(crate) payload: TypeTag,
+    pub(crate) reply: TypeTag,
+    pub(crate) priority: bool,
+    pub(crate) all: bool,
+    pub(crate) batch: usize,
+}
+
+impl Route {
+    fn new<T: 'static, R: 'static>(name: &'static str, kind: Kind) -> Self {
+        let (payload, reply) = (TypeTag::of::<T>(), TypeTag::of::<R>());
+        Self { name, kind, payload, reply, priority: false, all: false, batch: 1 }
+    }
+
+    /// A request that carries a `T` and is answered with an `R`.
+    pub fn request<T: 'static, R: 'static>(name: &'static str) -> Self {
+        Self::new::<T, R>(name, Kind::Request)
+    }
+
+    /// A notice that carries a `T`.
+    pub fn notice<T: 'static>(name: &'static str) -> Self {
+        Self::new::<T, ()>(name, Kind::Notice)
+    }
+
+    /// A subscription to every published `T`.
+    pub fn event<T: Broadcast>(name: &'static str) -> Self {
+        Self::new::<T, ()>(name, Kind::Event)
+    }
+
+    /// A subscription to a topic on the bus, whose events should carry a `T`.
+    pub fn topic<T: Broadcast>(name: &'static str, topic: &'static str) -> Self {
+        Self::new::<T, ()>(name, Kind::Topic(topic))
+    }
+
+    /// Lets this request or notice pass queued mail and waiting senders.
+    pub fn priority(mut self) -> Self {
+        self.priority = true;
+        self
+    }
+
+    /// Gives each broadcast on this route to every instance of a pool, not to one.
+    pub fn all(mut self) -> Self {
+        self.all = true;
+        self
+    }
+
+    /// Puts up to `limit` notices or events of this route in one [`Envelope`](crate::Envelope),
+    /// when they are next to each other in the mailbox.
+    pub fn batch(mut self, limit: usize) -> Self {
+        self.batch = limit;
+        self
+    }
+
+    /// Whether senders address this route, as opposed to broadcasting to it.
+    pub(crate) fn is_direct(&self) -> bool {
+        matches!(self.kind, Kind::Request | Kind::Notice)
+    }
+
+    /// What is wrong with this route, if anything.
+    pub(crate) fn problem(&self) -> Option<&'static str> {
+        match self.kind {
+            Kind::Topic(topic) if is_reserved(topic) => Some("subscribes to another's mail"),
+            Kind::Request if self.batch != 1 => Some("is a request, so cannot take batches"),
+            _ if self.batch == 0 => Some("has a batch limit of 0"),
+            _ if self.priority && self.batch != 1 => Some("cannot have both priority and batches"),
+            _ if self.priority && !self.is_direct() => Some("is a broadcast, so has no priority"),
+            _ if self.all && self.is_direct() => Some("is not a broadcast, so cannot go to all"),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Route {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (name, payload) = (self.name, self.payload.name);
+        match self.kind {
+            Kind::Request => write!(f, "request {name}({payload}) -> {}", self.reply.name),
+            Kind::Notice => write!(f, "notice {name}({payload})"),
+            Kind::Event => write!(f, "event {name}({payload})"),
+            Kind::Topic(topic) => write!(f, "topic {topic:?} {name}({payload})"),
+        }
+    }
+}
+
+/// Whether the topic is one of those that carry a plugin's own requests and notices.
+pub(crate) fn is_reserved(topic: &str) -> bool {
+    topic.starts_with("eReq.") || topic.starts_with("eTo.")
+}

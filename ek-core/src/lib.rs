@@ -1,0 +1,70 @@
+//! A plugin host. Annotate a struct, and it runs as an actor that is started in dependency order
+//! and loses no mail.
+//!
+//! ```
+//! use ek_core::prelude::*;
+//!
+//! #[plugin]
+//! #[derive(Default)]
+//! struct Counter(u64);
+//!
+//! #[handlers]
+//! impl Counter {
+//!     #[on_req]
+//!     fn add(&mut self, amount: u64) -> u64 {
+//!         self.0 += amount;
+//!         self.0
+//!     }
+//! }
+//!
+//! fn main() -> Result<(), BoxError> {
+//!     let engine = MainEngine::builder().with::<Counter>().start()?;
+//!     assert_eq!(engine.get::<Counter>()?.add(2).wait()?, 2);
+//!     Ok(engine.close()?)
+//! }
+//! ```
+//!
+//! Start with [`macro@plugin`], [`macro@handlers`] and [`MainEngine`]. The guide, the attribute
+//! reference and the promises are in the repository's `docs` folder.
+
+mod address;
+mod base;
+mod engine;
+mod envelope;
+mod error;
+mod mailbox;
+#[cfg(test)]
+mod models;
+mod plugin;
+mod worker;
+
+#[doc(hidden)]
+#[path = "private.rs"]
+pub mod __private;
+
+pub use ek_core_macros::{
+    handlers, new, on_event, on_notice, on_req, on_start, on_stop, plugin, service,
+};
+/// The bus. Re-exported so that an application need not match its version.
+pub use ek_event;
+
+pub use address::{AskCall, DeadLetter, Level, LogRecord, PluginEvent, SendCall, Stub};
+pub use base::stop::StopToken;
+pub use engine::{EngineBuilder, LogPlugin, MainEngine, PluginStats, Stats};
+pub use envelope::{Broadcast, Envelope, Message, Reply, Route};
+pub use error::{AskError, BoxError, Cause, PluginError, SendError, Undone};
+pub use mailbox::{Counts, Overflow};
+pub use plugin::wiring::{Addressable, Construct};
+pub use plugin::{Ctx, Dep, OnPanic, Options, Plugin, PluginContext, Producer};
+pub use worker::PluginState;
+
+/// What most programs need: `use ek_core::prelude::*;`.
+pub mod prelude {
+    pub use ek_core_macros::{
+        handlers, new, on_event, on_notice, on_req, on_start, on_stop, plugin, service,
+    };
+
+    pub use crate::{
+        AskError, BoxError, Ctx, MainEngine, PluginError, PluginState, Reply, SendError,
+    };
+}

@@ -1,0 +1,133 @@
+//! The line of senders waiting for room. They are called in the order they came.
+//!
+//! Waking a sender for every free place would cost a context switch a message. So the line is
+//! called when the mailbox is half empty, or at the first free place once a waiter is impatient.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use std::task::Waker;
+use std::time::{Duration, Instant};
+
+use super::queue::{Door, Queue, Waiter};
+use super::{LINE, Mailbox, ONE, Wakes};
+
+/// A place in the line; once called, the right to send one message. Dropping it gives up either.
+pub(crate) struct Turn {
+    pub(crate) mailbox: Arc<Mailbox>,
+    pub(super) id: u64,
+}
+
+impl Turn {
+    pub(crate) fn join(mailbox: Arc<Mailbox>) -> Self {
+        let id = mailbox.change(|queue, _| {
+            let line = &mut queue.line;
+            line.last_id += 1;
+            line.waiting.push_back(Waiter { id: line.last_id, waker: None, since: None });
+            line.last_id
+        });
+        Self { mailbox, id }
+    }
+
+    /// Whether this turn has come in the ordinary way. Cheap enough to spin on.
+    #[inline]
+    pub(crate) fn has_come(&self) -> bool {
+        self.mailbox.last_called.load(Acquire) >= self.id
+    }
+
+    /// Whether this turn has come. If not, `waker` fires when it does.
+    pub(crate) fn poll(&self, waker: Waker, impatient: bool, since: Instant) -> bool {
+        let mut waker = Some(waker);
+        self.mailbox.change(|queue, _| {
+            let Some(at) = queue.place_of(self.id) else { return true };
+            let waiter = &mut queue.line.waiting[at];
+            if waiter.waker.is_none() {
+                waiter.since = Some(since);
+            }
+            std::mem::swap(&mut waiter.waker, &mut waker);
+            queue.line.impatient |= impatient;
+            false
+        })
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        self.mailbox.change(|queue, _| match queue.place_of(self.id) {
+            Some(at) => queue.line.waiting.remove(at),
+            None => {
+                queue.line.called -= 1;
+                None
+            }
+        });
+    }
+}
+
+impl Queue {
+    fn place_of(&self, id: u64) -> Option<usize> {
+        self.line.waiting.binary_search_by_key(&id, |waiter| waiter.id).ok()
+    }
+
+    fn call(&mut self, at: usize, wakes: &mut Wakes) -> Option<u64> {
+        let waiter = self.line.waiting.remove(at)?;
+        self.line.called += 1;
+        wakes.senders.extend(waiter.waker);
+        Some(waiter.id)
+    }
+}
+
+impl Mailbox {
+    /// Calls waiters if there is room, then says how far senders may go without looking again.
+    pub(super) fn review(&self, queue: &mut Queue, wakes: &mut Wakes) {
+        let capacity = self.owner.capacity;
+        let mut word = self.progress.taken.load(Acquire);
+        if !queue.line.waiting.is_empty() {
+            // Mail held for the bus is not being taken, so half empty may be long in coming.
+            let eager = queue.line.impatient || !queue.held.is_empty();
+            let call_at_depth = if eager { capacity - 1 } else { capacity / 2 };
+            let call_at = |queue: &Queue| queue.claimed().saturating_sub(call_at_depth);
+            // Invariant 3: the mark is in place before the flag that makes the worker read it.
+            self.progress.call_at.store(call_at(queue), Release);
+            word = self.progress.taken.fetch_or(LINE, AcqRel) | LINE;
+            if word / ONE >= call_at(queue) {
+                while queue.claimed() - word / ONE < capacity && self.call_first(queue, wakes) {}
+            }
+        }
+        let nobody_waits = queue.line.waiting.is_empty();
+        if nobody_waits && word & LINE != 0 {
+            queue.line.impatient = false;
+            self.progress.taken.fetch_and(!LINE, AcqRel);
+        }
+        let ordinary = matches!(queue.door, Door::Open) && queue.quarantine.is_none();
+        let room = (capacity + word / ONE).saturating_sub(queue.claimed());
+        let open = ordinary && nobody_waits && queue.held.is_empty();
+        queue.open_until = if open { queue.accepted + room } else { 0 };
+        let crowded = !open || room == 0;
+        if self.crowded.load(Acquire) != crowded {
+            self.crowded.store(crowded, Release);
+        }
+    }
+
+    fn call_first(&self, queue: &mut Queue, wakes: &mut Wakes) -> bool {
+        queue.call(0, wakes).map(|id| self.last_called.store(id, Release)).is_some()
+    }
+
+    pub(super) fn call_everyone(&self, queue: &mut Queue, wakes: &mut Wakes) {
+        while self.call_first(queue, wakes) {}
+    }
+
+    pub(super) fn is_waiting(&self, turn: u64) -> bool {
+        self.lock().place_of(turn).is_some()
+    }
+
+    /// Calls one waiter out of turn and without room, to break a cycle of waits.
+    pub(super) fn call_now(&self, turn: u64) {
+        self.change(|queue, wakes| queue.place_of(turn).and_then(|at| queue.call(at, wakes)));
+    }
+
+    /// How many senders have newly been waiting for longer than `limit`.
+    pub(crate) fn long_waits(&self, limit: Duration) -> usize {
+        let mut queue = self.lock();
+        let waiters = queue.line.waiting.iter_mut();
+        waiters.filter_map(|waiter| waiter.since.take_if(|since| since.elapsed() >= limit)).count()
+    }
+}

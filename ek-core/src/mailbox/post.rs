@@ -1,0 +1,173 @@
+//! The sender's side of a mailbox: whether mail is let in, and where it goes.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+
+use super::queue::{Door, Queue};
+use super::{INTERRUPT, Mailbox, ONE, Wakes};
+use crate::base::caller::Caller;
+use crate::envelope::Mail;
+use crate::error::Cause;
+
+/// What happens to a broadcast when the subscriber's mailbox is full. Requests and notices always
+/// wait.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Overflow {
+    /// The publisher waits for room.
+    #[default]
+    Wait,
+    /// The new broadcast is dropped, and counted.
+    DropNewest,
+    /// The oldest queued broadcast is dropped, and counted.
+    DropOldest,
+}
+
+/// What a sender does about a full mailbox.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Pass {
+    /// Gives up.
+    Try,
+    /// Waits, unless no wait could end.
+    Wait,
+    /// Goes in regardless: it has waited its turn, or cannot wait.
+    Overdraw,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Terms {
+    pub(crate) pass: Pass,
+    /// The bus ticket that the mail waits for, or zero.
+    pub(crate) ticket: u64,
+    pub(crate) priority: bool,
+    /// Its engine has already judged who may send it, once for all subscribers.
+    pub(crate) broadcast: bool,
+}
+
+pub(crate) enum Refusal {
+    Full,
+    Overdrawn,
+    Gone(Cause),
+}
+
+/// How mail that is not refused gets in.
+enum Entry {
+    Room,
+    ByDropping,
+}
+
+impl Mailbox {
+    /// Takes `mail` out of its option, or refuses and leaves it there. If a broadcast is dropped
+    /// to make room, that one is left there, for the caller to drop outside its own locks.
+    #[inline]
+    pub(crate) fn offer(
+        self: &Arc<Self>,
+        mail: &mut Option<Mail>,
+        terms: Terms,
+    ) -> Result<(), Refusal> {
+        if terms.ticket == 0 && !terms.priority {
+            let mut queue = self.lock();
+            if queue.accepted < queue.open_until {
+                queue.accepted += 1;
+                if queue.accepted == queue.open_until {
+                    self.crowded.store(true, Release);
+                }
+                if let Some(mail) = mail.take() {
+                    queue.mail.push_back(mail);
+                }
+                let asleep = self.stir_worker(&mut queue);
+                drop(queue);
+                if asleep {
+                    self.wake_worker();
+                }
+                return Ok(());
+            }
+        }
+        self.offer_carefully(mail, terms)
+    }
+
+    /// Whether [`offer`](Self::offer) would refuse now.
+    #[inline]
+    pub(crate) fn probe(&self, terms: Terms) -> Result<(), Refusal> {
+        if !self.crowded.load(Acquire) {
+            return Ok(());
+        }
+        self.change(|queue, _| self.judge(queue, terms).map(drop))
+    }
+
+    /// Counts mail that was refused and has no sender to tell. Returns the count so far.
+    pub(crate) fn count_refused(&self) -> u64 {
+        let mut queue = self.lock();
+        queue.refused += 1;
+        queue.refused
+    }
+
+    #[inline(never)]
+    fn offer_carefully(
+        self: &Arc<Self>,
+        mail: &mut Option<Mail>,
+        terms: Terms,
+    ) -> Result<(), Refusal> {
+        self.change(|queue, wakes| {
+            let entry = self.judge(queue, terms)?;
+            let mut entering = mail.take();
+            queue.accepted += 1;
+            if let Entry::ByDropping = entry {
+                queue.dropped += 1;
+                queue.removed += 1;
+                if self.owner.overflow == Overflow::DropOldest {
+                    *mail = queue.remove_oldest_broadcast();
+                }
+                if mail.is_none() {
+                    *mail = entering.take();
+                }
+            }
+            if let Some(entering) = entering {
+                self.enter(queue, wakes, entering, terms);
+            }
+            if matches!(queue.door, Door::Engine) && !std::mem::replace(&mut queue.listed, true) {
+                self.owner.site.list(self);
+            }
+            Ok(())
+        })
+    }
+
+    fn judge(&self, queue: &Queue, terms: Terms) -> Result<Entry, Refusal> {
+        let (owner, caller) = (&*self.owner, Caller::current());
+        if let Some(cause) = queue.refusal(owner, (!terms.broadcast).then_some(caller)) {
+            return Err(Refusal::Gone(cause));
+        }
+        let depth = queue.claimed() - self.progress.taken.load(Acquire) / ONE;
+        if depth < owner.capacity && queue.line.waiting.is_empty() {
+            return Ok(Entry::Room);
+        }
+        if terms.broadcast && owner.overflow != Overflow::Wait {
+            return Ok(Entry::ByDropping);
+        }
+        let endless = caller.instance == self.id || queue.starter.is_some();
+        let overdraws = match terms.pass {
+            Pass::Try => terms.priority,
+            Pass::Wait => terms.priority || endless,
+            Pass::Overdraw => true,
+        };
+        // Room kept for called waiters is not yet mail, and this sender may be one of them.
+        let limit = owner.capacity.max(owner.site.limits.overdraft as u64);
+        match overdraws {
+            false => Err(Refusal::Full),
+            true if depth - queue.line.called >= limit => Err(Refusal::Overdrawn),
+            true => Ok(Entry::Room),
+        }
+    }
+
+    fn enter(&self, queue: &mut Queue, wakes: &mut Wakes, mail: Mail, terms: Terms) {
+        if terms.priority {
+            queue.urgent.push_back(mail);
+            self.progress.taken.fetch_or(INTERRUPT, AcqRel);
+        } else if terms.ticket != 0 || !queue.held.is_empty() {
+            return queue.held.push_back((terms.ticket, mail));
+        } else {
+            queue.mail.push_back(mail);
+        }
+        wakes.worker = self.stir_worker(queue);
+    }
+}

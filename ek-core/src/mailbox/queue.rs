@@ -1,0 +1,144 @@
+//! The part of a mailbox that its lock guards: plain data, with no threads in sight.
+
+use std::collections::VecDeque;
+use std::task::Waker;
+use std::time::Instant;
+
+use super::Owner;
+use crate::base::caller::Caller;
+use crate::envelope::Mail;
+use crate::error::Cause;
+
+/// Whose mail is admitted.
+#[derive(Clone)]
+pub(crate) enum Door {
+    Open,
+    /// The engine is closing: its own plugins and producers.
+    Engine,
+    /// The plugin is being removed: itself and its producers.
+    Plugin,
+    Shut(Cause),
+}
+
+impl Door {
+    pub(super) fn rank(&self) -> u8 {
+        match self {
+            Self::Open => 0,
+            Self::Engine => 1,
+            Self::Plugin => 2,
+            Self::Shut(_) => 3,
+        }
+    }
+
+    pub(super) fn is_shut(&self) -> bool {
+        matches!(self, Self::Shut(_))
+    }
+}
+
+/// A sender waiting for room.
+pub(super) struct Waiter {
+    pub(super) id: u64,
+    pub(super) waker: Option<Waker>,
+    /// When it parked, until the alarm for a long wait has been raised.
+    pub(super) since: Option<Instant>,
+}
+
+/// The senders waiting for room, first come first.
+#[derive(Default)]
+pub(super) struct Line {
+    pub(super) waiting: VecDeque<Waiter>,
+    pub(super) last_id: u64,
+    /// Waiters who have been called and have yet to send. Each has room kept for it.
+    pub(super) called: u64,
+    /// Someone wants the first room there is, rather than enough to be worth waking for.
+    pub(super) impatient: bool,
+}
+
+#[repr(C)] // What every send touches comes first, to share a cache line with the lock.
+pub(super) struct Queue {
+    pub(super) mail: VecDeque<Mail>,
+    pub(super) accepted: u64,
+    /// While `accepted` is below this, a send needs no other check.
+    pub(super) open_until: u64,
+    pub(super) asleep: bool,
+    pub(super) has_buffers: bool,
+    pub(super) trim: bool,
+    pub(super) abandoned: bool,
+    /// On the closing engine's list of mailboxes to wait for.
+    pub(super) listed: bool,
+    /// Mail that left without the worker taking it: dropped or dead.
+    pub(super) removed: u64,
+    pub(super) dropped: u64,
+    pub(super) refused: u64,
+    /// Mail behind a ticket that is still on the bus, each with its own ticket or zero.
+    pub(super) held: VecDeque<(u64, Mail)>,
+    pub(super) urgent: VecDeque<Mail>,
+    pub(super) line: Line,
+    pub(super) door: Door,
+    pub(super) quarantine: Option<Box<str>>,
+    /// `Some` until the instance has started.
+    pub(super) starter: Option<u64>,
+}
+
+impl Queue {
+    pub(super) fn new() -> Self {
+        Self {
+            mail: VecDeque::new(),
+            accepted: 0,
+            open_until: 0,
+            asleep: false,
+            has_buffers: false,
+            trim: false,
+            abandoned: false,
+            listed: false,
+            removed: 0,
+            dropped: 0,
+            refused: 0,
+            held: VecDeque::new(),
+            urgent: VecDeque::new(),
+            line: Line::default(),
+            door: Door::Open,
+            quarantine: None,
+            starter: Some(0),
+        }
+    }
+
+    /// How much room has ever been used or promised. Less what was taken, this is the depth.
+    pub(super) fn claimed(&self) -> u64 {
+        self.accepted - self.removed + self.line.called
+    }
+
+    /// Why mail is refused, if it is. `caller` is `None` for mail that the door does not judge.
+    pub(super) fn refusal(&self, owner: &Owner, caller: Option<Caller>) -> Option<Cause> {
+        match (&self.door, &self.quarantine, caller) {
+            (Door::Shut(cause), ..) => Some(cause.clone()),
+            (_, Some(reason), _) => Some(Cause::Quarantined(reason.to_string())),
+            (Door::Engine, _, Some(it)) if it.engine != owner.site.id => Some(Cause::Closing),
+            (Door::Plugin, _, Some(it)) if it.plugin != owner.plugin => Some(Cause::Removed),
+            _ => None,
+        }
+    }
+
+    /// Moves mail that waits for no ticket after this one to where the worker finds it.
+    pub(super) fn release(&mut self, ticket: u64) -> bool {
+        let free = self.held.iter().take_while(|(waits_for, _)| *waits_for <= ticket).count();
+        self.mail.extend(self.held.drain(..free).map(|(_, mail)| mail));
+        free > 0
+    }
+
+    pub(super) fn remove_oldest_broadcast(&mut self) -> Option<Mail> {
+        if let Some(at) = self.mail.iter().position(Mail::is_broadcast) {
+            return self.mail.remove(at);
+        }
+        let at = self.held.iter().position(|(_, mail)| mail.is_broadcast())?;
+        self.held.remove(at).map(|(_, mail)| mail)
+    }
+
+    pub(super) fn remove_all(&mut self) -> Vec<Mail> {
+        let held = std::mem::take(&mut self.held).into_iter().map(|(_, mail)| mail);
+        let urgent = std::mem::take(&mut self.urgent).into_iter();
+        let all: Vec<_> = urgent.chain(std::mem::take(&mut self.mail)).chain(held).collect();
+        self.removed += all.len() as u64;
+        all
+    }
+}

@@ -1,0 +1,196 @@
+//! A plugin's means of reaching others. It offers no way to the engine.
+
+use std::any::TypeId;
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use super::Producer;
+use super::wiring::{Addressable, AllOf, DependencyOf, Finish, PublishedBy};
+use crate::address::{Address, AskCall, Channel, Hub, Level, Link, SendCall, Stub};
+use crate::base::threads::Threads;
+use crate::envelope::{Broadcast, Kind, Message, is_reserved};
+use crate::error::PluginError;
+use crate::mailbox::Phase;
+use crate::worker::Instance;
+
+/// What the instances of one plugin share.
+pub(crate) struct Wiring {
+    pub(crate) hub: Arc<Hub>,
+    pub(crate) threads: Arc<Threads>,
+    pub(crate) address: Arc<Address>,
+    /// One for each entry of `deps`; `Some` for those that `ctx.dep` can name.
+    pub(crate) deps: Box<[Option<Link>]>,
+    /// One for each entry of `publishes`.
+    pub(crate) channels: Box<[Arc<Channel>]>,
+}
+
+/// What every plugin can do, whatever its type: send by name and by topic, and log.
+#[derive(Clone)]
+pub struct PluginContext {
+    pub(crate) wiring: Arc<Wiring>,
+    pub(crate) instance: Arc<Instance>,
+}
+
+impl PluginContext {
+    /// The plugin's name.
+    pub fn name(&self) -> &str {
+        self.wiring.address.name()
+    }
+
+    /// Which instance of its pool this is, from 0.
+    pub fn instance(&self) -> usize {
+        self.instance.index
+    }
+
+    /// Broadcasts on a topic of the bus.
+    pub fn put<T: Broadcast>(&self, topic: &str, payload: T) -> SendCall {
+        self.wiring.hub.put(topic, payload)
+    }
+
+    /// Asks `"plugin.route"`, or the only request of `"plugin"` that takes this type. Several
+    /// arguments are a tuple, and none is `()`.
+    pub fn ask<R: 'static>(&self, target: &str, request: impl Message) -> AskCall<R> {
+        self.wiring.hub.ask(target, request)
+    }
+
+    /// Sends a notice, named as for [`ask`](Self::ask).
+    pub fn notify(&self, target: &str, notice: impl Message) -> SendCall {
+        self.wiring.hub.notify(target, notice)
+    }
+
+    /// Puts a line on `eLog`. Never waits.
+    pub fn write_log(&self, text: impl fmt::Display) {
+        self.log(Level::Info, text);
+    }
+
+    /// [`write_log`](Self::write_log) at a level of your choice.
+    pub fn log(&self, level: Level, text: impl fmt::Display) {
+        self.wiring.hub.log(level, self.name(), text.to_string());
+    }
+
+    /// Subscribes to one more topic. Its events go to the handler whose declared topic is the
+    /// longest prefix of it: `#[on_event("eTick.")]` takes `eTick.600000`.
+    pub fn subscribe(&self, topic: &str) -> Result<(), PluginError> {
+        let Wiring { hub, address, .. } = &*self.wiring;
+        let handlers =
+            (0..).zip(address.routes.iter()).filter_map(|(index, route)| match route.kind {
+                Kind::Topic(prefix) if topic.starts_with(prefix) => Some((prefix.len(), index)),
+                _ => None,
+            });
+        let problem = match handlers.max() {
+            _ if is_reserved(topic) => "that topic carries another plugin's mail",
+            None => "no handler's topic is a prefix of it",
+            Some((_, route)) => {
+                hub.bus.subscribe(address, route, topic);
+                return Ok(());
+            }
+        };
+        let problem = format!("cannot subscribe to {topic:?}: {problem}");
+        Err(PluginError::Invalid { plugin: self.name().to_owned(), problem })
+    }
+
+    /// Ends a subscription to a topic, declared or added. Events already accepted still arrive.
+    pub fn unsubscribe(&self, topic: &str) {
+        self.wiring.hub.bus.unsubscribe(&self.wiring.address, topic);
+    }
+
+    /// Makes [`MainEngine::run`](crate::MainEngine::run) close the engine and return.
+    pub fn request_close(&self) {
+        self.wiring.hub.close_wanted.stop();
+    }
+
+    /// Whether the engine has begun to close. A plugin that keeps itself busy should then stop.
+    pub fn is_closing(&self) -> bool {
+        self.wiring.hub.site.has_reached(Phase::Closing)
+    }
+
+    /// Logs and counts the failure of a constructor, hook, producer or `Drop`.
+    pub(crate) fn hook_failed(&self, reason: &str) {
+        self.log(Level::Error, reason);
+        self.instance.mailbox.count_failed_hook();
+    }
+}
+
+impl fmt::Debug for PluginContext {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("PluginContext").field(&self.name()).finish()
+    }
+}
+
+/// The context of plugin `P`: a [`PluginContext`], and the typed sends that `P` has declared.
+pub struct Ctx<P> {
+    context: PluginContext,
+    plugin: PhantomData<fn() -> P>,
+}
+
+impl<P> Ctx<P> {
+    pub(crate) fn new(context: PluginContext) -> Self {
+        Self { context, plugin: PhantomData }
+    }
+
+    /// The stub of a plugin or service listed in `deps`.
+    #[inline]
+    pub fn dep<D: ?Sized + Addressable + DependencyOf<P>>(&self) -> D::Ref {
+        let link = self.wiring.deps[D::INDEX].as_ref();
+        Stub::__from_link(link.expect("the engine links every typed dependency").clone())
+    }
+
+    /// The stubs of all other plugins that provide a service now, in the order of their names.
+    /// List it in `deps` as `all(dyn Service)`.
+    pub fn all<S: ?Sized + Addressable + AllOf<P>>(&self) -> Vec<S::Ref> {
+        let providers = self.wiring.hub.providers(TypeId::of::<S>()).into_iter();
+        let others = providers.filter(|link| link.address.id() != self.wiring.address.id());
+        others.map(Stub::__from_link).collect()
+    }
+
+    /// The plugin's own stub. For a pool, that is the whole pool.
+    #[inline]
+    pub fn me(&self) -> P::Ref
+    where
+        P: Addressable,
+    {
+        Stub::__from_link(Link::new(&self.wiring.address, 0))
+    }
+
+    /// Broadcasts an event of a type listed in `publishes` to every plugin that handles it.
+    #[inline]
+    pub fn publish<T: PublishedBy<P>>(&self, event: T) -> SendCall {
+        T::publish(&self.wiring.channels, event)
+    }
+
+    /// Starts a thread that feeds the engine, once the whole engine has started.
+    ///
+    /// It is told to stop, and joined, before any plugin stops. `work` returns `()` or
+    /// `Result<(), BoxError>`; an error or a panic is logged and counted.
+    pub fn spawn<R: Finish>(&self, work: impl FnOnce(Producer<P>) -> R + Send + 'static)
+    where
+        P: 'static,
+    {
+        let ctx = self.clone();
+        let work = move |stop| work(Producer::new(ctx, stop)).finish();
+        self.instance.producers.add(self, Box::new(work));
+    }
+}
+
+impl<P> Deref for Ctx<P> {
+    type Target = PluginContext;
+
+    #[inline]
+    fn deref(&self) -> &PluginContext {
+        &self.context
+    }
+}
+
+impl<P> Clone for Ctx<P> {
+    fn clone(&self) -> Self {
+        Self::new(self.context.clone())
+    }
+}
+
+impl<P> fmt::Debug for Ctx<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.context.fmt(f)
+    }
+}

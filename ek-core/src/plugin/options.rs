@@ -1,0 +1,110 @@
+//! What a plugin declares about itself, besides its routes.
+
+use crate::envelope::TypeTag;
+use crate::mailbox::Overflow;
+use crate::worker::Blueprint;
+
+/// What happens when a handler panics. Under each, an asker hears at once.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OnPanic {
+    /// The plugin carries on with its next message. Three panics in a row quarantine it.
+    #[default]
+    Continue,
+    /// The plugin is stopped and built again. It keeps its mailbox and its stubs.
+    Restart,
+    /// The plugin is quarantined at the first panic.
+    Quarantine,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Placement {
+    Thread,
+    Shared,
+    /// On the shared worker of the group with this name.
+    Group(&'static str),
+    PerCore,
+}
+
+/// The settings that a hand-written plugin returns from [`Plugin::options`](crate::Plugin::options).
+/// Each is the `#[plugin(..)]` key of the same name.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Options {
+    pub(crate) overflow: Overflow,
+    pub(crate) on_panic: OnPanic,
+    pub(crate) placement: Placement,
+    pub(crate) pool: usize,
+    pub(crate) publishes: Vec<TypeTag>,
+    /// Each service, and the index of its first route.
+    pub(crate) provides: Vec<(TypeTag, u32)>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Options {
+    /// One instance on its own thread, which makes publishers wait and outlives two panics in a row.
+    pub fn new() -> Self {
+        Self {
+            overflow: Overflow::Wait,
+            on_panic: OnPanic::Continue,
+            placement: Placement::Thread,
+            pool: 1,
+            publishes: Vec::new(),
+            provides: Vec::new(),
+        }
+    }
+
+    /// Sets what happens to a broadcast when the mailbox is full.
+    pub fn overflow(self, overflow: Overflow) -> Self {
+        Self { overflow, ..self }
+    }
+
+    /// Sets what happens when a handler panics.
+    pub fn on_panic(self, on_panic: OnPanic) -> Self {
+        Self { on_panic, ..self }
+    }
+
+    /// Runs this many instances behind one name.
+    pub fn pool(self, pool: usize) -> Self {
+        Self { pool, ..self }
+    }
+
+    /// Runs one instance on each shared worker.
+    pub fn pool_per_core(self) -> Self {
+        Self { placement: Placement::PerCore, ..self }
+    }
+
+    /// Runs on a shared worker.
+    pub fn shared(self) -> Self {
+        Self { placement: Placement::Shared, ..self }
+    }
+
+    /// Runs on the same shared worker as every other plugin of this group.
+    pub fn shared_with(self, group: &'static str) -> Self {
+        Self { placement: Placement::Group(group), ..self }
+    }
+}
+
+/// A plugin that must start before another. A hand-written plugin names it: `"risk".into()`.
+#[derive(Clone, Debug)]
+pub struct Dep(pub(crate) Need);
+
+#[derive(Clone, Debug)]
+pub(crate) enum Need {
+    Name(String),
+    /// The one plugin of this type or with this service, and how to make it if that is known.
+    One(TypeTag, Option<fn() -> Blueprint>),
+    /// Every provider of this service.
+    All(TypeTag),
+}
+
+impl From<&str> for Dep {
+    fn from(name: &str) -> Self {
+        Self(Need::Name(name.to_owned()))
+    }
+}

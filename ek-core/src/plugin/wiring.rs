@@ -1,0 +1,108 @@
+//! The traits through which the compiler checks a plugin's wiring. The macros implement them;
+//! users meet them only as bounds, and in error messages.
+
+use std::sync::Arc;
+
+use super::{Ctx, Plugin};
+use crate::__private::{Annotated, Builds, DependsOn, DependsOnAll, Publishes};
+use crate::address::{Channel, SendCall, Stub};
+use crate::envelope::Broadcast;
+use crate::error::BoxError;
+
+/// A `#[plugin]` struct, or a `dyn` `#[service]` trait: something with a stub.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a plugin or a service",
+    label = "expected a `#[plugin]` struct, or `dyn Trait` for a `#[service]` trait",
+    note = "a hand-written plugin is reached by name: `deps = [\"its_name\"]` and `ask`"
+)]
+pub trait Addressable: 'static {
+    /// The stub type.
+    type Ref: Stub;
+
+    /// Each plugin's constant reads those of its dependencies, so rustc finds any cycle.
+    #[doc(hidden)]
+    const DEPS_MUST_NOT_FORM_A_CYCLE: () = ();
+}
+
+/// A `#[plugin]` struct that the engine can build: it has a `#[new]` or is `Default`.
+pub trait Construct: Plugin {
+    #[doc(hidden)]
+    fn construct(ctx: &Ctx<Self>) -> impl Future<Output = Result<Self, BoxError>>;
+}
+
+impl<P: Plugin + Annotated<Table: Builds<P>>> Construct for P {
+    fn construct(ctx: &Ctx<Self>) -> impl Future<Output = Result<Self, BoxError>> {
+        P::Table::build(ctx)
+    }
+}
+
+/// A type listed in the `deps` of `P`.
+#[diagnostic::on_unimplemented(
+    message = "`{P}` does not depend on `{Self}`",
+    label = "not in `deps`",
+    note = "add it to the struct's attribute: `#[plugin(deps = [{Self}])]`"
+)]
+pub trait DependencyOf<P> {
+    /// Its place in `deps`.
+    const INDEX: usize;
+}
+
+#[diagnostic::do_not_recommend]
+impl<P: DependsOn<D>, D: ?Sized> DependencyOf<P> for D {
+    const INDEX: usize = P::INDEX;
+}
+
+/// A service listed in the `deps` of `P` as `all(dyn Service)`.
+#[diagnostic::on_unimplemented(
+    message = "`{P}` does not depend on every provider of `{Self}`",
+    label = "not in `deps` as `all(..)`",
+    note = "add it to the struct's attribute: `#[plugin(deps = [all({Self})])]`"
+)]
+pub trait AllOf<P> {}
+
+#[diagnostic::do_not_recommend]
+impl<P: DependsOnAll<S>, S: ?Sized> AllOf<P> for S {}
+
+/// A type listed in the `publishes` of `P`.
+#[diagnostic::on_unimplemented(
+    message = "`{P}` does not publish `{Self}`",
+    label = "not in `publishes`",
+    note = "add it to the struct's attribute: `#[plugin(publishes = [{Self}])]`"
+)]
+pub trait PublishedBy<P> {
+    #[doc(hidden)]
+    #[expect(private_interfaces, reason = "only `Ctx::publish` can call this")]
+    fn publish(channels: &[Arc<Channel>], event: Self) -> SendCall;
+}
+
+#[diagnostic::do_not_recommend]
+impl<P: Publishes<T>, T: Broadcast> PublishedBy<P> for T {
+    #[inline]
+    #[expect(private_interfaces, reason = "only `Ctx::publish` can call this")]
+    fn publish(channels: &[Arc<Channel>], event: Self) -> SendCall {
+        channels[P::INDEX].clone().call(event)
+    }
+}
+
+/// What a producer returns. There is one `Result` type, so that `?` needs no annotation.
+#[diagnostic::on_unimplemented(
+    message = "a producer cannot return `{Self}`",
+    label = "return `()` or `Result<(), BoxError>`",
+    note = "use `?` on other errors and end with `Ok(())`"
+)]
+pub trait Finish {
+    /// The outcome, as a `Result`.
+    fn finish(self) -> Result<(), BoxError>;
+}
+
+impl Finish for () {
+    fn finish(self) -> Result<(), BoxError> {
+        Ok(())
+    }
+}
+
+impl Finish for Result<(), BoxError> {
+    fn finish(self) -> Self {
+        self
+    }
+}

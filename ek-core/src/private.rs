@@ -1,0 +1,337 @@
+//! All that generated code names. Not a public API: it changes with the macros.
+
+pub use inventory;
+
+pub use crate::address::Link;
+use crate::address::Stub;
+use crate::envelope::{Broadcast, Envelope, Route, TypeTag};
+use crate::error::BoxError;
+use crate::plugin::wiring::{Addressable, Construct};
+use crate::plugin::{Ctx, Dep, Need, Options};
+pub use crate::worker::Blueprint;
+
+pub use std::convert::{From, Into};
+pub use std::default::Default;
+pub use std::future::Future;
+pub use std::marker::{PhantomData, Sized};
+pub use std::option::Option::Some;
+pub use std::result::Result::{self, Ok};
+pub use std::vec::Vec;
+pub use std::{clone::Clone, fmt, unreachable, vec};
+
+/// What hooks and `on_mail` return.
+pub type Done = Result<(), BoxError>;
+/// Ties a stub to its plugin's type parameters.
+pub type Marker<P> = PhantomData<fn() -> P>;
+
+/// A plugin that `discover` finds.
+pub struct Registration(pub Option<fn() -> Blueprint>);
+
+inventory::collect!(Registration);
+
+/// Implemented by `#[plugin]`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` has no `#[plugin]` attribute",
+    label = "this needs `#[plugin]` on the struct",
+    note = "a hand-written plugin is added as a value: `.plugin(value)`"
+)]
+pub trait Annotated: Sized + 'static {
+    /// `Self`, or [`NoHandlers`] for a plugin that only provides services.
+    type Table: Handlers<Self>;
+}
+
+/// Implemented by `#[handlers]`, for the plugin itself.
+#[diagnostic::on_unimplemented(
+    message = "the plugin `{Self}` has no `#[handlers]` block",
+    label = "add `#[handlers] impl {Self} {{}}`, with its handlers and hooks inside"
+)]
+pub trait Handlers<P> {
+    /// The stub.
+    type Ref: Stub;
+    /// How many routes there are.
+    const COUNT: u32 = 0;
+
+    /// As in [`Plugin`](crate::Plugin), as are the rest.
+    fn routes() -> Vec<Route> {
+        Vec::new()
+    }
+
+    /// The start hook.
+    fn on_start(_: &mut P, _: &Ctx<P>) -> impl Future<Output = Done> {
+        async { Ok(()) }
+    }
+
+    /// The stop hook.
+    fn on_stop(_: &mut P, _: &Ctx<P>) -> impl Future<Output = Done> {
+        async { Ok(()) }
+    }
+
+    /// Runs the handler of a route.
+    fn on_mail(_: &mut P, _: &Ctx<P>, mail: &mut Envelope) -> impl Future<Output = Done> {
+        async { unrouted(mail) }
+    }
+}
+
+/// Implemented by `#[handlers]`, from `#[new]` or `Default`.
+#[diagnostic::on_unimplemented(
+    message = "the engine cannot build `{P}`",
+    label = "it has no `#[new]` function and is not `Default`",
+    note = "add one of them; or mark it `#[plugin(manual)]` and hand it over with `.plugin(value)`"
+)]
+pub trait Builds<P> {
+    /// Builds the plugin.
+    fn build(ctx: &Ctx<P>) -> impl Future<Output = Result<P, BoxError>>;
+}
+
+/// The table of a plugin that has no `#[handlers]` block of its own.
+pub struct NoHandlers;
+
+impl<P: 'static> Handlers<P> for NoHandlers {
+    type Ref = ProviderRef<P>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<P: Default> Builds<P> for NoHandlers {
+    async fn build(_: &Ctx<P>) -> Result<P, BoxError> {
+        Ok(P::default())
+    }
+}
+
+/// The stub of a plugin that only provides services. It narrows to each with `.into()`.
+pub struct ProviderRef<P>(Link, Marker<P>);
+
+impl<P> Clone for ProviderRef<P> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone(), PhantomData)
+    }
+}
+
+impl<P> fmt::Debug for ProviderRef<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("ProviderRef").field(&self.0).finish()
+    }
+}
+
+impl<P: 'static> Stub for ProviderRef<P> {
+    fn __link(&self) -> &Link {
+        &self.0
+    }
+
+    fn __from_link(link: Link) -> Self {
+        Self(link, PhantomData)
+    }
+}
+
+impl<P: Provides<S>, S: ?Sized> Narrows<S> for ProviderRef<P> {
+    const BASE: u32 = P::BASE;
+}
+
+/// Asks about a concrete type at compile time. An inherent constant wins over a trait's when its
+/// bounds hold; when they do not, [`Otherwise`] answers.
+pub struct Probe<T: ?Sized>(PhantomData<T>);
+
+impl<P: Construct> Probe<P> {
+    /// How to make the plugin.
+    pub const BLUEPRINT: Option<fn() -> Blueprint> = Some(Blueprint::constructed::<P>);
+}
+
+impl<P: Handlers<P>> Probe<P> {
+    /// Whether it has a `#[handlers]` block.
+    pub const HAS_HANDLERS: bool = true;
+}
+
+/// See [`Probe`].
+pub trait Otherwise {
+    /// It cannot be made.
+    const BLUEPRINT: Option<fn() -> Blueprint> = None;
+    /// It has no `#[handlers]` block.
+    const HAS_HANDLERS: bool = false;
+}
+
+impl<T: ?Sized> Otherwise for Probe<T> {}
+
+/// Turns [`Probe::HAS_HANDLERS`] into a type.
+pub struct Pick<const HAS_HANDLERS: bool>;
+
+/// See [`Pick`].
+pub trait Picks<P> {
+    /// The plugin's table.
+    type Table: Handlers<P>;
+}
+
+impl<P: Handlers<P>> Picks<P> for Pick<true> {
+    type Table = P;
+}
+
+impl<P: 'static> Picks<P> for Pick<false> {
+    type Table = NoHandlers;
+}
+
+/// Implemented by `#[plugin]` for each type in `deps`.
+pub trait DependsOn<D: ?Sized> {
+    /// Its place in the list.
+    const INDEX: usize;
+}
+
+/// Implemented by `#[plugin]` for each `all(..)` in `deps`.
+pub trait DependsOnAll<S: ?Sized> {}
+
+/// Implemented by `#[plugin]` for each type in `publishes`.
+pub trait Publishes<T> {
+    /// Its place in the list.
+    const INDEX: usize;
+}
+
+/// Implemented by `#[plugin]` for each service in `provides`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` does not provide `{S}`",
+    label = "this service is not in the plugin's `provides`",
+    note = "list it in the struct's attribute: `#[plugin(provides = [..])]`"
+)]
+pub trait Provides<S: ?Sized> {
+    /// The index of the service's first route.
+    const BASE: u32;
+}
+
+/// Implemented for a plugin's stub, for each service that the plugin provides.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` does not narrow to a stub of `{S}`",
+    note = "only a plugin's own stub narrows, and only to a service in its `provides`"
+)]
+pub trait Narrows<S: ?Sized> {
+    /// The index of the service's first route.
+    const BASE: u32;
+}
+
+/// Implemented by `#[service]`, for `dyn Trait`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a service",
+    label = "put `#[service]` on the trait"
+)]
+pub trait Service: Addressable {
+    /// How many routes there are.
+    const COUNT: u32;
+
+    /// The routes.
+    fn routes() -> Vec<Route>;
+}
+
+/// Implemented by `#[service]`, for every type that implements the trait.
+#[diagnostic::on_unimplemented(
+    message = "`{P}` says that it provides `{Self}`, and does not implement it",
+    label = "write `#[handlers] impl .. for {P}` for this trait, which must be a `#[service]`"
+)]
+pub trait Serves<P> {
+    /// Runs the method with this index in the service.
+    fn serve(
+        plugin: &mut P,
+        ctx: &Ctx<P>,
+        mail: &mut Envelope,
+        index: u32,
+    ) -> impl Future<Output = Done>;
+}
+
+/// What a hook, a notice handler or an event handler returns.
+#[diagnostic::on_unimplemented(
+    message = "a hook, notice or event handler cannot return `{Self}`",
+    label = "return `()` or `Result<(), E>`, where `E` converts to `BoxError`",
+    note = "to reply with a value, make it `#[on_req]`"
+)]
+pub trait Outcome {
+    /// The outcome, as a `Result`.
+    fn into_result(self) -> Done;
+}
+
+#[diagnostic::do_not_recommend]
+impl Outcome for () {
+    #[inline]
+    fn into_result(self) -> Done {
+        Ok(())
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<E: Into<BoxError>> Outcome for Result<(), E> {
+    #[inline]
+    fn into_result(self) -> Done {
+        self.map_err(Into::into)
+    }
+}
+
+/// What a `#[new]` function returns.
+#[diagnostic::on_unimplemented(
+    message = "a `#[new]` function cannot return `{Self}`",
+    label = "return `Self` or `Result<Self, E>`, where `E` converts to `BoxError`"
+)]
+pub trait Built<P> {
+    /// The outcome, as a `Result`.
+    fn into_result(self) -> Result<P, BoxError>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<P> Built<P> for P {
+    fn into_result(self) -> Result<P, BoxError> {
+        Ok(self)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<P, E: Into<BoxError>> Built<P> for Result<P, E> {
+    fn into_result(self) -> Result<P, BoxError> {
+        self.map_err(Into::into)
+    }
+}
+
+/// The index of the envelope's route.
+#[inline]
+pub fn index(mail: &Envelope) -> u32 {
+    mail.index()
+}
+
+/// The arm for an index that no handler has.
+pub fn unrouted(mail: &Envelope) -> Done {
+    Err(format!("there is no handler for `{}`", mail.route()).into())
+}
+
+/// A stub's link, pointed at one of its plugin's services.
+pub fn narrow<S: ?Sized, T: Stub + Narrows<S>>(stub: &T) -> Link {
+    Link::new(&stub.__link().address, T::BASE)
+}
+
+/// A dependency on one plugin or provider.
+pub fn dep<D: ?Sized + 'static>(blueprint: Option<fn() -> Blueprint>) -> Dep {
+    Dep(Need::One(TypeTag::of::<D>(), blueprint))
+}
+
+/// A dependency on every provider.
+pub fn dep_all<S: ?Sized + Service>() -> Dep {
+    Dep(Need::All(TypeTag::of::<S>()))
+}
+
+impl Options {
+    #[doc(hidden)]
+    pub fn __publishes<T: Broadcast>(mut self) -> Self {
+        self.publishes.push(TypeTag::of::<T>());
+        self
+    }
+
+    #[doc(hidden)]
+    pub fn __provides<S: ?Sized + 'static>(mut self, base: u32) -> Self {
+        self.provides.push((TypeTag::of::<S>(), base));
+        self
+    }
+}
+
+/// Tells rustc what an `async` block returns, for the sake of `?` inside it.
+pub fn returning<T, F: Future<Output = T>>(future: F) -> F {
+    future
+}
+
+/// Compiles if the engine can build `P`.
+pub const fn is_constructed<P: Construct>() {}
+
+/// Compiles if `P` is a `#[plugin]`.
+pub const fn is_annotated<P: Annotated>() {}
+
+/// Compiles if `P` lists `S` in `provides`.
+pub const fn is_provided<S: ?Sized, P: Provides<S>>() {}

@@ -1,0 +1,151 @@
+//! A plugin with its type erased. The loop over its mail is the only code compiled for each type.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::{Arc, Mutex};
+
+use super::desk::{Break, Desk};
+use crate::base::executor::LocalFuture;
+use crate::base::guard::{discard, guarded_future};
+use crate::base::sync::locked;
+use crate::envelope::{Route, TypeTag};
+use crate::error::BoxError;
+use crate::mailbox::Hook;
+use crate::plugin::wiring::Construct;
+use crate::plugin::{Ctx, Dep, Options, Plugin, PluginContext};
+
+/// How to make one plugin.
+pub struct Blueprint {
+    pub(crate) name: String,
+    pub(crate) kind: TypeTag,
+    pub(crate) describe: fn() -> Description,
+    /// Handed over as a value, so there can never be a second.
+    pub(crate) built: bool,
+    pub(super) source: Arc<dyn Source>,
+}
+
+/// What a plugin's type declares.
+pub(crate) struct Description {
+    pub(crate) default_name: &'static str,
+    pub(crate) deps: Vec<Dep>,
+    pub(crate) routes: Arc<[Route]>,
+    pub(crate) capacity: usize,
+    pub(crate) options: Options,
+}
+
+pub(super) trait Source: Send + Sync {
+    /// Called on the instance's worker.
+    fn host(self: Arc<Self>, context: PluginContext) -> Box<dyn Host>;
+}
+
+/// One instance, or the place for one.
+pub(super) trait Host {
+    fn is_built(&self) -> bool;
+    fn run(&mut self, hook: Hook) -> LocalFuture<'_, Result<(), BoxError>>;
+    fn serve<'a>(&'a mut self, desk: &'a mut Desk) -> LocalFuture<'a, Break>;
+}
+
+type Make<P> = dyn for<'a> Fn(&'a Ctx<P>) -> LocalFuture<'a, Result<P, BoxError>> + Send + Sync;
+
+struct Maker<P>(Box<Make<P>>);
+
+impl Blueprint {
+    fn new<P: Plugin>(name: &str, built: bool, make: Box<Make<P>>) -> Self {
+        let describe = || Description {
+            default_name: P::name(),
+            deps: P::deps(),
+            routes: P::routes().into(),
+            capacity: P::mailbox_cap(),
+            options: P::options(),
+        };
+        Self {
+            name: name.to_owned(),
+            kind: TypeTag::of::<P>(),
+            describe,
+            built,
+            source: Arc::new(Maker(make)),
+        }
+    }
+
+    pub(crate) fn constructed<P: Construct>() -> Self {
+        Self::new::<P>(P::name(), false, Box::new(|ctx| Box::pin(P::construct(ctx))))
+    }
+
+    pub(crate) fn made<P: Plugin>(
+        name: &str,
+        make: impl Fn(&Ctx<P>) -> Result<P, BoxError> + Send + Sync + 'static,
+    ) -> Self {
+        Self::new::<P>(name, false, Box::new(move |ctx| Box::pin(std::future::ready(make(ctx)))))
+    }
+
+    pub(crate) fn built<P: Plugin + Send>(name: &str, plugin: P) -> Self {
+        let plugin = Unstarted(Mutex::new(Some(plugin)));
+        let made = Self::made(name, move |_| plugin.take().ok_or("its one value is gone".into()));
+        Self { built: true, ..made }
+    }
+}
+
+/// A value that is dropped with the blueprint if its plugin never starts.
+struct Unstarted<P>(Mutex<Option<P>>);
+
+impl<P> Unstarted<P> {
+    fn take(&self) -> Option<P> {
+        locked(&self.0).take()
+    }
+}
+
+impl<P> Drop for Unstarted<P> {
+    fn drop(&mut self) {
+        discard(self.take());
+    }
+}
+
+struct Hosted<P> {
+    plugin: Option<P>,
+    ctx: Ctx<P>,
+    maker: Arc<Maker<P>>,
+}
+
+impl<P: Plugin> Source for Maker<P> {
+    fn host(self: Arc<Self>, context: PluginContext) -> Box<dyn Host> {
+        Box::new(Hosted { plugin: None, ctx: Ctx::new(context), maker: self })
+    }
+}
+
+impl<P: Plugin> Host for Hosted<P> {
+    fn is_built(&self) -> bool {
+        self.plugin.is_some()
+    }
+
+    fn run(&mut self, hook: Hook) -> LocalFuture<'_, Result<(), BoxError>> {
+        let Self { plugin: place, ctx, maker } = self;
+        Box::pin(async move {
+            match (hook, place.as_mut()) {
+                (Hook::Constructor, _) => *place = Some(maker.0(ctx).await?),
+                (Hook::Init, Some(plugin)) => plugin.on_init(ctx)?,
+                (Hook::Start, Some(plugin)) => plugin.on_start_async(ctx).await?,
+                (Hook::Stop, Some(plugin)) => plugin.on_stop_async(ctx).await?,
+                (Hook::Drop, _) => drop(place.take()),
+                _ => {}
+            }
+            Ok(())
+        })
+    }
+
+    fn serve<'a>(&'a mut self, desk: &'a mut Desk) -> LocalFuture<'a, Break> {
+        let (plugin, ctx) = (self.plugin.as_mut().expect("it has started"), &self.ctx);
+        Box::pin(async move {
+            while poll_fn(|cx| desk.poll_next(cx)).await {
+                let outcome = {
+                    let handling =
+                        pin!(async { plugin.on_mail_async(ctx, &mut desk.envelope).await });
+                    guarded_future(handling).await
+                };
+                if let Some(reason) = desk.finish(outcome) {
+                    return reason;
+                }
+            }
+            Break::Drained
+        })
+    }
+}
