@@ -154,21 +154,10 @@ fn narrows(krate: &Krate, generics: &Generics, ty: &Type, stub: &TokenStream) ->
 }
 
 /// From `#[new]` where there is one, and otherwise from `Default`. This block cannot see whether
-/// the plugin is `manual`, so the `Default` bound is deferred to wherever the plugin is built.
+/// the plugin is `manual`, so `Default` is required only where the plugin is built.
 fn constructor(krate: &Krate, generics: &Generics, ty: &Type, handlers: &[Handler]) -> TokenStream {
     let (private, Locals { ctx, .. }) = (krate.private(), Locals::new());
-    let builds = |attrs: TokenStream, generics: &Generics, body: TokenStream| {
-        let (impl_generics, _, where_clause) = generics.split_for_impl();
-        quote! {
-            #attrs
-            #[automatically_derived]
-            impl #impl_generics #private::Builds<#ty> for #ty #where_clause {
-                async fn build(#ctx: &#krate::Ctx<Self>) -> #private::Result<Self, #krate::BoxError> {
-                    #body
-                }
-            }
-        }
-    };
+    let (impl_generics, _, where_clause) = generics.split_for_impl();
     let (mut output, mut conditions) = (TokenStream::new(), Vec::new());
     for new in handlers.iter().filter(|it| it.mark.role == Role::New) {
         let (cfgs, returns, call) = (&new.cfgs, new.output(), new.call(ty, Vec::new()));
@@ -176,17 +165,24 @@ fn constructor(krate: &Krate, generics: &Generics, ty: &Type, handlers: &[Handle
             true => quote!(#private::unreachable!()),
             false => quote!(<#returns as #private::Built<Self>>::into_result(#call)),
         };
-        output.extend(builds(quote!(#(#cfgs)*), generics, body));
+        output.extend(quote! {
+            #(#cfgs)*
+            #[automatically_derived]
+            impl #impl_generics #private::Builds<#ty> for #ty #where_clause {
+                async fn build(#ctx: &#krate::Ctx<Self>) -> #private::Result<Self, #krate::BoxError> {
+                    #body
+                }
+            }
+        });
         let predicates =
             cfgs.iter().filter_map(|cfg| cfg.meta.require_list().ok()).map(|list| &list.tokens);
         conditions.push(quote!(all(#(#predicates),*)));
     }
-    let mut generics = generics.clone();
-    generics
-        .make_where_clause()
-        .predicates
-        .push(parse_quote!(for<'deferred> #ty: #private::Default));
-    let attrs = quote!(#[cfg(not(any(#(#conditions),*)))] #[diagnostic::do_not_recommend]);
-    output.extend(builds(attrs, &generics, quote!(#private::Ok(#private::Default::default()))));
-    output
+    quote! {
+        #output
+
+        #[cfg(not(any(#(#conditions),*)))]
+        #[automatically_derived]
+        impl #impl_generics #private::HasNoNew for #ty #where_clause {}
+    }
 }

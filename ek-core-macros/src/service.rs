@@ -111,7 +111,6 @@ fn write(krate: &Krate, contract: &ItemTrait, handlers: &[Handler]) -> TokenStre
             }
 
             #[automatically_derived]
-            #[diagnostic::do_not_recommend]
             impl<__Provider: #name> #private::Serves<__Provider> for #ty {
                 async fn serve(#plugin: &mut __Provider, #ctx: &#krate::Ctx<__Provider>, #mail: &mut #krate::Envelope, #index: u32) -> #private::Done {
                     #dispatch

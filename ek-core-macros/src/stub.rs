@@ -116,17 +116,22 @@ impl Stub<'_> {
         };
         // One bound for each argument, so that rustc blames the one that is wrong.
         let params: Vec<_> = (0..names.len()).map(|at| format_ident!("__Arg{at}")).collect();
-        let payload = tuple(&names);
+        let (payload, link) =
+            (tuple(&names), Ident::new("__link", proc_macro2::Span::mixed_site()));
+        let (any_call, reply) = match handler.mark.role {
+            Role::Request => (quote!(#krate::AskCall<__Reply>), reply),
+            _ => (call.clone(), quote!(())),
+        };
         quote! {
             #docs
             #(#cfgs)*
             #[inline]
             #vis fn #name(&self, #(#names: #types),*) -> #call {
                 #[inline]
-                fn __payload<#(#params: #krate::Message),*>(#(#names: #params),*) -> impl #krate::Message {
-                    #payload
+                fn __send<#(#params: #krate::Message,)* __Reply: 'static>(#link: &#private::Link, #(#names: #params),*) -> #any_call {
+                    #link.#send(#index, #payload)
                 }
-                self.0.#send(#index, __payload::<#(#types),*>(#(#names),*))
+                __send::<#(#types,)* #reply>(&self.0, #(#names),*)
             }
         }
     }

@@ -1,1 +1,243 @@
-//! Loom models.
+//! The mailbox, the reply slot and the wake-up code under loom, which runs each model through its
+//! possible interleavings. A lost wake-up shows as a deadlock.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Instant;
+
+use loom::thread;
+
+use crate::base::executor::Injector;
+use crate::base::park::{Parker, block_on};
+use crate::envelope::slot::{self, Answer, Asker};
+use crate::envelope::{Mail, pack, unpack};
+use crate::error::Cause;
+use crate::mailbox::{
+    Door, Inbox, Limits, Mailbox, Next, Outcome, Overflow, Owner, Pass, Refusal, Site, Terms, Turn,
+};
+
+const PLAIN: Terms = Terms { pass: Pass::Try, ticket: 0, priority: false, broadcast: false };
+
+fn model(body: impl Fn() + Send + Sync + 'static) {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound.get_or_insert(3);
+    builder.check(body);
+}
+
+fn mailbox(capacity: u64) -> Arc<Mailbox> {
+    let site = Site::new(Limits::default());
+    Mailbox::new(Arc::new(Owner {
+        plugin: 1,
+        name: "model".into(),
+        capacity,
+        overflow: Overflow::Wait,
+        site,
+    }))
+}
+
+fn mail(number: u8) -> Option<Mail> {
+    Some(Mail::new(0, pack(number)))
+}
+
+/// Sends as a call does. Returns whether the mail was accepted.
+fn send(mailbox: &Arc<Mailbox>, number: u8, leave_in_line: bool) -> bool {
+    let mut mail = mail(number);
+    match mailbox.offer(&mut mail, PLAIN) {
+        Err(Refusal::Full) => {}
+        outcome => return outcome.is_ok(),
+    }
+    let mut turn = Turn::join(mailbox.clone(), mail.take_if(|_| leave_in_line));
+    let called = |waker| turn.poll(waker, true, Instant::now());
+    block_on(poll_fn(
+        |cx| if called(cx.waker().clone()) { Poll::Ready(()) } else { Poll::Pending },
+    ));
+    turn.collect(&mut mail)
+        || mailbox.offer(&mut mail, Terms { pass: Pass::Overdraw, ..PLAIN }).is_ok()
+}
+
+/// Works as a worker does, until it has handled `count` messages or the mailbox is over.
+fn work(mailbox: &Arc<Mailbox>, count: usize) -> (Vec<u8>, Inbox) {
+    block_on(async {
+        let mut inbox = poll_fn(|cx| Poll::Ready(Inbox::new(mailbox.clone(), cx.waker()))).await;
+        let mut seen = Vec::new();
+        while seen.len() < count
+            && let Next::Mail(mail) = poll_fn(|_| inbox.poll()).await
+        {
+            seen.extend(unpack::<u8>(mail.payload).ok());
+            mailbox.count(Outcome::Handled, 1);
+        }
+        (seen, inbox)
+    })
+}
+
+fn spawn<T: 'static>(
+    mailbox: &Arc<Mailbox>,
+    body: impl FnOnce(&Arc<Mailbox>) -> T + 'static,
+) -> thread::JoinHandle<T> {
+    let mailbox = mailbox.clone();
+    thread::spawn(move || body(&mailbox))
+}
+
+#[test]
+fn a_sender_and_a_worker_wake_each_other_and_keep_order() {
+    for (capacity, leave_in_line) in [(1, true), (1, false), (2, true), (2, false)] {
+        model(move || {
+            let mailbox = mailbox(capacity);
+            let sender = spawn(&mailbox, move |it| (0..3).all(|n| send(it, n, leave_in_line)));
+            assert_eq!(work(&mailbox, 3).0, [0, 1, 2]);
+            assert!(sender.join().unwrap());
+        });
+    }
+}
+
+#[test]
+fn room_made_from_a_swapped_batch_reaches_a_waiter() {
+    model(|| {
+        let mailbox = mailbox(2);
+        assert!(send(&mailbox, 0, true) && send(&mailbox, 1, true));
+        let sender = spawn(&mailbox, |it| send(it, 2, true) && send(it, 3, true));
+        // The worker takes two and never comes back, as if stuck in the second handler.
+        assert_eq!(work(&mailbox, 2).0, [0, 1]);
+        assert!(sender.join().unwrap());
+    });
+}
+
+#[test]
+fn two_senders_share_one_place() {
+    model(|| {
+        let mailbox = mailbox(1);
+        let senders =
+            [spawn(&mailbox, |it| send(it, 1, true)), spawn(&mailbox, |it| send(it, 2, false))];
+        assert_eq!(work(&mailbox, 2).0.iter().sum::<u8>(), 3);
+        assert!(senders.into_iter().all(|sender| sender.join().unwrap()));
+    });
+}
+
+#[test]
+fn a_waiter_that_gives_up_passes_its_turn_on() {
+    model(|| {
+        let mailbox = mailbox(1);
+        assert!(send(&mailbox, 0, true));
+        let quitter = Turn::join(mailbox.clone(), None);
+        let quitter = thread::spawn(move || drop(quitter));
+        let sender = spawn(&mailbox, |it| send(it, 1, true));
+        assert_eq!(work(&mailbox, 2).0, [0, 1]);
+        assert!(sender.join().unwrap() && quitter.join().is_ok());
+    });
+}
+
+#[test]
+fn a_send_racing_a_close_is_handled_or_refused() {
+    model(|| {
+        let mailbox = mailbox(1);
+        assert!(send(&mailbox, 0, true));
+        let sender = spawn(&mailbox, |it| send(it, 1, true));
+        let closer = spawn(&mailbox, |it| it.narrow(Door::Shut(Cause::Closing)));
+        let seen = work(&mailbox, usize::MAX).0;
+        assert_eq!(seen.len(), 1 + usize::from(sender.join().unwrap()));
+        closer.join().unwrap();
+    });
+}
+
+#[test]
+fn a_send_racing_a_quarantine_is_dead_or_refused() {
+    model(|| {
+        let mailbox = mailbox(2);
+        assert!(send(&mailbox, 0, true) && send(&mailbox, 1, true));
+        let sender = spawn(&mailbox, |it| (2..4).filter(|&n| send(it, n, true)).count());
+        let dead = work(&mailbox, 1).1.quarantine("model").len();
+        assert_eq!(dead, 1 + sender.join().unwrap());
+    });
+}
+
+#[test]
+fn abandoned_mail_is_given_up_exactly_once() {
+    model(|| {
+        let mailbox = mailbox(4);
+        assert!((0..3).all(|n| send(&mailbox, n, true)));
+        let closer = spawn(&mailbox, |it| it.abandon(Cause::OutOfTime).len());
+        let (seen, mut inbox) = work(&mailbox, usize::MAX);
+        assert_eq!(seen.len() + inbox.leftovers().len() + closer.join().unwrap(), 3);
+    });
+}
+
+#[test]
+fn typed_mail_stays_behind_a_ticket_and_priority_mail_is_not_missed() {
+    model(|| {
+        let mailbox = mailbox(4);
+        assert!(mailbox.offer(&mut mail(0), Terms { ticket: 1, ..PLAIN }).is_ok());
+        let bus = spawn(&mailbox, |it| it.arrive(1));
+        let urgent = Terms { priority: true, ..PLAIN };
+        let sender =
+            spawn(&mailbox, move |it| send(it, 1, true) && it.offer(&mut mail(9), urgent).is_ok());
+        let mut seen = work(&mailbox, 3).0;
+        seen.retain(|&number| number != 9);
+        assert_eq!(seen, [0, 1]);
+        assert!(bus.join().is_ok() && sender.join().unwrap());
+    });
+}
+
+fn await_answer(asker: &mut Asker) -> Answer {
+    block_on(poll_fn(|cx| asker.poll(Some(cx.waker().clone())).map_or(Poll::Pending, Poll::Ready)))
+}
+
+#[test]
+fn the_first_of_two_answers_wakes_the_asker() {
+    model(|| {
+        let (mut asker, replier) = slot::pair();
+        let answer = |replier: slot::Replier, number: u8| {
+            thread::spawn(move || replier.answer(Ok(pack(number))))
+        };
+        let answers = [answer(replier.clone(), 0), answer(replier, 1)];
+        let got = await_answer(&mut asker).ok().and_then(|it| unpack::<u8>(it).ok());
+        assert_eq!(answers.map(|it| it.join().unwrap()), [got == Some(0), got == Some(1)]);
+    });
+}
+
+#[test]
+fn a_late_answer_is_dropped_once_and_never_reaches_the_next_ask() {
+    model(|| {
+        let (asker, stale) = slot::pair();
+        let value = Arc::new(());
+        let sent = value.clone();
+        let late = thread::spawn(move || stale.answer(Ok(pack(sent))));
+        drop(asker);
+        let (mut asker, replier) = slot::pair();
+        assert!(asker.poll(None).is_none() && replier.answer(Ok(pack(7u8))));
+        assert_eq!(await_answer(&mut asker).ok().and_then(|it| unpack::<u8>(it).ok()), Some(7));
+        late.join().unwrap();
+        assert_eq!(Arc::strong_count(&value), 1);
+    });
+}
+
+#[test]
+fn a_reply_dropped_by_another_threads_panic_is_answered_for() {
+    model(|| {
+        let (mut asker, replier) = slot::pair();
+        let reply = replier.clone();
+        let panicking = thread::spawn(move || reply.unwind());
+        replier.defer();
+        assert!(await_answer(&mut asker).is_err());
+        panicking.join().unwrap();
+    });
+}
+
+#[test]
+fn a_shared_worker_misses_no_task() {
+    model(|| {
+        let injector = Arc::new(Injector::new());
+        let push = |task: u8| {
+            let injector = injector.clone();
+            thread::spawn(move || injector.push(task))
+        };
+        let (pushers, parker, mut tasks) = ([push(1), push(2)], Parker::new(), Vec::new());
+        while tasks.len() < 2 {
+            let mut taken = Vec::new();
+            injector.take(&mut taken, &parker);
+            tasks.extend(taken);
+        }
+        assert_eq!(tasks.iter().sum::<u8>(), 3);
+        assert!(pushers.into_iter().all(|pusher| pusher.join().is_ok()));
+    });
+}

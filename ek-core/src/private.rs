@@ -10,8 +10,7 @@ use crate::plugin::wiring::{Addressable, Construct};
 use crate::plugin::{Ctx, Dep, Need, Options};
 pub use crate::worker::Blueprint;
 
-pub use std::convert::{From, Into};
-pub use std::default::Default;
+pub use std::convert::From;
 pub use std::future::Future;
 pub use std::marker::{PhantomData, Sized};
 pub use std::option::Option::Some;
@@ -72,15 +71,20 @@ pub trait Handlers<P> {
     }
 }
 
-/// Implemented by `#[handlers]`, from `#[new]` or `Default`.
-#[diagnostic::on_unimplemented(
-    message = "the engine cannot build `{P}`",
-    label = "it has no `#[new]` function and is not `Default`",
-    note = "add one of them; or mark it `#[plugin(manual)]` and hand it over with `.plugin(value)`"
-)]
+/// How a plugin is built: by its `#[new]`, or by `Default`.
 pub trait Builds<P> {
     /// Builds the plugin.
     fn build(ctx: &Ctx<P>) -> impl Future<Output = Result<P, BoxError>>;
+}
+
+/// Implemented by `#[handlers]` when the block has no `#[new]`.
+pub trait HasNoNew {}
+
+#[diagnostic::do_not_recommend]
+impl<P: HasNoNew + Default> Builds<P> for P {
+    async fn build(_: &Ctx<P>) -> Result<P, BoxError> {
+        Ok(P::default())
+    }
 }
 
 /// The table of a plugin that has no `#[handlers]` block of its own.
@@ -140,18 +144,29 @@ impl<P: Handlers<P>> Probe<P> {
     pub const HAS_HANDLERS: bool = true;
 }
 
+impl<P: Addressable> Probe<P> {
+    /// Whether its `#[plugin]` attribute has all that it needs.
+    pub const IS_ADDRESSABLE: bool = true;
+    /// Its cycle check.
+    pub const DEPS_MUST_NOT_FORM_A_CYCLE: () = P::DEPS_MUST_NOT_FORM_A_CYCLE;
+}
+
 /// See [`Probe`].
 pub trait Otherwise {
     /// It cannot be made.
     const BLUEPRINT: Option<fn() -> Blueprint> = None;
     /// It has no `#[handlers]` block.
     const HAS_HANDLERS: bool = false;
+    /// It has an error of its own.
+    const IS_ADDRESSABLE: bool = false;
+    /// Nothing to check.
+    const DEPS_MUST_NOT_FORM_A_CYCLE: () = ();
 }
 
 impl<T: ?Sized> Otherwise for Probe<T> {}
 
-/// Turns [`Probe::HAS_HANDLERS`] into a type.
-pub struct Pick<const HAS_HANDLERS: bool>;
+/// Turns the answer of a [`Probe`] into a type.
+pub struct Pick<const ANSWER: bool>;
 
 /// See [`Pick`].
 pub trait Picks<P> {
@@ -327,8 +342,25 @@ pub fn returning<T, F: Future<Output = T>>(future: F) -> F {
     future
 }
 
-/// Compiles if the engine can build `P`.
-pub const fn is_constructed<P: Construct>() {}
+/// Holds if the engine can build the plugin, or if the check is switched off.
+#[diagnostic::on_unimplemented(
+    message = "the engine cannot build `{Self}`",
+    label = "it has no `#[new]` function and is not `Default`",
+    note = "add one of them; or mark it `#[plugin(manual)]` and hand it over with `.plugin(value)`"
+)]
+pub trait Discoverable<Check> {}
+
+#[diagnostic::do_not_recommend]
+impl<P: Construct> Discoverable<Pick<true>> for P {}
+
+#[diagnostic::do_not_recommend]
+impl<P> Discoverable<Pick<false>> for P {}
+
+/// Compiles if `P` is [`Discoverable`].
+pub const fn is_constructed<P: Discoverable<Check>, Check>() {}
+
+/// Compiles if `P` has a `#[handlers]` block.
+pub const fn has_handlers<P: Handlers<P>>() {}
 
 /// Compiles if `P` is a `#[plugin]`.
 pub const fn is_annotated<P: Annotated>() {}

@@ -57,7 +57,7 @@ impl<'a> Table<'a> {
             let batch = mark.batch.iter();
             quote!(#(#cfgs)* #krate::Route::#route #priority #all #(.batch(#batch))*)
         });
-        quote!(#private::Vec::from([#(#routes),*]))
+        quote!(#private::vec![#(#routes),*])
     }
 
     /// Runs the handler whose number is `index`. `call` writes the call, given its arguments.

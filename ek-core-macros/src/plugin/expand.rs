@@ -5,7 +5,8 @@
 //! impl here would otherwise say so, and one check is enough.
 
 use proc_macro2::TokenStream;
-use quote::quote;
+use quote::{quote, quote_spanned};
+use syn::spanned::Spanned;
 use syn::{Generics, parse_quote};
 
 use super::{Dep, Plugin};
@@ -135,11 +136,14 @@ fn plugin_impl(
     let on_mail = if provides.is_empty() {
         quote!(#handlers::on_mail(self, #ctx, #mail))
     } else {
+        let serve = last_first
+            .clone()
+            .map(|it| quote_spanned!(it.span()=> <#it as #private::Serves<Self>>::serve));
         quote!(async move {
             #(
                 let base = <Self as #private::Provides<#last_first>>::BASE;
                 if let #private::Some(index) = #private::index(#mail).checked_sub(base) {
-                    return <#last_first as #private::Serves<Self>>::serve(self, #ctx, #mail, index).await;
+                    return #serve(self, #ctx, #mail, index).await;
                 }
             )*
             #handlers::on_mail(self, #ctx, #mail).await
@@ -185,22 +189,21 @@ fn plugin_impl(
     }
 }
 
-/// Makes rustc look for a cycle, a `#[handlers]` block and a constructor, and registers the plugin.
+/// Makes rustc look for a `#[handlers]` block, then for a cycle and a constructor, and registers
+/// the plugin. The probes keep the later checks quiet when the first has failed.
 fn checks(plugin: &Plugin) -> TokenStream {
-    let Plugin { krate, ident, .. } = plugin;
-    let private = krate.private();
-    let (constructed, registration) = match plugin.manual {
-        true => (None, None),
-        false => (
-            Some(quote!(#private::is_constructed::<#ident>();)),
-            Some(
-                quote!(#private::inventory::submit!(#private::Registration(#private::Probe::<#ident>::BLUEPRINT));),
-            ),
-        ),
-    };
+    let (ident, private) = (&plugin.ident, plugin.krate.private());
+    let probe = quote!(#private::Probe::<#ident>);
+    let handlers = plugin.provides.is_empty().then(|| quote!(#private::has_handlers::<#ident>();));
+    let discovery = (!plugin.manual).then(|| {
+        quote! {
+            #private::is_constructed::<#ident, #private::Pick<{ #probe::IS_ADDRESSABLE }>>();
+            #private::inventory::submit!(#private::Registration(#probe::BLUEPRINT));
+        }
+    });
     quote! {
-        #registration
-        let () = <#ident as #krate::Addressable>::DEPS_MUST_NOT_FORM_A_CYCLE;
-        #constructed
+        #handlers
+        let () = #probe::DEPS_MUST_NOT_FORM_A_CYCLE;
+        #discovery
     }
 }

@@ -119,8 +119,8 @@ fn poll_answer(
     asker: &mut Option<Asker>,
     how: How<'_>,
 ) -> Poll<Result<Answer, AskError>> {
-    if let Some(mail) = &mut delivery.mail {
-        if asker.is_none() {
+    if !delivery.is_accepted() {
+        if let (None, Some(mail)) = (&asker, &mut delivery.mail) {
             let (ours, theirs) = slot::pair();
             (*asker, mail.replier) = (Some(ours), Some(theirs));
         }

@@ -138,24 +138,38 @@ impl Delivery {
             match self.attempt(Pass::Wait) {
                 Ok(()) => return Poll::Ready(Ok(())),
                 Err(Blocked::Failed(error)) => return Poll::Ready(Err(*error)),
-                Err(Blocked::Full(mailbox)) => self.turn = Some(Turn::join(mailbox)),
+                Err(Blocked::Full(mailbox)) => self.join(mailbox, how),
             }
         }
         self.poll_in_line(how)
     }
 
+    fn join(&mut self, mailbox: Arc<Mailbox>, how: How<'_>) {
+        let left = self.mail.take_if(|mail| matches!(how, How::Block) || mail.replier.is_some());
+        self.turn = Some(Turn::join(mailbox, left));
+    }
+
+    /// Whether the message has been accepted, as far as its sender knows.
+    #[inline]
+    pub(super) fn is_accepted(&self) -> bool {
+        self.mail.is_none() && self.turn.is_none()
+    }
+
     #[inline(never)]
     fn poll_in_line(&mut self, how: How<'_>) -> Poll<Result<(), SendError>> {
-        while let Some(turn) = &self.turn {
+        while let Some(turn) = &mut self.turn {
             let called = ready!(self.pause.poll_turn(turn, how));
             self.waited.push(turn.mailbox.id);
-            let attempt = called.map_err(Blocked::from).and_then(|()| self.attempt(Pass::Wait));
+            let attempt = match turn.collect(&mut self.mail) {
+                true => Ok(()),
+                false => called.map_err(Blocked::from).and_then(|()| self.attempt(Pass::Wait)),
+            };
             self.turn = None;
             self.pause.reset();
             match attempt {
                 Ok(()) => break,
                 Err(Blocked::Failed(error)) => return Poll::Ready(Err(*error)),
-                Err(Blocked::Full(mailbox)) => self.turn = Some(Turn::join(mailbox)),
+                Err(Blocked::Full(mailbox)) => self.join(mailbox, how),
             }
         }
         Poll::Ready(Ok(()))

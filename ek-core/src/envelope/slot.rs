@@ -31,7 +31,10 @@ pub(crate) fn gone(cause: Cause) -> Answer {
 
 const SPARE_SLOTS: usize = 64;
 
+#[cfg(not(test))]
 thread_local!(static SPARE: RefCell<Vec<(Arc<Slot>, u32)>> = const { RefCell::new(Vec::new()) });
+#[cfg(test)]
+loom::thread_local!(static SPARE: RefCell<Vec<(Arc<Slot>, u32)>> = RefCell::new(Vec::new()));
 
 struct Slot {
     open: AtomicU32,
@@ -59,9 +62,8 @@ pub(crate) struct Replier {
 }
 
 pub(crate) fn pair() -> (Asker, Replier) {
-    // Loom's locks must not outlive one run of its model.
     let spare = SPARE.try_with(|spare| spare.borrow_mut().pop()).ok().flatten();
-    let (slot, turn) = spare.filter(|_| !cfg!(test)).unwrap_or_else(|| {
+    let (slot, turn) = spare.unwrap_or_else(|| {
         (Arc::new(Slot { open: AtomicU32::new(0), inner: Lock::new(Inner::default()) }), 1)
     });
     slot.open.store(turn, Release);

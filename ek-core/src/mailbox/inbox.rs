@@ -72,10 +72,9 @@ impl Inbox {
 
     /// Refuses mail until revived. The caller must dead-letter what this returns.
     pub(crate) fn quarantine(&mut self, reason: &str) -> Vec<Mail> {
-        let queued = self.mailbox.change(|queue, wakes| {
+        let queued = self.mailbox.change(|queue, _| {
             queue.quarantine = Some(reason.into());
             self.mailbox.down.store(true, Release);
-            self.mailbox.call_everyone(queue, wakes);
             queue.remove_all()
         });
         let mut all = self.leftovers();

@@ -2,30 +2,49 @@
 //!
 //! Waking a sender for every free place would cost a context switch a message. So the line is
 //! called when the mailbox is half empty, or at the first free place once a waiter is impatient.
+//!
+//! A waiter may leave its message in the line. That is let in the moment its turn comes, so others
+//! cannot pass it while its sender wakes. A broadcast cannot, since it enters many mailboxes or
+//! none; nor an awaited notice, since dropping its future must mean that it was not sent. For those
+//! a place is kept, and they send for themselves.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-use super::queue::{Door, Queue, Waiter};
+use super::queue::{Queue, Waiter};
 use super::{LINE, Mailbox, ONE, Wakes};
+use crate::envelope::Mail;
 
 /// A place in the line; once called, the right to send one message. Dropping it gives up either.
 pub(crate) struct Turn {
     pub(crate) mailbox: Arc<Mailbox>,
     pub(super) id: u64,
+    left_mail: bool,
+    over: bool,
 }
 
 impl Turn {
-    pub(crate) fn join(mailbox: Arc<Mailbox>) -> Self {
+    pub(crate) fn join(mailbox: Arc<Mailbox>, mail: Option<Mail>) -> Self {
+        let left_mail = mail.is_some();
         let id = mailbox.change(|queue, _| {
             let line = &mut queue.line;
             line.last_id += 1;
-            line.waiting.push_back(Waiter { id: line.last_id, waker: None, since: None });
+            line.waiting.push_back(Waiter { id: line.last_id, mail, waker: None, since: None });
             line.last_id
         });
-        Self { mailbox, id }
+        Self { mailbox, id, left_mail, over: false }
+    }
+
+    /// Takes back the message left in the line, unless it has been let in. Returns whether it has.
+    pub(crate) fn collect(&mut self, mail: &mut Option<Mail>) -> bool {
+        if !self.left_mail {
+            return false;
+        }
+        (*mail, self.over) = self.mailbox.change(|queue, _| queue.leave_line(self.id));
+        self.left_mail = false;
+        mail.is_none()
     }
 
     /// Whether this turn has come in the ordinary way. Cheap enough to spin on.
@@ -52,13 +71,17 @@ impl Turn {
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        self.mailbox.change(|queue, _| match queue.place_of(self.id) {
-            Some(at) => queue.line.waiting.remove(at),
-            None => {
-                queue.line.called -= 1;
-                None
-            }
-        });
+        let mut mail = None;
+        self.collect(&mut mail);
+        if !self.over {
+            self.mailbox.change(|queue, _| match queue.place_of(self.id) {
+                Some(at) => queue.line.waiting.remove(at),
+                None => {
+                    queue.line.called -= 1;
+                    None
+                }
+            });
+        }
     }
 }
 
@@ -67,17 +90,32 @@ impl Queue {
         self.line.waiting.binary_search_by_key(&id, |waiter| waiter.id).ok()
     }
 
-    fn call(&mut self, at: usize, wakes: &mut Wakes) -> Option<u64> {
-        let waiter = self.line.waiting.remove(at)?;
+    /// The message that a waiter left, if it was not let in; and whether that ends its turn.
+    fn leave_line(&mut self, id: u64) -> (Option<Mail>, bool) {
+        if let Some(at) = self.place_of(id) {
+            return (self.line.waiting[at].mail.take(), false);
+        }
+        match self.line.returned.iter().position(|(owner, _)| *owner == id) {
+            Some(at) => (Some(self.line.returned.swap_remove(at).1), false),
+            None => (None, true),
+        }
+    }
+
+    /// Calls a waiter to send for itself.
+    fn call(&mut self, waiter: Waiter, wakes: &mut Wakes) {
         self.line.called += 1;
+        self.line.returned.extend(waiter.mail.map(|mail| (waiter.id, mail)));
         wakes.senders.extend(waiter.waker);
-        Some(waiter.id)
     }
 }
 
 impl Mailbox {
     /// Calls waiters if there is room, then says how far senders may go without looking again.
     pub(super) fn review(&self, queue: &mut Queue, wakes: &mut Wakes) {
+        // This also catches a sender that found the mailbox full just before, and joined after.
+        if queue.door.is_shut() || queue.quarantine.is_some() {
+            self.call_everyone(queue, wakes);
+        }
         let capacity = self.owner.capacity;
         let mut word = self.progress.taken.load(Acquire);
         if !queue.line.waiting.is_empty() {
@@ -97,9 +135,8 @@ impl Mailbox {
             queue.line.impatient = false;
             self.progress.taken.fetch_and(!LINE, AcqRel);
         }
-        let ordinary = matches!(queue.door, Door::Open) && queue.quarantine.is_none();
         let room = (capacity + word / ONE).saturating_sub(queue.claimed());
-        let open = ordinary && nobody_waits && queue.held.is_empty();
+        let open = queue.is_ordinary() && nobody_waits && queue.held.is_empty();
         queue.open_until = if open { queue.accepted + room } else { 0 };
         let crowded = !open || room == 0;
         if self.crowded.load(Acquire) != crowded {
@@ -107,10 +144,23 @@ impl Mailbox {
         }
     }
 
+    /// Gives a free place to the first waiter. Returns whether there was one.
     fn call_first(&self, queue: &mut Queue, wakes: &mut Wakes) -> bool {
-        queue.call(0, wakes).map(|id| self.last_called.store(id, Release)).is_some()
+        let Some(mut waiter) = queue.line.waiting.pop_front() else { return false };
+        self.last_called.store(waiter.id, Release);
+        // Who may come through a narrowed door depends on the thread that sends.
+        match waiter.mail.take_if(|_| queue.is_ordinary()) {
+            Some(mail) => {
+                queue.accepted += 1;
+                self.enter(queue, wakes, mail, 0, false);
+                wakes.senders.extend(waiter.waker);
+            }
+            None => queue.call(waiter, wakes),
+        }
+        true
     }
 
+    /// For a mailbox that has just stopped being ordinary: each waiter is refused, or overdraws.
     pub(super) fn call_everyone(&self, queue: &mut Queue, wakes: &mut Wakes) {
         while self.call_first(queue, wakes) {}
     }
@@ -121,7 +171,12 @@ impl Mailbox {
 
     /// Calls one waiter out of turn and without room, to break a cycle of waits.
     pub(super) fn call_now(&self, turn: u64) {
-        self.change(|queue, wakes| queue.place_of(turn).and_then(|at| queue.call(at, wakes)));
+        self.change(|queue, wakes| {
+            if let Some(waiter) = queue.place_of(turn).and_then(|at| queue.line.waiting.remove(at))
+            {
+                queue.call(waiter, wakes);
+            }
+        });
     }
 
     /// How many senders have newly been waiting for longer than `limit`.

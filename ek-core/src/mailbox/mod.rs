@@ -115,7 +115,7 @@ impl Mailbox {
     pub(crate) fn arrive(&self, ticket: u64) {
         self.change(|queue, wakes| {
             if queue.release(ticket) {
-                wakes.worker = self.stir_worker(queue);
+                wakes.worker |= self.stir_worker(queue);
             }
         });
     }
@@ -131,7 +131,7 @@ impl Mailbox {
             self.call_everyone(queue, wakes);
             if queue.door.is_shut() {
                 queue.release(u64::MAX);
-                wakes.worker = self.stir_worker(queue);
+                wakes.worker |= self.stir_worker(queue);
             }
         });
     }
@@ -154,7 +154,7 @@ impl Mailbox {
             let revived = !queue.door.is_shut() && queue.quarantine.take().is_some();
             if revived {
                 self.down.store(false, Release);
-                wakes.worker = self.stir_worker(queue);
+                wakes.worker |= self.stir_worker(queue);
             }
             revived
         })
@@ -165,7 +165,7 @@ impl Mailbox {
         self.change(|queue, wakes| {
             if queue.asleep && std::mem::take(&mut queue.has_buffers) {
                 queue.trim = true;
-                wakes.worker = self.stir_worker(queue);
+                wakes.worker |= self.stir_worker(queue);
             }
         });
     }

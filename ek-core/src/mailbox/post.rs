@@ -123,7 +123,7 @@ impl Mailbox {
                 }
             }
             if let Some(entering) = entering {
-                self.enter(queue, wakes, entering, terms);
+                self.enter(queue, wakes, entering, terms.ticket, terms.priority);
             }
             if matches!(queue.door, Door::Engine) && !std::mem::replace(&mut queue.listed, true) {
                 self.owner.site.list(self);
@@ -159,15 +159,22 @@ impl Mailbox {
         }
     }
 
-    fn enter(&self, queue: &mut Queue, wakes: &mut Wakes, mail: Mail, terms: Terms) {
-        if terms.priority {
+    pub(super) fn enter(
+        &self,
+        queue: &mut Queue,
+        wakes: &mut Wakes,
+        mail: Mail,
+        ticket: u64,
+        priority: bool,
+    ) {
+        if priority {
             queue.urgent.push_back(mail);
             self.progress.taken.fetch_or(INTERRUPT, AcqRel);
-        } else if terms.ticket != 0 || !queue.held.is_empty() {
-            return queue.held.push_back((terms.ticket, mail));
+        } else if ticket != 0 || !queue.held.is_empty() {
+            return queue.held.push_back((ticket, mail));
         } else {
             queue.mail.push_back(mail);
         }
-        wakes.worker = self.stir_worker(queue);
+        wakes.worker |= self.stir_worker(queue);
     }
 }

@@ -38,6 +38,8 @@ impl Door {
 /// A sender waiting for room.
 pub(super) struct Waiter {
     pub(super) id: u64,
+    /// Its message, if it has left that to be let in for it.
+    pub(super) mail: Option<Mail>,
     pub(super) waker: Option<Waker>,
     /// When it parked, until the alarm for a long wait has been raised.
     pub(super) since: Option<Instant>,
@@ -48,6 +50,8 @@ pub(super) struct Waiter {
 pub(super) struct Line {
     pub(super) waiting: VecDeque<Waiter>,
     pub(super) last_id: u64,
+    /// Messages of waiters who were called to send for themselves after all.
+    pub(super) returned: Vec<(u64, Mail)>,
     /// Waiters who have been called and have yet to send. Each has room kept for it.
     pub(super) called: u64,
     /// Someone wants the first room there is, rather than enough to be worth waking for.
@@ -106,6 +110,11 @@ impl Queue {
     /// How much room has ever been used or promised. Less what was taken, this is the depth.
     pub(super) fn claimed(&self) -> u64 {
         self.accepted - self.removed + self.line.called
+    }
+
+    /// Whether anyone's mail is admitted.
+    pub(super) fn is_ordinary(&self) -> bool {
+        matches!(self.door, Door::Open) && self.quarantine.is_none()
     }
 
     /// Why mail is refused, if it is. `caller` is `None` for mail that the door does not judge.

@@ -25,11 +25,17 @@ pub trait Addressable: 'static {
 }
 
 /// A `#[plugin]` struct that the engine can build: it has a `#[new]` or is `Default`.
+#[diagnostic::on_unimplemented(
+    message = "the engine cannot build `{Self}`",
+    label = "expected a `#[plugin]` with a `#[new]` function or `Default`",
+    note = "hand it over built, with `.plugin(value)`, or give `.plugin_with` a function that builds it"
+)]
 pub trait Construct: Plugin {
     #[doc(hidden)]
     fn construct(ctx: &Ctx<Self>) -> impl Future<Output = Result<Self, BoxError>>;
 }
 
+#[diagnostic::do_not_recommend]
 impl<P: Plugin + Annotated<Table: Builds<P>>> Construct for P {
     fn construct(ctx: &Ctx<Self>) -> impl Future<Output = Result<Self, BoxError>> {
         P::Table::build(ctx)

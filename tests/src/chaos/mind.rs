@@ -1,0 +1,85 @@
+//! What one instance does with its mail, and its checks of promises 1, 2, 6, 7 and 8.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use ek_core::{BoxError, OnPanic};
+use fastrand::Rng;
+
+use super::OUTSIDE_SENDERS;
+use super::ledger::{Ledger, Letter, STREAMS};
+use super::plan::LARGEST_POOL;
+
+pub(super) struct Mind {
+    ledger: Arc<Ledger>,
+    node: usize,
+    stream: usize,
+    /// The last number heard from each sender.
+    heard: [u64; STREAMS],
+    running: bool,
+    panics_in_a_row: u32,
+}
+
+impl Mind {
+    pub(super) fn new(ledger: Arc<Ledger>, node: usize, instance: usize) -> Self {
+        let stream = OUTSIDE_SENDERS + node * LARGEST_POOL + instance;
+        Self { ledger, node, stream, heard: [0; STREAMS], running: false, panics_in_a_row: 0 }
+    }
+
+    pub(super) fn start(&mut self) -> Result<(), BoxError> {
+        self.require_deps("promise 6: it started before a dependency");
+        if self.ledger.plan.fails_to_start == Some(self.node) {
+            return Err("as planned".into());
+        }
+        self.running = true;
+        self.ledger.running[self.node].fetch_add(1, Relaxed);
+        Ok(())
+    }
+
+    pub(super) fn stop(&mut self) {
+        self.ledger
+            .require(std::mem::take(&mut self.running), "promise 1: `on_stop` without `on_start`");
+        self.require_deps("promise 7: a dependency stopped first");
+        self.ledger.running[self.node].fetch_sub(1, Relaxed);
+    }
+
+    fn require_deps(&self, otherwise: &str) {
+        let deps = &self.ledger.plan.nodes[self.node].deps;
+        let all_running = deps.iter().all(|&dep| self.ledger.running[dep].load(Relaxed) > 0);
+        self.ledger.require(all_running || self.ledger.disturbed.load(Relaxed), otherwise);
+    }
+
+    /// Handles one message or batch. Returns the number of its first letter.
+    pub(super) async fn read(&mut self, route: &str, letters: &[Letter]) -> u64 {
+        let ledger = self.ledger.clone();
+        let shape = &ledger.plan.nodes[self.node];
+        ledger.require(self.running, "promise 1: a handler ran outside `on_start` and `on_stop`");
+        let tolerated = if shape.on_panic == OnPanic::Continue { 2 } else { 0 };
+        ledger.require(
+            self.panics_in_a_row <= tolerated,
+            "promise 8: it ran on after its last panic",
+        );
+        ledger.invoked.fetch_add(letters.len() as u64, Relaxed);
+        if !["event", "topic"].contains(&route) {
+            ledger.direct_seen.fetch_add(letters.len() as u64, Relaxed);
+        }
+        for letter in letters.iter().filter(|_| route != "urgent") {
+            let before = std::mem::replace(&mut self.heard[letter.stream], letter.number);
+            ledger.require(before <= letter.number, "promise 2: mail came out of order");
+        }
+
+        let first = &letters[0];
+        let mut rng = Rng::with_seed(first.seed ^ self.stream as u64);
+        if let (Some(hops), true) = (first.hops.checked_sub(1), rng.u8(..3) == 0) {
+            ledger.send(Some(self.node), self.stream, &mut rng, hops).await;
+        }
+        if ledger.plan.panic_in > 0 && rng.u32(..ledger.plan.panic_in) == 0 {
+            ledger.disturbed.store(true, Relaxed);
+            self.panics_in_a_row += 1;
+            // Unwinds like a panic, without a report on standard error.
+            std::panic::resume_unwind(Box::new("as planned"));
+        }
+        self.panics_in_a_row = 0;
+        first.number
+    }
+}

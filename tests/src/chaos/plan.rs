@@ -1,0 +1,102 @@
+//! The random shape of one engine.
+
+use ek_core::{OnPanic, Options, Overflow};
+use fastrand::Rng;
+
+pub(super) const NODES: usize = 7;
+pub(super) const LARGEST_POOL: usize = 3;
+
+pub(super) struct Plan {
+    pub(super) nodes: Vec<Shape>,
+    pub(super) workers: usize,
+    pub(super) sink_capacity: usize,
+    /// One handler call in this many panics; none if zero.
+    pub(super) panic_in: u32,
+    pub(super) removes: bool,
+    /// Whether a node may ask any other. If not it asks only its dependencies, and no cycle of
+    /// asks can form.
+    pub(super) asks_anyone: bool,
+    pub(super) fails_to_start: Option<usize>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Shape {
+    pub(super) deps: Vec<usize>,
+    pub(super) capacity: usize,
+    pub(super) options: Options,
+    pub(super) on_panic: OnPanic,
+    pub(super) shared: bool,
+    pub(super) batch: usize,
+}
+
+pub(super) fn name(node: usize) -> &'static str {
+    ["node0", "node1", "node2", "node3", "node4", "node5", "node6"][node]
+}
+
+impl Plan {
+    pub(super) fn random(rng: &mut Rng, may_fail_to_start: bool) -> Self {
+        let mut order: Vec<_> = (0..NODES).collect();
+        rng.shuffle(&mut order);
+        let mut nodes = vec![Shape::default(); NODES];
+        for (place, &node) in order.iter().enumerate() {
+            let deps = order[..place].iter().copied().filter(|_| rng.bool()).collect();
+            nodes[node] = Shape::random(rng, deps);
+        }
+        // The first three are annotated, and their attributes have the last word.
+        let annotated =
+            [(OnPanic::Continue, false), (OnPanic::Restart, true), (OnPanic::Quarantine, false)];
+        for (node, (on_panic, shared)) in nodes.iter_mut().zip(annotated) {
+            (node.deps, node.on_panic, node.shared) = (Vec::new(), on_panic, shared);
+        }
+        Self {
+            nodes,
+            workers: rng.usize(1..=LARGEST_POOL),
+            sink_capacity: rng.usize(1..8),
+            panic_in: pick(rng, &[0, 0, 3, 50, 1_000]),
+            removes: rng.bool(),
+            asks_anyone: rng.bool(),
+            fails_to_start: (may_fail_to_start && rng.u8(..10) == 0).then(|| rng.usize(..NODES)),
+        }
+    }
+}
+
+impl Shape {
+    fn random(rng: &mut Rng, deps: Vec<usize>) -> Self {
+        let on_panic = pick(
+            rng,
+            &[OnPanic::Continue, OnPanic::Continue, OnPanic::Restart, OnPanic::Quarantine],
+        );
+        let overflow = pick(
+            rng,
+            &[
+                Overflow::Wait,
+                Overflow::Wait,
+                Overflow::Wait,
+                Overflow::DropNewest,
+                Overflow::DropOldest,
+            ],
+        );
+        let options = Options::new()
+            .on_panic(on_panic)
+            .overflow(overflow)
+            .pool(pick(rng, &[1, 1, 2, LARGEST_POOL]));
+        let (options, shared) = match rng.u8(..6) {
+            0 => (options.pool_per_core(), true),
+            1 => (options.shared(), true),
+            2 => (options.shared_with("group"), true),
+            _ => (options, false),
+        };
+        Self {
+            deps,
+            capacity: pick(rng, &[1, 1, 2, 5, 64, 1024]),
+            options,
+            on_panic,
+            shared,
+            batch: pick(rng, &[1, 1, 4]),
+        }
+    }
+}
+
+fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+    choices[rng.usize(..choices.len())]
+}

@@ -1,0 +1,103 @@
+//! One random send: any kind of mail, on either lane, in any manner.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use ek_core::prelude::*;
+use ek_core::{AskCall, SendCall};
+use fastrand::Rng;
+
+use super::ledger::Ledger;
+use super::node::Peer;
+use super::plan::{self, NODES};
+
+impl Ledger {
+    /// Sends from a node, or with `None` from outside.
+    pub(super) async fn send(
+        self: &Arc<Self>,
+        from: Option<usize>,
+        stream: usize,
+        rng: &mut Rng,
+        hops: u8,
+    ) {
+        let Some(engine) = self.engine.read().unwrap().clone() else { return };
+        let letter = self.letter(stream, rng.u64(..), hops);
+        let (number, anyone) = (letter.number, rng.usize(..NODES));
+        let (may_block, asked) = match from {
+            None => (true, Some(anyone)),
+            Some(at) => {
+                let shape = &self.plan.nodes[at];
+                (
+                    !shape.shared,
+                    if self.plan.asks_anyone {
+                        Some(anyone)
+                    } else {
+                        rng.choice(&shape.deps).copied()
+                    },
+                )
+            }
+        };
+        let blocks = may_block && rng.bool();
+        let hurried = (rng.u8(..16) == 0).then(|| Duration::from_micros(rng.u64(..200)));
+        let (name, typed) = (plan::name(anyone), rng.bool());
+        let stub = |name| engine.get_named::<dyn Peer>(name).ok().filter(|_| typed);
+        let (call, count) = match (rng.u8(..16), asked) {
+            (0..4, Some(asked)) => {
+                let name = plan::name(asked);
+                let ask = match stub(name) {
+                    Some(stub) => stub.ask(letter),
+                    None => engine.ask(&format!("{name}.ask"), letter),
+                };
+                let ask = hurried.into_iter().fold(ask, AskCall::timeout);
+                return self.note_reply(
+                    if blocks { ask.wait() } else { ask.await },
+                    number,
+                    hurried.is_some(),
+                );
+            }
+            (4..6, _) => (
+                if typed { engine.publish(letter) } else { engine.put("eLetter", letter) },
+                Some(&self.broadcasts_sent),
+            ),
+            (6, _) => (engine.notify("sink", letter), None),
+            (7, _) => (engine.notify(&format!("{name}.urgent"), letter), Some(&self.direct_sent)),
+            _ => match stub(name) {
+                Some(stub) => (stub.tell(letter), Some(&self.direct_sent)),
+                None => (engine.notify(&format!("{name}.tell"), letter), Some(&self.direct_sent)),
+            },
+        };
+        let call = hurried.into_iter().fold(call, SendCall::timeout);
+        let sent = match rng.u8(..8) {
+            0 => call.try_send(),
+            1 => call.key(stream).await,
+            _ if blocks => call.send(),
+            _ => call.await,
+        };
+        match sent {
+            Ok(()) => count.into_iter().for_each(|count| _ = count.fetch_add(1, Relaxed)),
+            Err(
+                SendError::Full { .. }
+                | SendError::Timeout { .. }
+                | SendError::TargetGone { .. }
+                | SendError::Stopped,
+            ) => {}
+            Err(error) => self.require(false, &format!("a send failed: {error}")),
+        }
+    }
+
+    fn note_reply(&self, reply: Result<u64, AskError>, number: u64, hurried: bool) {
+        if reply.as_ref().map_or_else(AskError::was_delivered, |_| true) {
+            self.direct_sent.fetch_add(1, Relaxed);
+        }
+        match reply {
+            Ok(reply) => self.require(reply == number, "an ask got another's reply"),
+            Err(AskError::Timeout { .. }) => self.require(hurried, "promise 5: an ask hung"),
+            Err(AskError::Deadlock { cycle, .. }) if !self.plan.asks_anyone => {
+                self.require(false, &format!("promise 5: {cycle:?} is no cycle of asks"));
+            }
+            Err(AskError::Deadlock { .. } | AskError::TargetGone { .. } | AskError::Stopped) => {}
+            Err(error) => self.require(false, &format!("an ask failed: {error}")),
+        }
+    }
+}

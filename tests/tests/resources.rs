@@ -1,0 +1,174 @@
+//! Tests that count what the whole process holds, and so take turns in a process of their own.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::collections::HashSet;
+use std::sync::atomic::{AtomicIsize, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, ThreadId};
+
+use ek_core::ek_event::{Event, EventEngine};
+use ek_core::prelude::*;
+use ek_tests::*;
+
+struct Counting;
+
+static BYTES: AtomicIsize = AtomicIsize::new(0);
+static ALLOCATIONS: AtomicU64 = AtomicU64::new(0);
+
+#[expect(unsafe_code, reason = "an allocator is an unsafe trait")]
+// SAFETY: both methods pass their arguments on to `System` unchanged.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        BYTES.fetch_add(layout.size().cast_signed(), Relaxed);
+        ALLOCATIONS.fetch_add(1, Relaxed);
+        // SAFETY: our caller's conditions are `System`'s.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        BYTES.fetch_sub(layout.size().cast_signed(), Relaxed);
+        // SAFETY: the pointer came from `System`, with this layout.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+/// The names of the threads that an engine or its bus may have started.
+fn engine_threads() -> Vec<String> {
+    let tasks = std::fs::read_dir("/proc/self/task").unwrap();
+    let names =
+        tasks.filter_map(|task| std::fs::read_to_string(task.ok()?.path().join("comm")).ok());
+    names.filter(|name| ["ek-", "puppet", "cell"].iter().any(|it| name.starts_with(it))).collect()
+}
+
+fn alone() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+    eventually(|| engine_threads().is_empty());
+    turn
+}
+
+#[plugin(manual, shared)]
+#[derive(Default)]
+struct Cell(u64);
+
+#[handlers]
+impl Cell {
+    #[on_req]
+    fn thread(&self) -> ThreadId {
+        thread::current().id()
+    }
+
+    #[on_event]
+    fn ping(&mut self, ping: &Ping) {
+        self.0 += ping.0;
+    }
+
+    /// Takes numbers that count up from zero.
+    #[on_notice]
+    fn next(&mut self, number: u64, work: u32) {
+        assert_eq!(number, self.0);
+        self.0 += 1;
+        (0..work).for_each(|_| std::hint::spin_loop());
+    }
+}
+
+#[test]
+fn a_thousand_cycles_leave_no_threads_descriptors_or_memory() {
+    let _alone = alone();
+    let cycle = |n: u64| {
+        let producing = Puppet::default().starting(|ctx| {
+            ctx.spawn(|producer| while producer.sleep(PATIENCE) {});
+            Ok(())
+        });
+        let engine = MainEngine::builder().plugin(producing).with::<Cell>().start().unwrap();
+        assert_eq!(futures::executor::block_on(engine.ask::<u64>("puppet.echo", n)), Ok(n));
+        engine.close().unwrap();
+    };
+    cycle(0);
+    eventually(|| engine_threads().is_empty());
+    let (descriptors, bytes) = (descriptor_count(), BYTES.load(Relaxed));
+    (0..1_000).for_each(cycle);
+    eventually(|| engine_threads().is_empty() && descriptor_count() == descriptors);
+    let left = BYTES.load(Relaxed) - bytes;
+    assert!(left < 200_000, "{left} bytes are left");
+}
+
+#[test]
+fn a_thousand_cycles_leave_no_handlers_on_a_supplied_bus_and_never_wait_for_its_timer() {
+    let _alone = alone();
+    let bus = Arc::new(EventEngine::new());
+    let cycle =
+        || quiet().bus(bus.clone()).plugin(Puppet::default()).start().unwrap().close().unwrap();
+    // ek-event copies the list of its handlers for each event, so a stray one shows as memory.
+    let (copied, done) = crossbeam_channel::unbounded();
+    bus.register("eMeasure", Arc::new(move |_| copied.send(BYTES.load(Relaxed)).unwrap()));
+    let measure = || {
+        let before = BYTES.load(Relaxed);
+        bus.put(Event::new("eMeasure")).unwrap();
+        done.recv().unwrap() - before
+    };
+    (0..1_000).for_each(|_| cycle());
+    assert!((0..5).map(|_| measure()).min().unwrap() < 1_000);
+    assert_eq!(Arc::strong_count(&bus), 1);
+    bus.stop();
+}
+
+#[test]
+fn a_million_sends_to_a_slow_consumer_are_handled_in_order_in_flat_memory() {
+    let _alone = alone();
+    let engine = quiet().with::<Cell>().start().unwrap();
+    let (cell, before) = (engine.get::<Cell>().unwrap(), BYTES.load(Relaxed));
+    let mut peak = 0;
+    for number in 0..1_000_000 {
+        cell.next(number, 20).send().unwrap();
+        peak = peak.max(BYTES.load(Relaxed) - before);
+    }
+    engine.close().unwrap();
+    assert_eq!(engine.stats()["cell"].handled, 1_000_000);
+    assert!(peak < 400_000, "{peak} bytes");
+}
+
+#[test]
+fn dropped_replies_and_cancelled_awaits_leak_nothing() {
+    let _alone = alone();
+    let engine = quiet().plugin(Puppet::default()).start().unwrap();
+    let puppet = engine.get::<Puppet>().unwrap();
+    let round = || {
+        let gate = puppet.held();
+        (0..20).for_each(|_| drop(begun(puppet.run(Box::new(|_| ())))));
+        gate.open();
+        (0..20).for_each(|_| assert!(puppet.later(Box::new(drop)).wait().is_err()));
+    };
+    round();
+    let before = BYTES.load(Relaxed);
+    (0..500).for_each(|_| round());
+    let left = BYTES.load(Relaxed) - before;
+    assert!(left < 30_000, "{left} bytes are left");
+}
+
+#[test]
+fn ten_thousand_shared_instances_take_a_thread_a_core_and_under_2_kib_each() {
+    let _alone = alone();
+    let before = BYTES.load(Relaxed);
+    let each = || (BYTES.load(Relaxed) - before) / 10_000;
+    let pool = || quiet().with::<Cell>().pool("cell", 10_000);
+    let plugins =
+        || (0..10_000).fold(quiet(), |builder, n| builder.plugin_as(&format!("cell{n}"), Cell(0)));
+    for (builder, pooled) in [(&pool as &dyn Fn() -> _, true), (&plugins, false)] {
+        let engine = builder().alarm_after(BRIEFLY * 10).start().unwrap();
+        let name = |n: usize| if pooled { "cell".to_owned() } else { format!("cell{n}") };
+        let thread = |n| engine.get_named::<Cell>(&name(n)).unwrap().thread().wait().unwrap();
+        let threads: HashSet<_> = (0..10_000).map(thread).collect();
+        assert_eq!(threads.len(), thread::available_parallelism().unwrap().get());
+        // A burst grows the buffers; they are given back once the instances have been idle a while.
+        (0..20).for_each(|n| engine.publish(Ping(n)).send().unwrap());
+        engine.settle().unwrap();
+        let until = std::time::Instant::now() + PATIENCE / 6;
+        eventually(|| each() < 2_048 || std::time::Instant::now() > until);
+        println!("{} bytes each", each());
+        assert!(each() < 2_048);
+    }
+}

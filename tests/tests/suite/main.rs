@@ -1,0 +1,26 @@
+//! Tests that can share a process. Each promise has a module named after it.
+
+mod async_handlers;
+mod batches;
+mod by_name;
+mod changing_plugins;
+mod hand_written;
+mod pools;
+mod producers;
+mod promise_1_one_at_a_time;
+mod promise_2_in_order;
+mod promise_3_nothing_vanishes;
+mod promise_4_bounded;
+mod promise_5_no_deadlock;
+mod promise_6_start_is_all_or_nothing;
+mod promise_7_close_drains;
+mod promise_8_panics_stay_local;
+mod properties;
+mod raw_bus;
+mod replies;
+mod services;
+mod shared_workers;
+mod watchdog;
+mod what_compiles;
+#[cfg(feature = "tokio")]
+mod with_tokio;

@@ -1,0 +1,94 @@
+use ek_core::Cause;
+use ek_core::prelude::*;
+use ek_tests::*;
+use futures::executor::block_on;
+
+/// An ask that is answered through the `Reply` that comes out of the channel.
+fn deferred(
+    puppet: &PuppetRef,
+) -> (ek_core::AskCall<u64>, crossbeam_channel::Receiver<Reply<u64>>) {
+    let (keep, kept) = crossbeam_channel::bounded(1);
+    (puppet.later(Box::new(move |reply| keep.send(reply).unwrap())), kept)
+}
+
+#[test]
+fn a_reply_can_come_later_from_another_thread_while_the_plugin_works_on() {
+    let Stage { engine: _engine, puppets: [a], .. } = stage(quiet(), ["a"]);
+    let (ask, kept) = deferred(&a);
+    let ask = begun(ask);
+    assert_eq!(a.echo(1).wait(), Ok(1));
+    std::thread::spawn(move || kept.recv().unwrap().send(7));
+    assert_eq!(block_on(ask), Ok(7));
+}
+
+#[test]
+fn a_late_reply_never_reaches_a_later_ask() {
+    let Stage { engine: _engine, puppets: [a], .. } = stage(quiet(), ["a"]);
+    let (ask, kept) = deferred(&a);
+    let ask = begun(ask);
+    let stale = kept.recv().unwrap();
+    assert!(stale.is_wanted());
+    assert!(matches!(ask.timeout(BRIEFLY).wait(), Err(AskError::Timeout { .. })));
+
+    let (ask, kept) = deferred(&a);
+    let ask = begun(ask);
+    assert!(!stale.is_wanted());
+    stale.send(1);
+    kept.recv().unwrap().send(2);
+    assert_eq!(ask.wait(), Ok(2));
+}
+
+#[test]
+fn a_dropped_reply_fails_the_ask_at_once() {
+    let Stage { engine: _engine, puppets: [a], .. } = stage(quiet(), ["a"]);
+    let elsewhere = |reply: Reply<u64>| std::thread::spawn(move || panic!("{reply:?}"));
+    let ways: [Box<dyn FnOnce(Reply<u64>) + Send>; 3] = [
+        Box::new(drop),
+        Box::new(move |reply| drop(elsewhere(reply))),
+        Box::new(move |reply| drop(elsewhere(reply).join())),
+    ];
+    for way in ways {
+        assert!(matches!(
+            a.later(way).wait(),
+            Err(AskError::TargetGone { cause: Cause::NoReply, .. })
+        ));
+    }
+}
+
+#[test]
+fn a_cancelled_await_gives_up_its_place_and_its_payload() {
+    let Stage { engine, puppets: [a], seen: [seen], .. } = stage(quiet().mailbox("a", 1), ["a"]);
+    let gate = a.held();
+    a.note(0).send().unwrap();
+    let payload = std::sync::Arc::new(());
+    let held = payload.clone();
+    let (called, waiting, last) =
+        (begun(a.note(8)), begun(a.run(Box::new(move |_| drop(held)))), begun(a.note(1)));
+    drop(waiting);
+    assert_eq!(std::sync::Arc::strong_count(&payload), 1);
+    gate.open();
+    eventually(|| seen.all() == [0]);
+    drop(called);
+    block_on(last).unwrap();
+    engine.close().unwrap();
+    assert_eq!(seen.all(), [0, 1]);
+}
+
+#[test]
+fn an_awaited_ask_times_out_even_after_its_engine_has_closed() {
+    let Stage { engine, puppets: [a], .. } = stage(quiet(), ["a"]);
+    let (ask, kept) = deferred(&a);
+    let ask = begun(ask);
+    let _reply = kept.recv().unwrap();
+    engine.close().unwrap();
+    assert!(matches!(block_on(ask.timeout(BRIEFLY)), Err(AskError::Timeout { .. })));
+}
+
+#[test]
+fn calls_can_be_awaited_on_any_thread() {
+    let Stage { engine, puppets: [a], .. } = stage(quiet(), ["a"]);
+    let (ask, tell, by_name) =
+        (a.echo(1), engine.publish(Ping(2)), engine.ask::<u64>("a.echo", 3u64));
+    let results = std::thread::spawn(|| block_on(async { (ask.await, tell.await, by_name.await) }));
+    assert_eq!(results.join().unwrap(), (Ok(1), Ok(()), Ok(3)));
+}

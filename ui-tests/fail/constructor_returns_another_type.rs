@@ -1,0 +1,15 @@
+use ek_core::prelude::*;
+
+#[plugin]
+#[derive(Default)]
+struct Risk;
+
+#[handlers]
+impl Risk {
+    #[new]
+    fn new() -> Option<Self> {
+        None
+    }
+}
+
+fn main() {}

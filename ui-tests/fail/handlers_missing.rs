@@ -1,0 +1,7 @@
+use ek_core::prelude::*;
+
+#[plugin]
+#[derive(Default)]
+struct Risk;
+
+fn main() {}

@@ -1,0 +1,6 @@
+use ek_core::prelude::*;
+
+#[handlers]
+struct Risk;
+
+fn main() {}

@@ -1,0 +1,6 @@
+use ek_core::prelude::*;
+
+#[plugin]
+fn risk() {}
+
+fn main() {}

@@ -1,0 +1,26 @@
+use ek_core::prelude::*;
+
+#[service]
+trait Pricing {
+    #[on_req]
+    fn price(&mut self) -> u64;
+}
+
+#[plugin(provides = [Pricing])]
+#[derive(Default)]
+struct Risk;
+
+#[handlers]
+impl Risk {}
+
+#[handlers]
+impl Pricing for Risk {
+    fn price(&mut self) -> u64 {
+        1
+    }
+
+    #[on_start]
+    fn start(&mut self) {}
+}
+
+fn main() {}

@@ -1,0 +1,6 @@
+use ek_core::prelude::*;
+
+#[service]
+struct Pricing;
+
+fn main() {}

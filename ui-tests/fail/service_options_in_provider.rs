@@ -1,0 +1,24 @@
+use ek_core::prelude::*;
+
+#[service]
+trait Pricing {
+    #[on_req]
+    fn price(&mut self) -> u64;
+}
+
+#[plugin(provides = [Pricing])]
+#[derive(Default)]
+struct Risk;
+
+#[handlers]
+impl Risk {}
+
+#[handlers]
+impl Pricing for Risk {
+    #[on_req(priority)]
+    fn price(&mut self) -> u64 {
+        1
+    }
+}
+
+fn main() {}

@@ -1,0 +1,23 @@
+//! Each file in `fail` makes one mistake, and must get one error.
+
+use std::fs;
+
+#[test]
+fn the_errors_are_as_recorded() {
+    trybuild::TestCases::new().compile_fail("fail/*.rs");
+}
+
+#[test]
+fn one_mistake_gives_one_error() {
+    let mut cases = 0;
+    for path in fs::read_dir("fail").unwrap().map(|entry| entry.unwrap().path()) {
+        if path.extension().is_some_and(|it| it == "stderr") {
+            let text = fs::read_to_string(&path).unwrap();
+            let errors = text.lines().filter(|line| line.starts_with("error")).count();
+            let mistakes = if path.ends_with("several_mistakes.stderr") { 4 } else { 1 };
+            assert_eq!(errors, mistakes, "{}", path.display());
+            cases += 1;
+        }
+    }
+    assert!(cases > 0);
+}
