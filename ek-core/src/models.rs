@@ -59,7 +59,8 @@ fn send(mailbox: &Arc<Mailbox>, number: u8, leave_in_line: bool) -> bool {
 /// Works as a worker does, until it has handled `count` messages or the mailbox is over.
 fn work(mailbox: &Arc<Mailbox>, count: usize) -> (Vec<u8>, Inbox) {
     block_on(async {
-        let mut inbox = poll_fn(|cx| Poll::Ready(Inbox::new(mailbox.clone(), cx.waker()))).await;
+        let mut inbox = Inbox::new(mailbox.clone());
+        inbox.attach().await;
         let mut seen = Vec::new();
         while seen.len() < count
             && let Next::Mail(mail) = poll_fn(|_| inbox.poll()).await

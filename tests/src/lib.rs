@@ -8,3 +8,14 @@ mod waiting;
 pub use process::*;
 pub use puppet::*;
 pub use waiting::*;
+
+/// Compiles and runs the code in the docs.
+#[cfg(all(doctest, feature = "tokio"))]
+mod docs {
+    #[doc = include_str!("../../README.md")]
+    mod readme {}
+    #[doc = include_str!("../../docs/guide.md")]
+    mod guide {}
+    #[doc = include_str!("../../docs/addresses.md")]
+    mod addresses {}
+}

@@ -132,7 +132,7 @@ impl Registry {
         blueprint: Blueprint,
         description: Arc<Description>,
     ) -> (Arc<Entry>, Result<(), PluginError>) {
-        let name: Arc<str> = blueprint.name.as_str().into();
+        let name = blueprint.name.clone();
         let said = core.settings.overrides.get(&*name);
         let capacity = said.and_then(|it| it.mailbox).unwrap_or(description.capacity);
         let options = &description.options;
@@ -180,12 +180,12 @@ impl Registry {
         capacity: usize,
         size: usize,
     ) -> Result<(), PluginError> {
-        let name = &blueprint.name;
+        let name = &*blueprint.name;
         if !is_legal(name) {
-            return Err(PluginError::IllegalName(name.clone()));
+            return Err(PluginError::IllegalName(name.to_owned()));
         }
-        if self.entries.contains_key(name.as_str()) {
-            return Err(PluginError::Duplicate(name.clone()));
+        if self.entries.contains_key(name) {
+            return Err(PluginError::Duplicate(name.to_owned()));
         }
         let instead = "add it by type, or with `plugin_with` and a function that builds it";
         let bad_route =
@@ -205,7 +205,7 @@ impl Registry {
         } else {
             return Ok(());
         };
-        Err(PluginError::Invalid { plugin: name.clone(), problem })
+        Err(PluginError::Invalid { plugin: name.to_owned(), problem })
     }
 
     pub(super) fn insert(&mut self, entry: &Arc<Entry>) {

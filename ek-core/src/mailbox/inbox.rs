@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
-use std::task::{Poll, Waker};
+use std::task::Poll;
 
 use super::queue::Queue;
 use super::{INTERRUPT, LINE, Mailbox, ONE, Overflow};
@@ -25,10 +25,17 @@ pub(crate) struct Inbox {
 }
 
 impl Inbox {
-    /// `worker` is woken whenever a method here has returned `Pending` and there is news.
-    pub(crate) fn new(mailbox: Arc<Mailbox>, worker: &Waker) -> Self {
-        mailbox.worker.get_or_init(|| worker.clone());
+    pub(crate) fn new(mailbox: Arc<Mailbox>) -> Self {
         Self { mailbox, batch: VecDeque::new() }
+    }
+
+    /// Makes this task the one that is woken when a method here has returned `Pending` and there
+    /// is news.
+    pub(crate) fn attach(&self) -> impl Future<Output = ()> {
+        std::future::poll_fn(|cx| {
+            self.mailbox.worker.get_or_init(|| cx.waker().clone());
+            Poll::Ready(())
+        })
     }
 
     /// From now on a full mailbox makes senders wait.
@@ -110,7 +117,7 @@ impl Inbox {
     /// Frees the buffers of a mailbox that will take no more.
     pub(crate) fn retire(&self) {
         self.mailbox.down.store(true, Release);
-        self.mailbox.lock().mail.shrink_to_fit();
+        self.mailbox.lock().shrink();
     }
 
     #[inline]
@@ -134,14 +141,14 @@ impl Inbox {
         if queue.abandoned {
             return Poll::Ready(Next::Over);
         }
-        let urgent = queue.urgent.pop_front();
-        if queue.urgent.is_empty() && self.is_interrupted() {
+        let urgent = queue.pop_urgent();
+        if !queue.has_urgent() && self.is_interrupted() {
             mailbox.progress.taken.fetch_and(!INTERRUPT, AcqRel);
         }
         let mail = urgent
             .or_else(|| self.batch.pop_front())
             .or_else(|| Self::swap_out(mailbox, &mut queue, &mut self.batch));
-        let more = !queue.mail.is_empty() || !queue.urgent.is_empty() || queue.door.is_shut();
+        let more = !queue.mail.is_empty() || queue.has_urgent() || queue.door.is_shut();
         mailbox.front.ready.store(more, Release);
         if let Some(mail) = mail {
             queue.asleep = false;
@@ -155,10 +162,7 @@ impl Inbox {
             return Poll::Ready(Next::Over);
         }
         if std::mem::take(&mut queue.trim) {
-            queue.mail.shrink_to_fit();
-            queue.held.shrink_to_fit();
-            queue.urgent.shrink_to_fit();
-            queue.line.waiting.shrink_to_fit();
+            queue.shrink();
             self.batch.shrink_to_fit();
             return Poll::Ready(Next::Trim);
         }

@@ -95,16 +95,17 @@ impl Queue {
         if let Some(at) = self.place_of(id) {
             return (self.line.waiting[at].mail.take(), false);
         }
-        match self.line.returned.iter().position(|(owner, _)| *owner == id) {
-            Some(at) => (Some(self.line.returned.swap_remove(at).1), false),
-            None => (None, true),
-        }
+        let returned = self.take_returned(id);
+        let let_in = returned.is_none();
+        (returned, let_in)
     }
 
     /// Calls a waiter to send for itself.
     fn call(&mut self, waiter: Waiter, wakes: &mut Wakes) {
         self.line.called += 1;
-        self.line.returned.extend(waiter.mail.map(|mail| (waiter.id, mail)));
+        if let Some(mail) = waiter.mail {
+            self.rare().returned.push((waiter.id, mail));
+        }
         wakes.senders.extend(waiter.waker);
     }
 }

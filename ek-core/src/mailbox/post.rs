@@ -168,7 +168,7 @@ impl Mailbox {
         priority: bool,
     ) {
         if priority {
-            queue.urgent.push_back(mail);
+            queue.rare().urgent.push_back(mail);
             self.progress.taken.fetch_or(INTERRUPT, AcqRel);
         } else if ticket != 0 || !queue.held.is_empty() {
             return queue.held.push_back((ticket, mail));

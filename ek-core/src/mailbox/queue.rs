@@ -50,12 +50,18 @@ pub(super) struct Waiter {
 pub(super) struct Line {
     pub(super) waiting: VecDeque<Waiter>,
     pub(super) last_id: u64,
-    /// Messages of waiters who were called to send for themselves after all.
-    pub(super) returned: Vec<(u64, Mail)>,
     /// Waiters who have been called and have yet to send. Each has room kept for it.
     pub(super) called: u64,
     /// Someone wants the first room there is, rather than enough to be worth waking for.
     pub(super) impatient: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Rare {
+    /// Priority mail.
+    pub(super) urgent: VecDeque<Mail>,
+    /// Messages of waiters who were called to send for themselves after all.
+    pub(super) returned: Vec<(u64, Mail)>,
 }
 
 #[repr(C)] // What every send touches comes first, to share a cache line with the lock.
@@ -76,7 +82,8 @@ pub(super) struct Queue {
     pub(super) refused: u64,
     /// Mail behind a ticket that is still on the bus, each with its own ticket or zero.
     pub(super) held: VecDeque<(u64, Mail)>,
-    pub(super) urgent: VecDeque<Mail>,
+    /// Made when first needed, since most mailboxes never need it.
+    rare: Option<Box<Rare>>,
     pub(super) line: Line,
     pub(super) door: Door,
     pub(super) quarantine: Option<Box<str>>,
@@ -99,12 +106,40 @@ impl Queue {
             dropped: 0,
             refused: 0,
             held: VecDeque::new(),
-            urgent: VecDeque::new(),
+            rare: None,
             line: Line::default(),
             door: Door::Open,
             quarantine: None,
             starter: Some(0),
         }
+    }
+
+    pub(super) fn rare(&mut self) -> &mut Rare {
+        self.rare.get_or_insert_default()
+    }
+
+    #[inline]
+    pub(super) fn has_urgent(&self) -> bool {
+        self.rare.as_ref().is_some_and(|rare| !rare.urgent.is_empty())
+    }
+
+    #[inline]
+    pub(super) fn pop_urgent(&mut self) -> Option<Mail> {
+        self.rare.as_mut()?.urgent.pop_front()
+    }
+
+    pub(super) fn take_returned(&mut self, waiter: u64) -> Option<Mail> {
+        let returned = &mut self.rare.as_mut()?.returned;
+        let at = returned.iter().position(|(owner, _)| *owner == waiter)?;
+        Some(returned.swap_remove(at).1)
+    }
+
+    /// Frees what is not in use.
+    pub(super) fn shrink(&mut self) {
+        self.mail.shrink_to_fit();
+        self.held.shrink_to_fit();
+        self.line.waiting.shrink_to_fit();
+        self.rare.take_if(|rare| rare.urgent.is_empty() && rare.returned.is_empty());
     }
 
     /// How much room has ever been used or promised. Less what was taken, this is the depth.
@@ -145,7 +180,7 @@ impl Queue {
 
     pub(super) fn remove_all(&mut self) -> Vec<Mail> {
         let held = std::mem::take(&mut self.held).into_iter().map(|(_, mail)| mail);
-        let urgent = std::mem::take(&mut self.urgent).into_iter();
+        let urgent = self.rare.iter_mut().flat_map(|rare| std::mem::take(&mut rare.urgent));
         let all: Vec<_> = urgent.chain(std::mem::take(&mut self.mail)).chain(held).collect();
         self.removed += all.len() as u64;
         all

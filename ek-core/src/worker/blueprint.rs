@@ -16,7 +16,7 @@ use crate::plugin::{Ctx, Dep, Options, Plugin, PluginContext};
 
 /// How to make one plugin.
 pub struct Blueprint {
-    pub(crate) name: String,
+    pub(crate) name: Arc<str>,
     pub(crate) kind: TypeTag,
     pub(crate) describe: fn() -> Description,
     /// Handed over as a value, so there can never be a second.
@@ -59,7 +59,7 @@ impl Blueprint {
             options: P::options(),
         };
         Self {
-            name: name.to_owned(),
+            name: name.into(),
             kind: TypeTag::of::<P>(),
             describe,
             built,

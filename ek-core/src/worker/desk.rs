@@ -3,7 +3,7 @@
 //! The order within `finish` is: log, quarantine, count, answer. So whoever has a reply, or has
 //! seen the engine settle, also sees the counts and the state that go with it.
 
-use std::task::{Context, Poll, Waker, ready};
+use std::task::{Context, Poll, ready};
 
 use super::PluginState;
 use crate::address::Level;
@@ -46,9 +46,9 @@ pub(super) struct Desk {
 }
 
 impl Desk {
-    pub(super) fn new(context: PluginContext, on_panic: OnPanic, waker: &Waker) -> Self {
+    pub(super) fn new(context: PluginContext, on_panic: OnPanic) -> Self {
         Self {
-            inbox: Inbox::new(context.instance.mailbox.clone(), waker),
+            inbox: Inbox::new(context.instance.mailbox.clone()),
             envelope: Envelope::empty(context.wiring.address.routes.clone()),
             context,
             messages: 0,

@@ -4,7 +4,6 @@
 
 use std::future::poll_fn;
 use std::sync::Arc;
-use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use super::PluginState;
@@ -37,10 +36,10 @@ pub(super) fn live(
     on_panic: OnPanic,
     irreplaceable: bool,
 ) -> LocalFuture<'static, ()> {
+    let (host, desk) = (source.host(context.clone()), Desk::new(context, on_panic));
+    let mut life = Life { host, desk, irreplaceable, stop_failure: None };
     Box::pin(async move {
-        let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
-        let (host, desk) = (source.host(context.clone()), Desk::new(context, on_panic, &waker));
-        let mut life = Life { host, desk, irreplaceable, stop_failure: None };
+        life.desk.inbox.attach().await;
         // Boxed, so that an idle instance does not carry the state of what it is not doing.
         if Box::pin(life.begin()).await {
             loop {

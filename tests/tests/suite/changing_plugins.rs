@@ -22,7 +22,10 @@ impl Dependent {
 #[test]
 fn an_added_plugin_gets_all_mail_until_its_removal_has_drained_it() {
     let Stage { engine, witness, .. } = stage(quiet(), []);
-    let puppet = Puppet::default().stopping(|ctx| Ok(ctx.write_log("stopped")));
+    let puppet = Puppet::default().stopping(|ctx| {
+        ctx.write_log("stopped");
+        Ok(())
+    });
     engine.publish(Ping(9)).send().unwrap();
     engine.add_plugin(puppet.clone()).unwrap();
     let stub = engine.get::<Puppet>().unwrap();
@@ -87,7 +90,8 @@ fn a_failed_add_leaves_the_engine_as_it_was() {
     let Stage { engine, witness, .. } =
         stage(quiet().start_timeout(std::time::Duration::from_secs(2)), ["a"]);
     let before = engine.stats().plugins.len();
-    assert!(matches!(engine.add::<Dependent>().and(engine.remove_plugin("dependent")), Ok(_)));
+    engine.add::<Dependent>().unwrap();
+    engine.remove_plugin("dependent").unwrap();
     engine.remove_plugin("a").unwrap();
     assert!(matches!(engine.add::<Dependent>(), Err(PluginError::UnknownDep { .. })));
     assert_eq!(

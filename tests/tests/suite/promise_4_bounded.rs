@@ -91,19 +91,18 @@ fn a_long_wait_raises_an_alarm_naming_the_full_plugin() {
 
 #[test]
 fn quarantine_removal_and_close_release_waiters() {
-    let ends: [(fn(&MainEngine), fn(&Cause) -> bool); 2] = [
-        (|engine| engine.close().unwrap(), |cause| *cause == Cause::Closing),
-        (|engine| drop(engine.remove_plugin("a").unwrap()), |cause| *cause == Cause::Removed),
-    ];
-    for (end, is_expected) in ends {
+    for expected in [Cause::Closing, Cause::Removed] {
         let Stage { engine, puppets: [a], .. } = stage(quiet().mailbox("a", 1), ["a"]);
         let gate = a.held();
         a.note(0).send().unwrap();
         let waiter = begun(a.note(1));
         std::thread::scope(|scope| {
-            scope.spawn(|| end(&engine));
+            scope.spawn(|| match expected {
+                Cause::Closing => engine.close().unwrap(),
+                _ => drop(engine.remove_plugin("a").unwrap()),
+            });
             assert!(
-                matches!(waiter.send(), Err(SendError::TargetGone { cause, .. }) if is_expected(&cause))
+                matches!(waiter.send(), Err(SendError::TargetGone { cause, .. }) if cause == expected)
             );
             gate.open();
         });

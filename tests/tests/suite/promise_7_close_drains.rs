@@ -263,7 +263,10 @@ fn the_engine_called_from_hooks_neither_hangs_nor_panics() {
         move |_: &Ctx<Puppet>| {
             let engine = handle.get().unwrap();
             results.push([engine.settle(), engine.add_plugin_as(name, Puppet::default())]);
-            if name == "late" { Ok(engine.close().map_or((), drop)) } else { Ok(()) }
+            if name == "late" {
+                assert_eq!(engine.close(), Err(PluginError::FromInside("close")));
+            }
+            Ok(())
         }
     };
     let engine = handle.get_or_init(|| quiet().start().unwrap());
