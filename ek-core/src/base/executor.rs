@@ -119,7 +119,7 @@ impl Executor {
                     self.remote.take(&mut jobs, &parker);
                     for job in jobs.drain(..) {
                         match job {
-                            Job::Spawn(caller, launch) => self.start(local, caller, launch()),
+                            Job::Spawn(caller, launch) => self.start(local, caller, launch),
                             Job::Run(task) => local.queue.borrow_mut().push_back(task),
                             Job::Retire => retired = true,
                         }
@@ -137,7 +137,9 @@ impl Executor {
         });
     }
 
-    fn start(self: &Arc<Self>, local: &Local, caller: Caller, future: LocalFuture<'static, ()>) {
+    fn start(self: &Arc<Self>, local: &Local, caller: Caller, launch: Launch) {
+        caller.enter();
+        let future = launch();
         local.tasks.set(local.tasks.get() + 1);
         let counted = |_: &_| async {
             future.await;
