@@ -10,8 +10,8 @@ use loom::thread;
 
 use crate::base::executor::Injector;
 use crate::base::park::{Parker, block_on};
-use crate::envelope::slot::{self, Answer, Asker};
-use crate::envelope::{Mail, pack, unpack};
+use crate::envelope::slot::{Asker, Failure, Replier};
+use crate::envelope::{Mail, Payload, pack, unpack};
 use crate::error::Cause;
 use crate::mailbox::{
     Door, Inbox, Limits, Mailbox, Next, Outcome, Overflow, Owner, Pass, Refusal, Site, Terms, Turn,
@@ -179,19 +179,25 @@ fn typed_mail_stays_behind_a_ticket_and_priority_mail_is_not_missed() {
     });
 }
 
-fn await_answer(asker: &mut Asker) -> Answer {
+fn ask() -> (Asker, Replier) {
+    let asker = Asker::new();
+    let replier = asker.replier();
+    (asker, replier)
+}
+
+fn await_answer(asker: &mut Asker) -> Payload {
     block_on(poll_fn(|cx| asker.poll(Some(cx.waker().clone())).map_or(Poll::Pending, Poll::Ready)))
 }
 
 #[test]
 fn the_first_of_two_answers_wakes_the_asker() {
     model(|| {
-        let (mut asker, replier) = slot::pair();
-        let answer = |replier: slot::Replier, number: u8| {
-            thread::spawn(move || replier.answer(Ok(pack(number))))
+        let (mut asker, replier) = ask();
+        let answer = |replier: Replier, number: u8| {
+            thread::spawn(move || replier.answer(pack(number)))
         };
-        let answers = [answer(replier.clone(), 0), answer(replier, 1)];
-        let got = await_answer(&mut asker).ok().and_then(|it| unpack::<u8>(it).ok());
+        let answers = [answer(replier, 0), answer(replier, 1)];
+        let got = unpack::<u8>(await_answer(&mut asker)).ok();
         assert_eq!(answers.map(|it| it.join().unwrap()), [got == Some(0), got == Some(1)]);
     });
 }
@@ -199,14 +205,14 @@ fn the_first_of_two_answers_wakes_the_asker() {
 #[test]
 fn a_late_answer_is_dropped_once_and_never_reaches_the_next_ask() {
     model(|| {
-        let (asker, stale) = slot::pair();
+        let (asker, stale) = ask();
         let value = Arc::new(());
         let sent = value.clone();
-        let late = thread::spawn(move || stale.answer(Ok(pack(sent))));
+        let late = thread::spawn(move || stale.answer(pack(sent)));
         drop(asker);
-        let (mut asker, replier) = slot::pair();
-        assert!(asker.poll(None).is_none() && replier.answer(Ok(pack(7u8))));
-        assert_eq!(await_answer(&mut asker).ok().and_then(|it| unpack::<u8>(it).ok()), Some(7));
+        let (mut asker, replier) = ask();
+        assert!(asker.poll(None).is_none() && replier.answer(pack(7u8)));
+        assert_eq!(unpack::<u8>(await_answer(&mut asker)).ok(), Some(7));
         late.join().unwrap();
         assert_eq!(Arc::strong_count(&value), 1);
     });
@@ -215,11 +221,10 @@ fn a_late_answer_is_dropped_once_and_never_reaches_the_next_ask() {
 #[test]
 fn a_reply_dropped_by_another_threads_panic_is_answered_for() {
     model(|| {
-        let (mut asker, replier) = slot::pair();
-        let reply = replier.clone();
-        let panicking = thread::spawn(move || reply.unwind());
+        let (mut asker, replier) = ask();
+        let panicking = thread::spawn(move || replier.unwind());
         replier.defer();
-        assert!(await_answer(&mut asker).is_err());
+        assert!(await_answer(&mut asker).is::<Failure>());
         panicking.join().unwrap();
     });
 }

@@ -1,6 +1,5 @@
 //! A message that is ready to go. Nothing is sent until the call is waited for, sent or awaited.
 
-use std::any::type_name;
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::marker::PhantomData;
@@ -10,8 +9,8 @@ use std::time::Duration;
 
 use super::delivery::{Delivery, Target};
 use super::pause::How;
-use crate::envelope::slot::{self, Answer, Asker, Failure};
-use crate::envelope::unpack;
+use crate::envelope::slot::{Asker, Failure};
+use crate::envelope::{Payload, unpack};
 use crate::error::{AskError, SendError};
 
 /// A notice or a broadcast, not yet sent. Finish with [`send`](Self::send),
@@ -105,11 +104,7 @@ impl<R: 'static> AskCall<R> {
         // Finished, a call may live on inside a `join`, where it must not look like a wait.
         self.asker = None;
         self.delivery.pause.reset();
-        Poll::Ready(match answer?.map(unpack) {
-            Ok(Ok(reply)) => Ok(reply),
-            Ok(Err(_)) => unreachable!("the route's reply type is {}", type_name::<R>()),
-            Err(failure) => Err(unanswered(self.delivery.target_name(), *failure)),
-        })
+        Poll::Ready(unpack(answer?).map_err(|failure| unanswered(self.delivery.target_name(), failure)))
     }
 }
 
@@ -118,11 +113,10 @@ fn poll_answer(
     delivery: &mut Delivery,
     asker: &mut Option<Asker>,
     how: How<'_>,
-) -> Poll<Result<Answer, AskError>> {
+) -> Poll<Result<Payload, AskError>> {
     if !delivery.is_accepted() {
         if let (None, Some(mail)) = (&asker, &mut delivery.mail) {
-            let (ours, theirs) = slot::pair();
-            (*asker, mail.replier) = (Some(ours), Some(theirs));
+            mail.replier = Some(asker.insert(Asker::new()).replier());
         }
         ready!(delivery.poll_accept(how)).map_err(AskError::undelivered)?;
     }
@@ -132,8 +126,8 @@ fn poll_answer(
 }
 
 #[cold]
-fn unanswered(target: String, failure: Failure) -> AskError {
-    match failure {
+fn unanswered(target: String, failure: Payload) -> AskError {
+    match unpack(failure).ok().expect("an answer is of the route's reply type, or a failure") {
         Failure::Gone(cause) => AskError::TargetGone { target, cause, delivered: true },
         Failure::Mismatch { expected, found } => AskError::InvalidPayload {
             target,

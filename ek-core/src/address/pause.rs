@@ -11,8 +11,9 @@ use crate::base::caller::{Caller, Role};
 use crate::base::clock::Alarm;
 use crate::base::executor::others_are_ready;
 use crate::base::park::Parker;
-use crate::base::spin::spin_until;
-use crate::envelope::slot::{Answer, Asker};
+use crate::base::spin::{Linger, spin_until};
+use crate::envelope::slot::Asker;
+use crate::envelope::Payload;
 use crate::error::{AskError, SendError};
 use crate::mailbox::waits::Wait;
 use crate::mailbox::{Mailbox, Turn};
@@ -60,7 +61,7 @@ impl Pause {
     }
 
     pub(super) fn poll_turn(&mut self, turn: &Turn, how: How<'_>) -> Poll<Result<(), SendError>> {
-        if ready!(self.linger(how, || turn.has_come())) {
+        if ready!(self.linger(how, &turn.mailbox, || turn.has_come())) {
             return Poll::Ready(Ok(()));
         }
         loop {
@@ -91,8 +92,8 @@ impl Pause {
         asker: &mut Asker,
         from: &Arc<Mailbox>,
         how: How<'_>,
-    ) -> Poll<Result<Answer, AskError>> {
-        if ready!(self.linger(how, || asker.is_answered()))
+    ) -> Poll<Result<Payload, AskError>> {
+        if ready!(self.linger(how, from, || asker.is_answered()))
             && let Some(answer) = asker.poll(None)
         {
             return Poll::Ready(Ok(answer));
@@ -106,7 +107,7 @@ impl Pause {
         asker: &mut Asker,
         from: &Arc<Mailbox>,
         how: How<'_>,
-    ) -> Poll<Result<Answer, AskError>> {
+    ) -> Poll<Result<Payload, AskError>> {
         let after = self.timeout.unwrap_or(from.owner.site.limits.ask_timeout);
         loop {
             if let Some(answer) = asker.poll(Some(how.waker())) {
@@ -118,7 +119,7 @@ impl Pause {
                 return Poll::Ready(Err(AskError::Timeout { target, after, delivered: true }));
             }
             if let (None, waiter @ 1..) = (&self.wait, Caller::current().instance) {
-                let wait = Wait::for_reply(waiter, from, asker.watch());
+                let wait = Wait::for_reply(waiter, from, asker.replier());
                 self.wait = Some(wait.map_err(|cycle| AskError::Deadlock { cycle })?);
             }
             ready!(self.sleep(how, from, Some(left)));
@@ -127,17 +128,19 @@ impl Pause {
 
     /// Whether `done` came true without sleeping.
     #[inline]
-    fn linger(&mut self, how: How<'_>, done: impl Fn() -> bool) -> Poll<bool> {
+    fn linger(&mut self, how: How<'_>, at: &Mailbox, done: impl Fn() -> bool) -> Poll<bool> {
         if self.yields != DONE_LINGERING && !done() {
+            let allowed = at.owner.site.limits.linger;
+            let linger = if let How::Block = how { allowed } else { allowed.min(Linger::Spin) };
             if let (How::Await(waker), Role::Shared(_)) = (how, Caller::current().role) {
-                let others = others_are_ready() || spin_until(|| done() || others_are_ready());
+                let others = others_are_ready() || spin_until(linger, || done() || others_are_ready());
                 if others && !done() && self.yields < YIELDS {
                     self.yields += 1;
                     waker.wake_by_ref();
                     return Poll::Pending;
                 }
             } else {
-                spin_until(&done);
+                spin_until(linger, &done);
             }
             self.yields = DONE_LINGERING;
         }

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::caller::Caller;
 use super::park::Parker;
-use super::spin::Spin;
+use super::spin::{Linger, Spin};
 use super::sync::{Aligned, AtomicBool, AtomicU64, Lock};
 
 pub(crate) type LocalFuture<'a, T> = Pin<Box<dyn Future<Output = T> + 'a>>;
@@ -105,7 +105,7 @@ impl Executor {
     }
 
     /// Makes this thread the worker, until it is retired.
-    pub(crate) fn run(self: &Arc<Self>) {
+    pub(crate) fn run(self: &Arc<Self>, linger: Linger) {
         LOCAL.with(|local| {
             local.executor.get_or_init(|| self.clone());
             let (parker, mut spin, mut jobs) = (Parker::new(), Spin::new(), Vec::new());
@@ -113,7 +113,7 @@ impl Executor {
             while !retired || local.tasks.get() > 0 {
                 let idle = local.queue.borrow().is_empty();
                 if idle {
-                    spin.until(|| self.remote.is_ready());
+                    spin.until(linger, || self.remote.is_ready());
                 }
                 if idle || self.remote.is_ready() {
                     self.remote.take(&mut jobs, &parker);

@@ -1,45 +1,99 @@
-//! A brief spin before parking, kept only while it pays.
+//! A brief wait before parking, kept only while it pays.
+//!
+//! First the thread spins, which catches a partner that is running on another core. Then it yields,
+//! which lets a partner on this core run, and outlasts the waking of one that had parked. A stage
+//! that fails is skipped for a while, twice as long each time.
 
 use std::cell::Cell;
-use std::sync::LazyLock;
+use std::time::{Duration, Instant};
 
-const LONGEST: u32 = 256;
+const SPINS: u32 = 64;
+const YIELD_FOR: Duration = Duration::from_micros(60);
+/// A yield that comes back later than this gave the core to a thread that would not give it back,
+/// where a parked thread would have been woken ahead of it.
+const TOO_LONG_AWAY: Duration = Duration::from_micros(500);
+
+/// Whether one stage is worth trying.
+#[derive(Clone, Copy)]
+struct Habit {
+    skip: u16,
+    penalty: u16,
+}
+
+impl Habit {
+    const NEW: Self = Self { skip: 0, penalty: 0 };
+
+    #[inline]
+    fn attempt(&mut self, longest_skip: u16, stage: impl FnOnce() -> bool) -> bool {
+        if self.skip > 0 {
+            self.skip -= 1;
+            return false;
+        }
+        let paid = stage();
+        if paid {
+            self.penalty -= self.penalty.div_ceil(4);
+        } else {
+            self.skip = self.penalty;
+            self.penalty = (2 * self.penalty + 1).min(longest_skip);
+        }
+        paid
+    }
+}
+
+/// How far a wait may go before it parks.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Linger {
+    Never,
+    /// For a thread that has other futures to poll.
+    Spin,
+    SpinAndYield,
+}
 
 /// What a thread has learned about one kind of wait.
 #[derive(Clone, Copy)]
 pub(crate) struct Spin {
-    rounds: u32,
+    spinning: Habit,
+    yielding: Habit,
 }
 
 impl Spin {
     pub(crate) const fn new() -> Self {
-        Self { rounds: LONGEST }
+        Self { spinning: Habit::NEW, yielding: Habit::NEW }
     }
 
-    /// Spins until `ready`, or for as long as spinning has been worth it. Tells which.
+    /// Waits until `ready`, or for as long as that has been worth it. Tells which.
     #[inline]
-    pub(crate) fn until(&mut self, ready: impl Fn() -> bool) -> bool {
-        static PARALLEL: LazyLock<bool> = LazyLock::new(|| !cfg!(test) && super::cores() > 1);
-        if *PARALLEL {
-            for _ in 0..self.rounds {
-                if ready() {
-                    self.rounds = LONGEST;
-                    return true;
-                }
+    pub(crate) fn until(&mut self, linger: Linger, ready: impl Fn() -> bool) -> bool {
+        let spin = || {
+            (0..SPINS).any(|_| {
                 std::hint::spin_loop();
-            }
-            self.rounds = (self.rounds / 2).max(16);
+                ready()
+            })
+        };
+        (linger >= Linger::Spin && self.spinning.attempt(255, spin))
+            || (linger >= Linger::SpinAndYield && self.yielding.attempt(1023, || yield_until(&ready)))
+            || ready()
+    }
+}
+
+#[inline(never)]
+fn yield_until(ready: &dyn Fn() -> bool) -> bool {
+    let begun = Instant::now();
+    loop {
+        std::thread::yield_now();
+        let (ready, waited) = (ready(), begun.elapsed());
+        if ready || waited > YIELD_FOR {
+            return ready && waited < TOO_LONG_AWAY;
         }
-        ready()
     }
 }
 
 /// [`Spin::until`] for a caller that has nowhere to keep what it learns.
 #[inline]
-pub(crate) fn spin_until(ready: impl Fn() -> bool) -> bool {
+pub(crate) fn spin_until(linger: Linger, ready: impl Fn() -> bool) -> bool {
     thread_local!(static SPIN: Cell<Spin> = const { Cell::new(Spin::new()) });
     let mut spin = SPIN.get();
-    let ready = spin.until(ready);
+    let ready = spin.until(linger, ready);
     SPIN.set(spin);
     ready
 }

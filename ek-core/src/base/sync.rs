@@ -7,16 +7,20 @@ use std::sync::PoisonError;
 pub(crate) use loom::{
     sync::atomic::{AtomicBool, AtomicU32, AtomicU64},
     sync::{Mutex, MutexGuard as Guard},
-    thread,
+    thread, thread_local,
 };
 #[cfg(not(test))]
-pub(crate) use std::{
-    sync::atomic::{AtomicBool, AtomicU32, AtomicU64},
-    sync::{Mutex, MutexGuard as Guard},
-    thread,
+pub(crate) use {
+    spin::mutex::{SpinMutex as Mutex, SpinMutexGuard as Guard},
+    std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64},
+    std::{thread, thread_local},
 };
 
 /// The lock of the mail paths. No user code runs under it, `Drop` included.
+///
+/// It is held for nanoseconds, so it spins: releasing is then a plain store, where a mutex that
+/// parks needs a second atomic exchange. A waiter soon yields and then sleeps, in case the holder
+/// has lost its core.
 pub(crate) struct Lock<T>(Mutex<T>);
 
 impl<T> Lock<T> {
@@ -24,9 +28,32 @@ impl<T> Lock<T> {
         Self(Mutex::new(value))
     }
 
-    #[inline]
+    #[cfg(test)]
     pub(crate) fn lock(&self) -> Guard<'_, T> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    #[cfg(not(test))]
+    #[inline]
+    pub(crate) fn lock(&self) -> Guard<'_, T> {
+        self.0.try_lock().unwrap_or_else(|| self.contend())
+    }
+
+    #[cfg(not(test))]
+    #[cold]
+    fn contend(&self) -> Guard<'_, T> {
+        let mut attempts = 0u32;
+        loop {
+            match attempts {
+                0..7 => (0..1 << attempts).for_each(|_| std::hint::spin_loop()),
+                7..12 => std::thread::yield_now(),
+                _ => std::thread::sleep(std::time::Duration::from_micros(20)),
+            }
+            attempts = attempts.saturating_add(1);
+            if let Some(guard) = self.0.try_lock() {
+                return guard;
+            }
+        }
     }
 }
 

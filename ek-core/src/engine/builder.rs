@@ -14,6 +14,7 @@ use super::{Core, LogPlugin, MainEngine, Override, Settings};
 use crate::__private::Registration;
 use crate::address::{Bus, Hub};
 use crate::base::cores;
+use crate::base::spin::Linger;
 use crate::base::threads::{Ambience, Threads, unblock};
 use crate::error::{BoxError, PluginError};
 use crate::mailbox::Site;
@@ -132,6 +133,13 @@ impl EngineBuilder {
     /// Sets the number of shared workers, which is at least one. Default: one for each core.
     pub fn workers(mut self, count: usize) -> Self {
         self.settings.workers = Some(count.max(1));
+        self
+    }
+
+    /// Parks a waiting thread at once. By default it first spins and yields for up to 60 µs, for as
+    /// long as that pays, which makes asks between busy plugins many times faster.
+    pub fn without_spinning(mut self) -> Self {
+        self.settings.limits.linger = Linger::Never;
         self
     }
 

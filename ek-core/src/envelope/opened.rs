@@ -7,7 +7,7 @@ use std::any::{TypeId, type_name};
 use std::fmt;
 use std::sync::Arc;
 
-use super::slot::{Answer, Failure, Replier, gone};
+use super::slot::{Failure, Replier, gone};
 use super::{Broadcast, Mail, Message, Payload, Reply, Route, Shared, pack, unpack};
 use crate::base::guard::{discard, guarded};
 use crate::error::{BoxError, Cause};
@@ -23,7 +23,7 @@ pub struct Envelope {
     /// The rest of a batch.
     rest: Vec<Payload>,
     replier: Option<Replier>,
-    answer: Option<Answer>,
+    answer: Option<Payload>,
     deferred: bool,
 }
 
@@ -72,14 +72,14 @@ impl Envelope {
     #[inline]
     pub fn reply<R: Message>(&mut self, value: R) -> Result<(), BoxError> {
         self.expect_reply::<R>()?;
-        self.answer = Some(Ok(pack(value)));
+        self.answer = Some(pack(value));
         Ok(())
     }
 
     /// Takes the right to answer a request after `on_mail` has returned.
     pub fn reply_later<R: Message>(&mut self) -> Result<Reply<R>, BoxError> {
         self.expect_reply::<R>()?;
-        let replier = self.replier.clone().ok_or("only a request can be answered")?;
+        let replier = self.replier.ok_or("only a request can be answered")?;
         self.deferred = true;
         Ok(Reply::new(replier))
     }
@@ -110,7 +110,7 @@ impl Envelope {
 
     #[cold]
     fn mismatch(&mut self, expected: &'static str, found: &'static str) -> BoxError {
-        self.answer = Some(Err(Box::new(Failure::Mismatch { expected, found })));
+        self.answer = Some(pack(Failure::Mismatch { expected, found }));
         format!("the handler deals in {expected}, but the route is declared with {found}").into()
     }
 

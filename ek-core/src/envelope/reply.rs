@@ -26,13 +26,13 @@ impl<T> Reply<T> {
         T: Message,
     {
         if let Some(replier) = self.replier.take() {
-            replier.answer(Ok(pack(value)));
+            replier.answer(pack(value));
         }
     }
 
     /// Whether the asker is still waiting: it has neither timed out nor been cancelled.
     pub fn is_wanted(&self) -> bool {
-        self.replier.as_ref().is_some_and(Replier::is_wanted)
+        self.replier.is_some_and(Replier::is_wanted)
     }
 }
 

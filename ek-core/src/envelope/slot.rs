@@ -1,140 +1,182 @@
 //! The one-shot slot that a reply travels through.
 //!
-//! Slots are reused, so each ask gets a new *turn* of one. Invariants:
+//! Slots are reused and never freed, so that nothing need count references to them: there are as
+//! many as there have ever been asks in flight at once. Each ask gets a new *turn* of one.
+//! Invariants:
 //!
-//! 1. `open` holds the current turn while its asker wants an answer and has none; otherwise a
-//!    number that is no turn. It is written under the lock and read without.
+//! 1. `open` holds the current turn while its asker wants an answer and has none, and otherwise
+//!    zero. Only the asker sets a turn; it is cleared under the lock.
 //! 2. An answer is stored only while `open` is the replier's turn. So a late answer never reaches
 //!    a later ask, and of two answers the first wins.
 
 use std::cell::RefCell;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::task::Waker;
 
-use super::Payload;
+use super::{Payload, pack};
 use crate::base::guard::discard;
-use crate::base::sync::{AtomicU32, Lock};
+use crate::base::sync::{AtomicU32, Lock, locked, thread_local};
 use crate::error::Cause;
 
-/// What comes back instead of a reply.
+/// What comes back instead of a reply. No user can name it, so no reply is mistaken for it.
 pub(crate) enum Failure {
     Gone(Cause),
     Mismatch { expected: &'static str, found: &'static str },
 }
 
-pub(crate) type Answer = Result<Payload, Box<Failure>>;
-
-pub(crate) fn gone(cause: Cause) -> Answer {
-    Err(Box::new(Failure::Gone(cause)))
+pub(crate) fn gone(cause: Cause) -> Payload {
+    pack(Failure::Gone(cause))
 }
 
-const SPARE_SLOTS: usize = 64;
-
-#[cfg(not(test))]
-thread_local!(static SPARE: RefCell<Vec<(Arc<Slot>, u32)>> = const { RefCell::new(Vec::new()) });
-#[cfg(test)]
-loom::thread_local!(static SPARE: RefCell<Vec<(Arc<Slot>, u32)>> = RefCell::new(Vec::new()));
-
+#[repr(C, align(64))] // All that a prompt reply writes is in the first cache line.
 struct Slot {
     open: AtomicU32,
     inner: Lock<Inner>,
 }
 
 #[derive(Default)]
+#[repr(C)]
 struct Inner {
-    answer: Option<Answer>,
+    answer: Option<Payload>,
     waker: Option<Waker>,
-    /// The handler has returned, leaving the answer to a `Reply`.
-    deferred: bool,
-    /// The `Reply` was dropped by a panic while the handler was still running.
-    unwound: bool,
+    /// The handler of this turn has returned, leaving the answer to a `Reply`.
+    deferred: u32,
+    /// The `Reply` of this turn was dropped by a panic.
+    unwound: u32,
 }
 
 /// The asker's end. Dropping it gives up.
-pub(crate) struct Asker(Option<Replier>);
+pub(crate) struct Asker {
+    replier: Replier,
+    has_answer: bool,
+}
 
-/// The answering end. It does nothing when dropped: its holder must answer.
-#[derive(Clone)]
+/// The answering end. Its holder must answer.
+#[derive(Clone, Copy)]
+#[repr(C, packed(4))] // With its route and payload, it fills one cache line.
 pub(crate) struct Replier {
-    slot: Arc<Slot>,
+    slot: &'static Slot,
     turn: u32,
 }
 
-pub(crate) fn pair() -> (Asker, Replier) {
-    let spare = SPARE.try_with(|spare| spare.borrow_mut().pop()).ok().flatten();
-    let (slot, turn) = spare.unwrap_or_else(|| {
-        (Arc::new(Slot { open: AtomicU32::new(0), inner: Lock::new(Inner::default()) }), 1)
-    });
-    slot.open.store(turn, Release);
-    let replier = Replier { slot, turn };
-    (Asker(Some(replier.clone())), replier)
+/// Free slots, each with its next turn. A thread keeps a few, and shares the rest.
+struct Spare(Vec<Replier>);
+
+const SPARE_PER_THREAD: usize = 64;
+
+thread_local!(static SPARE: RefCell<Spare> = RefCell::new(Spare(Vec::new())));
+static SHARED: std::sync::Mutex<Vec<Replier>> = std::sync::Mutex::new(Vec::new());
+
+impl Drop for Spare {
+    fn drop(&mut self) {
+        self.0.drain(..).for_each(share);
+    }
+}
+
+#[cold]
+fn share(spare: Replier) {
+    // Loom's locks must not outlive one run of its model.
+    if !cfg!(test) {
+        locked(&SHARED).push(spare);
+    }
+}
+
+#[cold]
+fn find_slot() -> Replier {
+    let new = || Slot { open: AtomicU32::new(0), inner: Lock::new(Inner::default()) };
+    locked(&SHARED).pop().unwrap_or_else(|| Replier { slot: Box::leak(Box::new(new())), turn: 1 })
 }
 
 impl Asker {
-    /// A view of this ask for the graph of waits.
-    pub(crate) fn watch(&self) -> &Replier {
-        self.0.as_ref().expect("held until dropped")
+    #[inline]
+    pub(crate) fn new() -> Self {
+        let spare = SPARE.try_with(|spare| spare.borrow_mut().0.pop()).ok().flatten();
+        let replier = spare.unwrap_or_else(find_slot);
+        replier.slot().open.store(replier.turn, Release);
+        Self { replier, has_answer: false }
+    }
+
+    #[inline]
+    pub(crate) fn replier(&self) -> Replier {
+        self.replier
     }
 
     #[inline]
     pub(crate) fn is_answered(&self) -> bool {
-        !self.watch().is_wanted()
+        !self.replier.is_wanted()
     }
 
     /// The answer, if it is here. Otherwise `waker` fires when it is.
-    pub(crate) fn poll(&mut self, waker: Option<Waker>) -> Option<Answer> {
-        let mut inner = self.watch().slot.inner.lock();
+    #[inline]
+    pub(crate) fn poll(&mut self, mut waker: Option<Waker>) -> Option<Payload> {
+        let mut inner = self.replier.slot().inner.lock();
         let answer = inner.answer.take();
-        let _old = std::mem::replace(&mut inner.waker, waker);
+        if answer.is_none() {
+            std::mem::swap(&mut inner.waker, &mut waker);
+        }
         drop(inner);
+        self.has_answer = answer.is_some();
         answer
+    }
+
+    #[cold]
+    fn give_up(&self) {
+        let mut inner = self.replier.slot().inner.lock();
+        self.replier.slot().open.store(0, Release);
+        let left = (inner.answer.take(), inner.waker.take());
+        drop(inner);
+        discard(left);
     }
 }
 
 impl Drop for Asker {
+    #[inline]
     fn drop(&mut self) {
-        let Some(Replier { slot, turn }) = self.0.take() else { return };
-        let left = {
-            let mut inner = slot.inner.lock();
-            slot.open.store(0, Release);
-            std::mem::take(&mut *inner)
-        };
-        if let Some(next) = turn.checked_add(1) {
-            let _ = SPARE.try_with(|spare| {
-                let mut spare = spare.borrow_mut();
-                if spare.len() < SPARE_SLOTS {
-                    spare.push((slot, next));
-                }
-            });
+        if !self.has_answer {
+            self.give_up();
         }
-        drop(left);
+        // After four billion turns a slot is left, so that no turn ever comes round again.
+        let Some(turn) = self.replier.turn.checked_add(1) else { return };
+        let next = Replier { turn, ..self.replier };
+        let keep = |spare: &RefCell<Spare>| {
+            let spare = &mut spare.borrow_mut().0;
+            (spare.len() < SPARE_PER_THREAD).then(|| spare.push(next)).is_some()
+        };
+        if !SPARE.try_with(keep).unwrap_or(false) {
+            share(next);
+        }
     }
 }
 
 impl Replier {
+    #[inline]
+    fn slot(self) -> &'static Slot {
+        self.slot
+    }
+
     /// Whether the asker is still waiting.
     #[inline]
-    pub(crate) fn is_wanted(&self) -> bool {
-        self.slot.open.load(Acquire) == self.turn
+    pub(crate) fn is_wanted(self) -> bool {
+        self.slot().open.load(Acquire) == self.turn
     }
 
     /// Whether the answer may come from a thread other than the plugin's.
-    pub(crate) fn is_deferred(&self) -> bool {
-        self.slot.inner.lock().deferred
+    pub(crate) fn is_deferred(self) -> bool {
+        self.slot().inner.lock().deferred == self.turn
     }
 
     /// Gives the answer. Returns whether it was still wanted.
-    pub(crate) fn answer(&self, answer: Answer) -> bool {
-        let mut inner = self.slot.inner.lock();
+    #[inline]
+    pub(crate) fn answer(self, answer: Payload) -> bool {
+        let mut inner = self.slot().inner.lock();
         if !self.is_wanted() {
             drop(inner);
             discard(answer);
             return false;
         }
         inner.answer = Some(answer);
-        self.slot.open.store(0, Release);
-        let waker = inner.waker.take();
+        let waker = inner.waker.take_if(|_| true);
+        self.slot().open.store(0, Release);
         drop(inner);
         if let Some(waker) = waker {
             waker.wake();
@@ -143,21 +185,21 @@ impl Replier {
     }
 
     /// The handler has returned, having taken a `Reply`.
-    pub(crate) fn defer(&self) {
-        self.meet(|inner| inner.deferred = true);
+    pub(crate) fn defer(self) {
+        self.meet(|inner| inner.deferred = self.turn);
     }
 
     /// A panic is dropping the `Reply`. If it is the handler's own panic, the worker is about to
     /// answer with its message; if not, `defer` comes or came, and the later of the two answers.
-    pub(crate) fn unwind(&self) {
-        self.meet(|inner| inner.unwound = true);
+    pub(crate) fn unwind(self) {
+        self.meet(|inner| inner.unwound = self.turn);
     }
 
-    fn meet(&self, mark: impl FnOnce(&mut Inner)) {
-        let mut inner = self.slot.inner.lock();
+    fn meet(self, mark: impl FnOnce(&mut Inner)) {
+        let mut inner = self.slot().inner.lock();
         if self.is_wanted() {
             mark(&mut inner);
-            let orphaned = inner.deferred && inner.unwound;
+            let orphaned = inner.deferred == inner.unwound;
             drop(inner);
             if orphaned {
                 self.answer(gone(Cause::NoReply));

@@ -10,17 +10,19 @@ use super::Mailbox;
 use crate::base::caller::Caller;
 use crate::base::clock::Clock;
 use crate::base::fresh_id;
+use crate::base::spin::Linger;
 use crate::base::sync::locked;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Limits {
     pub(crate) overdraft: usize,
     pub(crate) ask_timeout: Duration,
+    pub(crate) linger: Linger,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { overdraft: 1 << 20, ask_timeout: Duration::from_secs(5) }
+        Self { overdraft: 1 << 20, ask_timeout: Duration::from_secs(5), linger: Linger::SpinAndYield }
     }
 }
 

@@ -85,9 +85,9 @@ impl Wait {
     pub(crate) fn for_reply(
         asker: u64,
         to: &Arc<Mailbox>,
-        ask: &Replier,
+        ask: Replier,
     ) -> Result<Self, Vec<String>> {
-        let edge = Edge::Reply(to.clone(), ask.clone());
+        let edge = Edge::Reply(to.clone(), ask);
         let mut graph = locked(&GRAPH);
         match cycle(&graph, asker, &edge, true) {
             Some(hops) => {

@@ -68,7 +68,7 @@ impl Desk {
             let next = match &mut self.pace {
                 Pace::Alone(spin) => {
                     if !self.inbox.is_ready() {
-                        spin.until(|| self.inbox.is_ready());
+                        spin.until(self.inbox.mailbox.owner.site.limits.linger, || self.inbox.is_ready());
                     }
                     self.inbox.poll()
                 }
@@ -84,7 +84,7 @@ impl Desk {
                 }
             };
             match ready!(next) {
-                Next::Mail(mail) if mail.replier.as_ref().is_some_and(|it| !it.is_wanted()) => {
+                Next::Mail(mail) if mail.replier.is_some_and(|it| !it.is_wanted()) => {
                     self.expire(mail)
                 }
                 Next::Mail(mail) => {

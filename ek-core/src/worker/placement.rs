@@ -84,8 +84,8 @@ impl Workers {
             unstarted => {
                 let executor = Executor::new();
                 let run = {
-                    let executor = executor.clone();
-                    move || executor.run()
+                    let (executor, linger) = (executor.clone(), owner.site.limits.linger);
+                    move || executor.run(linger)
                 };
                 unstarted
                     .insert((executor, wiring.threads.spawn(format!("ek-worker-{index}"), run)?))
