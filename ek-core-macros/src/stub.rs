@@ -5,7 +5,7 @@ use quote::{format_ident, quote};
 use syn::ext::IdentExt;
 use syn::{Generics, Ident, Visibility};
 
-use crate::handler::{Handler, Role, Table, replace_self, tuple};
+use crate::handler::{Handler, Role, Table, generated, replace_self, tuple};
 use crate::keys::Krate;
 
 pub(crate) struct Stub<'a> {
@@ -19,7 +19,7 @@ pub(crate) struct Stub<'a> {
 
 impl Stub<'_> {
     fn ident(&self) -> Ident {
-        format_ident!("{}Ref", self.of.unraw())
+        generated(&format_ident!("{}Ref", self.of.unraw()))
     }
 
     pub(crate) fn ty(&self) -> TokenStream {
@@ -37,7 +37,6 @@ impl Stub<'_> {
         );
         quote! {
             #[doc = #doc]
-            #[allow(dead_code, private_bounds, unreachable_pub)]
             #vis struct #ident #generics (#private::Link, #private::Marker<#owner>) #where_clause;
         }
     }
@@ -49,9 +48,6 @@ impl Stub<'_> {
         let methods =
             handlers.iter().filter(|it| it.mark.role.is_direct()).map(|it| self.method(it));
         quote! {
-            #[allow(dead_code, private_bounds, private_interfaces, unreachable_pub)]
-            #[allow(clippy::should_implement_trait, clippy::too_many_arguments, clippy::wrong_self_convention)]
-            #[allow(clippy::new_ret_no_self, clippy::len_without_is_empty, clippy::type_complexity)]
             impl #impl_generics #ty #where_clause {
                 #(#methods)*
             }
@@ -87,15 +83,15 @@ impl Stub<'_> {
     }
 
     fn method(&self, handler: &Handler) -> TokenStream {
-        let Handler { sig, docs, cfgs, .. } = handler;
-        let (krate, private, name) = (self.krate, self.krate.private(), &sig.ident);
+        let Handler { sig, docs, cfgs, deprecation, .. } = handler;
+        let (krate, private, name) = (self.krate, self.krate.private(), generated(&sig.ident));
         // A private handler is the usual kind, and its stub method is the way in.
         let vis = if let Visibility::Inherited = handler.vis {
             quote!(pub)
         } else {
             quote::ToTokens::to_token_stream(&handler.vis)
         };
-        let names: Vec<_> = handler.args.iter().map(|arg| &arg.name).collect();
+        let names: Vec<_> = handler.args.iter().map(|arg| generated(&arg.name)).collect();
         let types: Vec<_> =
             handler.args.iter().map(|arg| replace_self(&arg.ty, self.table.self_ty)).collect();
         let reply = replace_self(handler.reply(), self.table.self_ty);
@@ -124,6 +120,7 @@ impl Stub<'_> {
         };
         quote! {
             #docs
+            #(#deprecation)*
             #(#cfgs)*
             #[inline]
             #vis fn #name(&self, #(#names: #types),*) -> #call {

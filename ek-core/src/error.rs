@@ -16,7 +16,7 @@ pub enum Cause {
     /// The handler panicked with this message.
     #[error("its handler panicked: {0}")]
     Panicked(String),
-    /// A hand-written `on_mail` returned this error instead of answering.
+    /// The handler returned this error instead of answering.
     #[error("its handler failed: {0}")]
     Failed(String),
     /// The handler, or whoever it gave its [`Reply`](crate::Reply) to, never answered.
@@ -77,8 +77,8 @@ pub enum SendError {
         /// Why.
         cause: Cause,
     },
-    /// The name fits no route of the plugin, or several.
-    #[error("`{target}` does not name one route; the plugin has {routes}")]
+    /// The name fits no notice of the plugin, or several.
+    #[error("`{target}` does not name one notice; the plugin has {routes}")]
     #[non_exhaustive]
     UnknownRoute {
         /// The name as it was given.
@@ -237,8 +237,14 @@ pub enum PluginError {
     #[error("{0:?} is not a plugin name: use a letter, then up to 31 letters, digits, `_` or `-`")]
     IllegalName(String),
     /// Two plugins on one bus have this name.
-    #[error("two plugins are named `{0}`; give one another `name`")]
-    Duplicate(String),
+    #[error("two plugins are named `{name}`, {plugins}; give one another name")]
+    #[non_exhaustive]
+    Duplicate {
+        /// The name.
+        name: String,
+        /// Which two they are.
+        plugins: String,
+    },
     /// Nothing in the engine meets a dependency.
     #[error("`{plugin}` depends on `{dep}`, which is not in the engine")]
     #[non_exhaustive]
@@ -322,9 +328,12 @@ pub enum Undone {
     Unhandled {
         /// The plugin.
         plugin: String,
-        /// How many messages.
+        /// How many messages, one that is still running included.
         count: u64,
     },
+    /// Events on a supplied bus were still waiting behind other handlers, and were not delivered.
+    #[error("the bus did not drain in time, so events on it were not delivered")]
+    BusBusy,
     /// `on_stop` returned an error or panicked, or the plugin's `Drop` panicked.
     #[error("`{plugin}` did not stop cleanly: {reason}")]
     #[non_exhaustive]

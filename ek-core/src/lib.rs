@@ -64,6 +64,7 @@ pub mod prelude {
         handlers, new, on_event, on_notice, on_req, on_start, on_stop, plugin, service,
     };
 
+    pub use crate::Stub as _;
     pub use crate::{
         AskError, BoxError, Ctx, MainEngine, PluginError, PluginState, Reply, SendError,
     };

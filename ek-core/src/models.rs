@@ -193,9 +193,8 @@ fn await_answer(asker: &mut Asker) -> Payload {
 fn the_first_of_two_answers_wakes_the_asker() {
     model(|| {
         let (mut asker, replier) = ask();
-        let answer = |replier: Replier, number: u8| {
-            thread::spawn(move || replier.answer(pack(number)))
-        };
+        let answer =
+            |replier: Replier, number: u8| thread::spawn(move || replier.answer(pack(number)));
         let answers = [answer(replier, 0), answer(replier, 1)];
         let got = unpack::<u8>(await_answer(&mut asker)).ok();
         assert_eq!(answers.map(|it| it.join().unwrap()), [got == Some(0), got == Some(1)]);
@@ -219,13 +218,13 @@ fn a_late_answer_is_dropped_once_and_never_reaches_the_next_ask() {
 }
 
 #[test]
-fn a_reply_dropped_by_another_threads_panic_is_answered_for() {
+fn a_reply_dropped_as_its_handler_returns_is_answered_for() {
     model(|| {
         let (mut asker, replier) = ask();
-        let panicking = thread::spawn(move || replier.unwind());
+        let dropping = thread::spawn(move || replier.forsake());
         replier.defer();
         assert!(await_answer(&mut asker).is::<Failure>());
-        panicking.join().unwrap();
+        dropping.join().unwrap();
     });
 }
 

@@ -42,7 +42,8 @@ pub trait Annotated: Sized + 'static {
 /// Implemented by `#[handlers]`, for the plugin itself.
 #[diagnostic::on_unimplemented(
     message = "the plugin `{Self}` has no `#[handlers]` block",
-    label = "add `#[handlers] impl {Self} {{}}`, with its handlers and hooks inside"
+    label = "add `#[handlers] impl {Self} {{}}`, with its handlers and hooks inside",
+    note = "a plugin that only implements services needs none, once it lists them: `provides = [..]`"
 )]
 pub trait Handlers<P> {
     /// The stub.

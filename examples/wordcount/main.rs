@@ -30,7 +30,11 @@ impl Walker {
             let mut results = 0;
             for entry in WalkDir::new(root) {
                 match entry {
-                    Ok(entry) if entry.file_type().is_file() => {
+                    // A link is followed only if it is the argument itself.
+                    Ok(entry)
+                        if entry.file_type().is_file()
+                            || (entry.depth() == 0 && entry.path().is_file()) =>
+                    {
                         reader.read(entry.into_path()).send()?
                     }
                     Ok(_) => continue,

@@ -80,7 +80,10 @@ fn a_thousand_cycles_leave_no_threads_descriptors_or_memory() {
     let _alone = alone();
     let cycle = |n: u64| {
         let producing = Puppet::default().starting(|ctx| {
-            ctx.spawn(|producer| while producer.sleep(PATIENCE) {});
+            ctx.spawn(|producer| {
+                while producer.sleep(PATIENCE) {}
+                Ok(())
+            });
             Ok(())
         });
         let engine = MainEngine::builder().plugin(producing).with::<Cell>().start().unwrap();

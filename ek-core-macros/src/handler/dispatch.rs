@@ -79,7 +79,8 @@ impl<'a> Table<'a> {
                 }
                 false => outcome(&private, handler, output.to_token_stream()),
             };
-            quote!(#(#cfgs)* #route if #route == #number => { #open let #output = #call; #finish })
+            let deprecated = (!handler.deprecation.is_empty()).then(|| quote!(#[allow(deprecated)]));
+            quote!(#(#cfgs)* #deprecated #route if #route == #number => { #open let #output = #call; #finish })
         });
         quote!(match #index { #(#arms)* _ => #private::unrouted(#mail) })
     }

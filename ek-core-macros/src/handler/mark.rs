@@ -1,6 +1,8 @@
 //! Reads the helper attributes, and takes them off the item.
 
-use syn::{Attribute, LitStr, Meta};
+use proc_macro2::{TokenStream, TokenTree};
+use quote::ToTokens;
+use syn::{Attribute, Expr, Ident, LitStr, Meta};
 
 use super::{Mark, Role};
 use crate::errors::Errors;
@@ -8,6 +10,7 @@ use crate::keys;
 
 /// Removes every helper attribute, and returns the first.
 pub(crate) fn take_mark(attrs: &mut Vec<Attribute>, errors: &mut Errors) -> Option<Mark> {
+    refuse_conditional(attrs, errors);
     let mut marks = attrs.extract_if(.., |attr| role_of(attr).is_some());
     let attr = marks.next()?;
     let role = role_of(&attr)?;
@@ -26,13 +29,12 @@ pub(crate) fn take_mark(attrs: &mut Vec<Attribute>, errors: &mut Errors) -> Opti
             Vec::new()
         }
     };
-    let topic = entries
-        .first()
-        .filter(|_| role == Role::Event)
-        .and_then(|it| syn::parse2::<LitStr>(it.clone()).ok());
+    let topic = entries.first().filter(|_| role == Role::Event).and_then(as_topic);
     if let Some(topic) = &topic {
         entries.remove(0);
-        if ["eReq.", "eTo."].iter().any(|prefix| topic.value().starts_with(prefix)) {
+        let text =
+            syn::parse2::<LitStr>(topic.to_token_stream()).map(|it| it.value()).unwrap_or_default();
+        if ["eReq.", "eTo."].iter().any(|prefix| text.starts_with(prefix)) {
             errors.at(
                 topic,
                 "this topic carries a plugin's own mail; use `#[on_req]` or `#[on_notice]`",
@@ -57,6 +59,33 @@ pub(crate) fn take_mark(attrs: &mut Vec<Attribute>, errors: &mut Errors) -> Opti
         errors.at(batch, "priority mail is not batched; keep one of `priority` and `batch`");
     }
     Some(mark)
+}
+
+/// A string, a constant or a macro call. A bare word in lower case is a key, perhaps misspelt.
+fn as_topic(entry: &TokenStream) -> Option<Expr> {
+    let is_key = |word: &Ident| word.to_string().starts_with(char::is_lowercase);
+    syn::parse2(entry.clone()).ok().filter(|entry| match entry {
+        Expr::Assign(_) => false,
+        Expr::Path(it) => !it.path.get_ident().is_some_and(is_key),
+        _ => true,
+    })
+}
+
+/// Removes a `cfg_attr` that holds a mark or a `cfg`. Those decide the routes, which are fixed
+/// before rustc looks at the condition.
+fn refuse_conditional(attrs: &mut Vec<Attribute>, errors: &mut Errors) {
+    let decides = |token: TokenTree| matches!(token, TokenTree::Ident(it) if it == "cfg" || Role::ALL.iter().any(|role| it == role.name()));
+    let conditional = |attr: &mut Attribute| match &attr.meta {
+        Meta::List(list) if list.path.is_ident("cfg_attr") => keys::entries(list.tokens.clone())
+            .into_iter()
+            .skip(1)
+            .filter_map(|it| it.into_iter().next())
+            .any(decides),
+        _ => false,
+    };
+    for attr in attrs.extract_if(.., conditional) {
+        errors.at(attr, "this cannot be inside `cfg_attr`; put `#[cfg(..)]` on the whole method");
+    }
 }
 
 fn role_of(attr: &Attribute) -> Option<Role> {

@@ -8,7 +8,7 @@ mod types;
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident};
 use syn::ext::IdentExt;
-use syn::{Attribute, Expr, Ident, LitStr, Signature, Type, Visibility};
+use syn::{Attribute, Expr, Ident, Signature, Type, Visibility};
 
 pub(crate) use dispatch::{Table, call_hook, tuple};
 pub(crate) use mark::take_mark;
@@ -29,7 +29,7 @@ pub(crate) enum Role {
 pub(crate) struct Mark {
     pub(crate) role: Role,
     pub(crate) attr: Attribute,
-    topic: Option<LitStr>,
+    topic: Option<Expr>,
     priority: bool,
     all: bool,
     batch: Option<Expr>,
@@ -41,6 +41,8 @@ pub(crate) struct Handler {
     pub(crate) sig: Signature,
     pub(crate) docs: Vec<Attribute>,
     pub(crate) cfgs: Vec<Attribute>,
+    /// Its `#[deprecated]`, which goes to its stub method.
+    pub(crate) deprecation: Vec<Attribute>,
     /// Where `ctx` is declared, if it is.
     ctx: Option<Span>,
     /// Whether a topic handler takes the topic.
@@ -101,6 +103,13 @@ impl Handler {
     fn route_name(&self) -> String {
         self.sig.ident.unraw().to_string()
     }
+}
+
+/// The user's name as generated code. It means the same, and lints pass it over.
+pub(crate) fn generated(name: &Ident) -> Ident {
+    let mut name = name.clone();
+    name.set_span(name.span().resolved_at(Span::call_site()));
+    name
 }
 
 /// The variables of generated code, which no name of the user's can capture.

@@ -25,6 +25,7 @@ pub(crate) fn handler(
         sig: sig.clone(),
         docs: named("doc"),
         cfgs: named("cfg"),
+        deprecation: named("deprecated"),
         ctx: None,
         takes_topic: false,
         args: Vec::new(),
@@ -33,6 +34,9 @@ pub(crate) fn handler(
     };
     check_header(handler.mark.role, sig, errors);
     let mut inputs = typed_inputs(sig);
+    for attr in inputs.iter().flat_map(|it| &it.attrs).filter(|attr| attr.path().is_ident("cfg")) {
+        errors.at(attr, "an argument cannot be conditional; put `#[cfg(..)]` on the whole method");
+    }
     if takes_ctx(sig) {
         let ctx = &inputs.remove(0).ty;
         handler.ctx = Some(ctx.span());
@@ -73,7 +77,7 @@ fn typed_inputs(sig: &Signature) -> Vec<&PatType> {
 
 fn is_ctx(ty: &Type) -> bool {
     let ty = if let Type::Reference(reference) = bare(ty) { &reference.elem } else { ty };
-    wrapped_in(ty, "Ctx").is_some() || is_named(ty, "PluginContext")
+    is_named(ty, "Ctx") || is_named(ty, "PluginContext")
 }
 
 fn check_header(role: Role, sig: &Signature, errors: &mut Errors) {
@@ -119,7 +123,9 @@ impl Handler {
             (None, ReturnType::Type(_, reply)) if self.mark.role == Role::Request => check(reply),
             _ => {}
         }
-        inputs.iter().for_each(|input| check(&input.ty));
+        // A batch that is not a `Vec` gets an error of its own.
+        let checked = |input: &&&PatType| self.mark.batch.is_none() || is_named(&input.ty, "Vec");
+        inputs.iter().filter(checked).for_each(|input| check(&input.ty));
         // A notice may be handed another request's `Reply`. In a request it would never be answered.
         let stray = |input: &&&PatType| {
             self.mark.role == Role::Request && wrapped_in(&input.ty, "Reply").is_some()
@@ -142,8 +148,13 @@ impl Handler {
     }
 
     fn event(&mut self, inputs: &[&PatType], errors: &mut Errors) {
-        let is_text =
-            |input: &&PatType| behind_reference(&input.ty).is_some_and(|it| is_named(it, "str"));
+        // Alone, a `&str` that is not called `topic` is more likely meant for the payload.
+        let is_text = |input: &&PatType| {
+            let named =
+                matches!(&*input.pat, Pat::Ident(it) if it.ident.to_string().contains("topic"));
+            behind_reference(&input.ty).is_some_and(|it| is_named(it, "str"))
+                && (named || inputs.len() > 1)
+        };
         let on_topic = self.mark.topic.is_some();
         self.takes_topic =
             on_topic && self.mark.batch.is_none() && inputs.first().is_some_and(is_text);
@@ -169,6 +180,15 @@ impl Handler {
             }
         };
         if let Some(ty) = payload {
+            if is_named(ty, "str") {
+                let or_topic = if on_topic { "; to take the topic, name this `topic`" } else { "" };
+                errors.at(ty, format!("a payload has the type that was sent; write `&String` or `&&'static str`{or_topic}"));
+            } else if let Type::Slice(_) | Type::TraitObject(_) = bare(ty) {
+                errors.at(
+                    ty,
+                    "a payload has the type that was sent; write `&Vec<T>` or `&Box<dyn Trait>`",
+                );
+            }
             unmailable(ty).into_iter().for_each(|problem| errors.at(ty, problem));
             self.args.push(Arg { name: Locals::arg(0), ty: ty.clone() });
         }

@@ -45,7 +45,6 @@ pub(super) fn plugin(plugin: &Plugin) -> TokenStream {
     let checks = concrete.then(|| checks(plugin));
     quote! {
         const _: () = {
-            #[allow(unused_imports)]
             use #private::Otherwise as _;
 
             #[automatically_derived]

@@ -156,7 +156,10 @@ impl Bus {
     pub(crate) fn claim_name(&self, address: &Arc<Address>) -> Result<(), PluginError> {
         let mut board = locked(&self.board);
         if board.names.contains_key(address.name()) {
-            return Err(PluginError::Duplicate(address.name().to_owned()));
+            return Err(PluginError::Duplicate {
+                name: address.name().to_owned(),
+                plugins: "one of them in another engine on this bus".into(),
+            });
         }
         board.names.insert(address.owner.name.clone(), address.clone());
         Ok(())

@@ -104,7 +104,9 @@ impl<R: 'static> AskCall<R> {
         // Finished, a call may live on inside a `join`, where it must not look like a wait.
         self.asker = None;
         self.delivery.pause.reset();
-        Poll::Ready(unpack(answer?).map_err(|failure| unanswered(self.delivery.target_name(), failure)))
+        Poll::Ready(
+            unpack(answer?).map_err(|failure| unanswered(self.delivery.target_name(), failure)),
+        )
     }
 }
 
@@ -127,7 +129,7 @@ fn poll_answer(
 
 #[cold]
 fn unanswered(target: String, failure: Payload) -> AskError {
-    match unpack(failure).ok().expect("an answer is of the route's reply type, or a failure") {
+    match unpack(failure).expect("an answer is of the route's reply type, or a failure") {
         Failure::Gone(cause) => AskError::TargetGone { target, cause, delivered: true },
         Failure::Mismatch { expected, found } => AskError::InvalidPayload {
             target,

@@ -202,7 +202,9 @@ impl Delivery {
                     Some(bus) => bus.send("eTo.", mailbox, offer),
                 };
                 match &result {
-                    Err(Blocked::Failed(error)) if redirect(address, error, sending.key) => {
+                    Err(Blocked::Failed(error))
+                        if redirect(address, &mut self.mail, error, sending.key) =>
+                    {
                         self.instance = None
                     }
                     _ => return result,
@@ -218,10 +220,15 @@ impl Delivery {
 /// Whether refused mail has somewhere else to go: the plugin added in this one's place, or another
 /// instance of its pool.
 #[cold]
-fn redirect(address: &mut Arc<Address>, error: &SendError, key: Option<u64>) -> bool {
-    let SendError::TargetGone { cause, .. } = error else { return false };
-    if let Some(successor) = address.successor() {
-        *address = successor;
+fn redirect(
+    address: &mut Arc<Address>,
+    mail: &mut Option<Mail>,
+    error: &SendError,
+    key: Option<u64>,
+) -> bool {
+    let (SendError::TargetGone { cause, .. }, Some(mail)) = (error, mail) else { return false };
+    if let Some(successor) = address.successor(mail.route) {
+        (*address, mail.route) = successor;
         return true;
     }
     matches!(cause, Cause::Quarantined(_)) && key.is_none() && !address.is_down()

@@ -39,7 +39,7 @@ impl Subscription {
             (Some(key), _) => (address.by_key(key), 0),
             (None, Some(at)) => (at, 1),
             (None, None) => {
-                let skipped = address.skips_from(self.cursor);
+                let skipped = address.skips_from(self.cursor, |it| !it.is_down());
                 (self.cursor.wrapping_add(skipped) % instances.len(), skipped + 1)
             }
         };

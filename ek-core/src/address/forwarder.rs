@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError};
 use ek_event::Event;
@@ -12,6 +11,7 @@ use super::bus::{Board, Bus, Transit};
 use super::delivery::Sending;
 use super::fanout::Aftermath;
 use super::reports::{LOG_TOPIC, Level, LogRecord};
+use crate::base::Deadline;
 use crate::base::guard::discard;
 use crate::base::sync::locked;
 use crate::envelope::Shared;
@@ -102,21 +102,21 @@ impl Bus {
 
     /// Waits until all that is on the bus now has been dispatched. Tells whether nothing more had
     /// been put by then, or `None` if `until` came first.
-    pub(crate) fn fence(&self, until: Instant) -> Option<bool> {
+    pub(crate) fn fence(&self, until: &Deadline) -> Option<bool> {
         let mut board = locked(&self.board);
         if !self.started.is_completed() || board.stalled {
             return Some(true);
         }
         let Some(passed) = self.put_fence(&mut board) else { return Some(true) };
         drop(board);
-        loop {
-            match passed.recv_deadline(until.min(Instant::now() + Duration::from_millis(100))) {
-                Ok(quiet) => return Some(quiet),
-                Err(RecvTimeoutError::Disconnected) => return Some(true),
-                Err(RecvTimeoutError::Timeout) if Instant::now() >= until => return None,
-                Err(RecvTimeoutError::Timeout) => self.check_pulse(),
+        until.wait(|slice| match passed.recv_deadline(slice) {
+            Ok(quiet) => Some(quiet),
+            Err(RecvTimeoutError::Disconnected) => Some(true),
+            Err(RecvTimeoutError::Timeout) => {
+                self.check_pulse();
+                None
             }
-        }
+        })
     }
 
     /// The ticket of the oldest mail that is waiting for the bus.

@@ -95,7 +95,11 @@ impl Hub {
     }
 
     pub(crate) fn log(&self, level: Level, plugin: &str, text: String) {
-        self.bus.report(self.site.id, LOG_TOPIC, Arc::new(LogRecord::new(level, plugin, text)));
+        self.log_record(LogRecord::new(level, plugin, text));
+    }
+
+    pub(crate) fn log_record(&self, record: LogRecord) {
+        self.bus.report(self.site.id, LOG_TOPIC, Arc::new(record));
     }
 
     /// Broadcasts on `topic` and on `topic.<name>`.

@@ -40,8 +40,8 @@ pub(crate) struct Address {
     pub(crate) seat: Arc<Seat>,
 }
 
-/// A name and a type in one engine, and the plugin that has them now. It is how the stubs of a
-/// removed plugin find the one added in its place.
+/// A name in one engine, and the plugin that has it now. It is how the stubs of a removed plugin
+/// find the one added in its place.
 #[derive(Default)]
 pub(crate) struct Seat(Mutex<Weak<Address>>);
 
@@ -71,10 +71,13 @@ impl Address {
         *locked(&self.seat.0) = Arc::downgrade(self);
     }
 
-    /// The plugin that has taken this one's seat.
-    fn successor(&self) -> Option<Arc<Self>> {
-        let current = locked(&self.seat.0).upgrade();
-        current.filter(|current| current.id() != self.id())
+    /// The plugin that has taken this one's seat, and where it has the same route: it must be of
+    /// the same type, or provide the same service.
+    fn successor(&self, route: u32) -> Option<(Arc<Self>, u32)> {
+        let current = locked(&self.seat.0).upgrade().filter(|current| current.id() != self.id())?;
+        let origin = self.routes[route as usize].origin;
+        let route = current.routes.iter().position(|it| it.origin == origin)?;
+        Some((current, route as u32))
     }
 
     pub(crate) fn is_down(&self) -> bool {
@@ -92,16 +95,19 @@ impl Address {
             return self.by_key(key);
         }
         let caller = Caller::current();
+        // An instance that asked itself would only be told of a deadlock.
+        let fits =
+            |it: &Mailbox| !it.is_down() && (kind != Kind::Request || it.id != caller.instance);
         if let (Kind::Request, Role::Shared(worker)) = (kind, caller.role)
             && self.per_core
             && caller.engine == self.owner.site.id
-            && !self.instances[worker as usize].is_down()
+            && fits(&self.instances[worker as usize])
         {
             return worker as usize;
         }
         let cursor = if kind == Kind::Request { &self.next_request } else { &self.next_notice };
         let from = cursor.fetch_add(1, Relaxed);
-        let skipped = self.skips_from(from);
+        let skipped = self.skips_from(from, fits);
         if skipped > 0 {
             cursor.fetch_add(skipped, Relaxed);
         }
@@ -112,11 +118,12 @@ impl Address {
         (key % self.instances.len() as u64) as usize
     }
 
-    /// How many instances that are down stand between `cursor` and one that is up.
-    fn skips_from(&self, cursor: usize) -> usize {
+    /// How many instances stand between `cursor` and one that `fits`. If none does, one that is up
+    /// will do.
+    fn skips_from(&self, cursor: usize, fits: impl Fn(&Mailbox) -> bool) -> usize {
         let size = self.instances.len();
-        (0..size)
-            .find(|step| !self.instances[cursor.wrapping_add(*step) % size].is_down())
-            .unwrap_or(0)
+        let at = |step: &usize| &*self.instances[cursor.wrapping_add(*step) % size];
+        let any_up = || (0..size).find(|step| !at(step).is_down());
+        (0..size).find(|step| fits(at(step))).or_else(any_up).unwrap_or(0)
     }
 }

@@ -87,7 +87,9 @@ fn choose(
         (None, _, Some((_, route))) if name.is_some() => {
             Err(invalid(route.payload.name.to_owned(), given))
         }
-        (None, _, Some(_)) => Err(invalid(listed(&mut named().map(|(_, route)| route)), given)),
+        (None, _, Some(_)) => {
+            Err(invalid(format!("[{}]", listed(&mut named().map(|(_, route)| route))), given))
+        }
         _ => Err(SendError::UnknownRoute {
             target: super::escaped(target).to_string(),
             routes: listed(&mut routes.iter().filter(|route| route.is_direct())),

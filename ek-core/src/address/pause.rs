@@ -12,8 +12,8 @@ use crate::base::clock::Alarm;
 use crate::base::executor::others_are_ready;
 use crate::base::park::Parker;
 use crate::base::spin::{Linger, spin_until};
-use crate::envelope::slot::Asker;
 use crate::envelope::Payload;
+use crate::envelope::slot::Asker;
 use crate::error::{AskError, SendError};
 use crate::mailbox::waits::Wait;
 use crate::mailbox::{Mailbox, Turn};
@@ -133,7 +133,8 @@ impl Pause {
             let allowed = at.owner.site.limits.linger;
             let linger = if let How::Block = how { allowed } else { allowed.min(Linger::Spin) };
             if let (How::Await(waker), Role::Shared(_)) = (how, Caller::current().role) {
-                let others = others_are_ready() || spin_until(linger, || done() || others_are_ready());
+                let others =
+                    others_are_ready() || spin_until(linger, || done() || others_are_ready());
                 if others && !done() && self.yields < YIELDS {
                     self.yields += 1;
                     waker.wake_by_ref();

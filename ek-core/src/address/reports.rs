@@ -30,11 +30,19 @@ pub struct LogRecord {
     /// The message.
     pub text: String,
     printed: AtomicBool,
+    /// It tells of a failure to handle another record. Failing to handle this one is only counted.
+    pub(crate) is_echo: bool,
 }
 
 impl LogRecord {
     pub(crate) fn new(level: Level, plugin: &str, text: String) -> Self {
-        Self { level, plugin: plugin.to_owned(), text, printed: AtomicBool::new(false) }
+        Self {
+            level,
+            plugin: plugin.to_owned(),
+            text,
+            printed: AtomicBool::new(false),
+            is_echo: false,
+        }
     }
 
     /// True once, so that several engines on one bus print a line once between them.

@@ -71,7 +71,8 @@ impl Spin {
             })
         };
         (linger >= Linger::Spin && self.spinning.attempt(255, spin))
-            || (linger >= Linger::SpinAndYield && self.yielding.attempt(1023, || yield_until(&ready)))
+            || (linger >= Linger::SpinAndYield
+                && self.yielding.attempt(1023, || yield_until(&ready)))
             || ready()
     }
 }

@@ -7,13 +7,13 @@ use std::sync::PoisonError;
 pub(crate) use loom::{
     sync::atomic::{AtomicBool, AtomicU32, AtomicU64},
     sync::{Mutex, MutexGuard as Guard},
-    thread, thread_local,
+    thread,
 };
 #[cfg(not(test))]
 pub(crate) use {
     spin::mutex::{SpinMutex as Mutex, SpinMutexGuard as Guard},
     std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64},
-    std::{thread, thread_local},
+    std::thread,
 };
 
 /// The lock of the mail paths. No user code runs under it, `Drop` included.

@@ -13,9 +13,9 @@ use super::watchdog::Watchdog;
 use super::{Core, LogPlugin, MainEngine, Override, Settings};
 use crate::__private::Registration;
 use crate::address::{Bus, Hub};
-use crate::base::cores;
 use crate::base::spin::Linger;
 use crate::base::threads::{Ambience, Threads, unblock};
+use crate::base::{Deadline, cores};
 use crate::error::{BoxError, PluginError};
 use crate::mailbox::Site;
 use crate::plugin::wiring::{Addressable, Construct};
@@ -195,6 +195,7 @@ impl EngineBuilder {
             registry: Mutex::new(Registry::new(self.settings.workers.unwrap_or_else(cores))),
             settings: self.settings,
             watchdog: Watchdog::new(),
+            close_by: Deadline::after(Duration::MAX),
             closed: OnceLock::new(),
         });
         // From here on, an early return closes the engine by dropping it.

@@ -122,14 +122,16 @@ impl MainEngine {
     /// Drains and stops a plugin as [`close`](Self::close) would, and broadcasts `ePlugDown`.
     /// Returns its final counts.
     ///
-    /// Its stubs fail with `TargetGone` until a plugin of the same name and type is added. After
+    /// Its stubs fail with `TargetGone` until a plugin of the same name is added that has the
+    /// same type or, for the stub of a service, provides that. After
     /// [`PluginError::Unfinished`] it is gone all the same.
     pub fn remove_plugin(&self, name: &str) -> Result<PluginStats, PluginError> {
         self.core().remove(name)
     }
 
     /// Starts a quarantined plugin again, and broadcasts `ePlugUp`. It is built anew, unless it was
-    /// handed over as a value: that value runs `on_start` again.
+    /// handed over as a value: that value runs `on_start` again. If the start only takes too long,
+    /// this fails and the plugin still comes up when it is done.
     pub fn revive(&self, name: &str) -> Result<(), PluginError> {
         self.core().revive(name)
     }
@@ -175,6 +177,7 @@ impl MainEngine {
     }
 
     /// [`close`](Self::close) with this deadline, not 30 s. Past it, each remaining plugin gets 1 s.
+    /// It also hurries a close that is already under way.
     pub fn close_within(&self, timeout: Duration) -> Result<(), PluginError> {
         close(self.core(), timeout)
     }

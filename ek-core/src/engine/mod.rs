@@ -22,6 +22,7 @@ pub use log::LogPlugin;
 pub use stats::{PluginStats, Stats};
 
 use crate::address::Hub;
+use crate::base::Deadline;
 use crate::base::caller::Caller;
 use crate::base::sync::locked;
 use crate::base::threads::Threads;
@@ -73,6 +74,7 @@ struct Core {
     settings: Settings,
     registry: Mutex<Registry>,
     watchdog: Watchdog,
+    close_by: Deadline,
     closed: OnceLock<Result<(), PluginError>>,
 }
 

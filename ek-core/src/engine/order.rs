@@ -25,8 +25,9 @@ struct Sort<'a> {
     events: HashMap<TypeId, Event>,
 }
 
-/// The order, or a cycle of dependencies from its first node round to the same.
-pub(super) fn sort(nodes: &[Node]) -> Result<Vec<usize>, Vec<usize>> {
+/// The order; and the first cycle of dependencies that had to be cut to make one, from its first
+/// node round to the same.
+pub(super) fn sort(nodes: &[Node]) -> (Vec<usize>, Option<Vec<usize>>) {
     let unmet = nodes.iter().map(|node| node.deps.iter().copied().collect()).collect();
     let mut sort = Sort { nodes, unmet, events: HashMap::new() };
     let mut dependents = vec![Vec::new(); nodes.len()];
@@ -42,9 +43,15 @@ pub(super) fn sort(nodes: &[Node]) -> Result<Vec<usize>, Vec<usize>> {
     let mut unplaced: BTreeSet<_> = (0..nodes.len()).collect();
     let mut free: BTreeSet<_> =
         (0..nodes.len()).filter(|&at| sort.waits_for(at).is_none()).collect();
-    let mut order = Vec::with_capacity(nodes.len());
+    let (mut order, mut cut) = (Vec::with_capacity(nodes.len()), None);
     while let Some(&first) = unplaced.first() {
-        let next = free.pop_first().map_or_else(|| sort.break_cycle(first), Ok)?;
+        let next = free.pop_first().unwrap_or_else(|| {
+            sort.break_cycle(first).unwrap_or_else(|cycle| {
+                let next = cycle[0];
+                cut.get_or_insert(cycle);
+                next
+            })
+        });
         unplaced.remove(&next);
         order.push(next);
         let mut helped = std::mem::take(&mut dependents[next]);
@@ -62,7 +69,7 @@ pub(super) fn sort(nodes: &[Node]) -> Result<Vec<usize>, Vec<usize>> {
             helped.into_iter().filter(|at| unplaced.contains(at) && sort.waits_for(*at).is_none()),
         );
     }
-    Ok(order)
+    (order, cut)
 }
 
 impl Sort<'_> {

@@ -92,7 +92,7 @@ pub(super) struct Registry {
     /// For each name, the plugins that have come to depend on it.
     dependents: HashMap<Arc<str>, BTreeSet<Arc<str>>>,
     /// The seats of removed plugins, for as long as a stub remembers them.
-    vacant: HashMap<(Arc<str>, TypeId), Weak<Seat>>,
+    vacant: HashMap<Arc<str>, Weak<Seat>>,
     pub(super) workers: Workers,
     pub(super) started: usize,
     /// Plugins have been added since the start, so the order of stopping must be worked out anew.
@@ -154,8 +154,7 @@ impl Registry {
             overflow: options.overflow,
             site: core.hub.site.clone(),
         };
-        let seat =
-            self.vacant.get(&(name, blueprint.kind.id)).and_then(Weak::upgrade).unwrap_or_default();
+        let seat = self.vacant.get(&name).and_then(Weak::upgrade).unwrap_or_default();
         let size = if checked.is_ok() { size } else { 0 };
         let address = Address::new(owner, description.routes.clone(), size, per_core, seat);
         let instances =
@@ -184,8 +183,13 @@ impl Registry {
         if !is_legal(name) {
             return Err(PluginError::IllegalName(name.to_owned()));
         }
-        if self.entries.contains_key(name) {
-            return Err(PluginError::Duplicate(name.to_owned()));
+        if let Some(other) = self.entries.get(name) {
+            let mut types = [other.blueprint.kind.name, blueprint.kind.name];
+            types.sort_unstable();
+            return Err(PluginError::Duplicate {
+                name: name.to_owned(),
+                plugins: format!("a `{}` and a `{}`", types[0], types[1]),
+            });
         }
         let instead = "add it by type, or with `plugin_with` and a function that builds it";
         let bad_route =
@@ -212,7 +216,7 @@ impl Registry {
         for (offer, base) in entry.offers() {
             self.offers.entry(offer).or_default().insert(entry.name().clone(), base);
         }
-        self.vacant.remove(&(entry.name().clone(), entry.blueprint.kind.id));
+        self.vacant.remove(entry.name());
         self.entries.insert(entry.name().clone(), entry.clone());
         entry.address.take_seat();
     }
@@ -243,8 +247,7 @@ impl Registry {
             self.vacant.retain(|_, seat| seat.strong_count() > 0);
             self.vacant.reserve(self.vacant.len());
         }
-        self.vacant
-            .insert((name.clone(), entry.blueprint.kind.id), Arc::downgrade(&entry.address.seat));
+        self.vacant.insert(name.clone(), Arc::downgrade(&entry.address.seat));
     }
 
     /// The plugins, other than `except`, that have this type or provide this service.

@@ -1,13 +1,12 @@
 //! Waiting until no mail is queued or running.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use super::Core;
 use super::registry::Entry;
 use crate::address::Bus;
+use crate::base::Deadline;
 use crate::base::caller::Role;
-use crate::base::{deadline, poll_until};
 use crate::error::PluginError;
 
 impl Core {
@@ -22,12 +21,12 @@ impl Core {
     /// nothing in between, then all were at rest together in between, when the bus was found empty.
     pub(super) fn settle(&self) -> Result<(), PluginError> {
         self.may_settle()?;
-        let (until, _stall) = (deadline(self.settings.settle_timeout), Bus::stall());
+        let (until, _stall) = (Deadline::after(self.settings.settle_timeout), Bus::stall());
         let entries = || self.registry().entries.values().cloned().collect::<Vec<_>>();
-        let settled = poll_until(until, || {
+        let settled = until.poll(|| {
             let before = at_rest(&entries());
             before.is_some()
-                && self.hub.bus.fence(until) == Some(true)
+                && self.hub.bus.fence(&until) == Some(true)
                 && at_rest(&entries()) == before
         });
         if settled {
@@ -45,14 +44,14 @@ impl Core {
 
     /// Waits for the mailboxes of a closing engine. One found at rest lists itself again with its
     /// next mail, which can come only from one not yet found at rest.
-    pub(super) fn settle_listed(&self, until: Instant) -> bool {
+    pub(super) fn settle_listed(&self, until: &Deadline) -> bool {
         loop {
             let listed = self.hub.site.take_listed();
             if listed.is_empty() {
                 return true;
             }
-            let at_rest = listed.iter().all(|it| poll_until(until, || it.unlist_if_at_rest()));
-            if !at_rest || Instant::now() >= until {
+            let at_rest = listed.iter().all(|it| until.poll(|| it.unlist_if_at_rest()));
+            if !at_rest || until.has_passed() {
                 return false;
             }
         }

@@ -68,9 +68,12 @@ impl Core {
             found.map(|()| needs)
         };
         let mut needs = entries.iter().map(find).collect::<Result<Vec<_>, _>>()?;
-        let order = sort(&entries, &needs).map_err(|cycle| {
-            PluginError::DepCycle(cycle.iter().map(|&at| entries[at].name().to_string()).collect())
-        })?;
+        let (order, cycle) = sort(&entries, &needs);
+        if let Some(cycle) = cycle {
+            return Err(PluginError::DepCycle(
+                cycle.iter().map(|&at| entries[at].name().to_string()).collect(),
+            ));
+        }
         for (entry, needs) in entries.iter().zip(&needs) {
             self.connect(&mut registry, entry, needs, starter)?;
             self.offer_services(entry);
@@ -130,7 +133,8 @@ impl Core {
             channels: options.publishes.iter().map(|&event| self.hub.channel(event)).collect(),
         });
         *locked(&entry.required) = needs.required.into();
-        let waits = entry.instances.iter().map(|it| Wait::for_life(starter, &it.mailbox)).collect();
+        let waits =
+            entry.instances.iter().map(|it| Wait::for_start(starter, &it.mailbox)).collect();
         for instance in &entry.instances {
             let spot = match (said.and_then(|it| it.group.as_deref()), options.placement) {
                 (Some(group), _) | (_, Placement::Group(group)) => Spot::Group(group),
@@ -205,6 +209,9 @@ impl Core {
             self.take_out(&entry);
             return started;
         }
+        if entry.instances.iter().any(|it| it.is_left_behind()) {
+            return Err(PluginError::Stopped);
+        }
         let registry = self.registry();
         if !entry.leaving.load(Relaxed) {
             self.offer_services(&entry);
@@ -216,12 +223,9 @@ impl Core {
     }
 
     pub(super) fn revive(&self, name: &str) -> Result<(), PluginError> {
-        let (waiter, _stall) = (self.may_wait("revive")?, Bus::stall());
+        let _stall = Bus::stall();
         let entry = self.running(name)?;
-        if self.insider().is_some_and(|it| it.plugin == entry.address.id()) {
-            return Err(PluginError::FromInside("revive"));
-        }
-        let _waits = entry.waits_of(waiter);
+        let _waits = self.wait_for(&entry, "revive")?;
         let revived: Vec<_> = entry.instances.iter().filter(|it| it.revive()).cloned().collect();
         if revived.is_empty() {
             return Err(PluginError::Invalid {
@@ -240,8 +244,24 @@ impl Core {
         if registry.closing { Err(PluginError::Stopped) } else { registry.named(name).cloned() }
     }
 
+    /// Records that this thread is to wait for a plugin to start or stop, unless the plugin would
+    /// have to wait for this thread.
+    pub(super) fn wait_for(
+        &self,
+        entry: &Entry,
+        operation: &'static str,
+    ) -> Result<Vec<Wait>, PluginError> {
+        let refusal = PluginError::FromInside(operation);
+        if self.insider().is_some_and(|it| it.plugin == entry.address.id()) {
+            return Err(refusal);
+        }
+        let Some(waiter) = self.may_wait(operation)? else { return Ok(Vec::new()) };
+        let waits = entry.instances.iter().map(|it| Wait::for_change(waiter, &it.mailbox));
+        waits.collect::<Option<_>>().ok_or(refusal)
+    }
+
     /// Whether this thread may block, and its id in the graph of waits if it has one.
-    pub(super) fn may_wait(&self, operation: &'static str) -> Result<Option<u64>, PluginError> {
+    fn may_wait(&self, operation: &'static str) -> Result<Option<u64>, PluginError> {
         match Caller::current() {
             Caller { role: Role::Shared(_), .. } => Err(PluginError::FromInside(operation)),
             caller => Ok(Some(caller.instance).filter(|&id| id != 0)),
@@ -253,16 +273,10 @@ impl Entry {
     pub(super) fn is_log(&self) -> bool {
         self.blueprint.kind.id == TypeTag::of::<LogPlugin>().id
     }
-
-    /// Records that `waiter` waits for this plugin to start or stop.
-    pub(super) fn waits_of(&self, waiter: Option<u64>) -> Vec<Wait> {
-        let wait = |it: &Arc<Instance>| Some(Wait::for_life(waiter?, &it.mailbox));
-        self.instances.iter().filter_map(wait).collect()
-    }
 }
 
 /// The order in which to start `entries`, with ties left as they are.
-pub(super) fn sort(entries: &[Arc<Entry>], needs: &[Needs]) -> Result<Vec<usize>, Vec<usize>> {
+pub(super) fn sort(entries: &[Arc<Entry>], needs: &[Needs]) -> (Vec<usize>, Option<Vec<usize>>) {
     let places: HashMap<_, _> =
         entries.iter().enumerate().map(|(at, it)| (it.address.id(), at)).collect();
     let node = |(entry, needs): (&Arc<Entry>, &Needs)| {

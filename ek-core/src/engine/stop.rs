@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use super::registry::Entry;
 use super::{Core, PluginStats, start};
 use crate::address::{Bus, Level};
+use crate::base::Deadline;
 use crate::base::sync::locked;
-use crate::base::{deadline, poll_until};
 use crate::error::{Cause, PluginError, Undone};
 use crate::mailbox::{Door, Phase};
 use crate::worker::{Instance, PluginState};
@@ -19,17 +19,19 @@ const GRACE: Duration = Duration::from_secs(1);
 const BUS_ROUNDS: usize = 4;
 
 impl Core {
-    /// Closes once. Later and concurrent callers get the first one's result.
+    /// Closes once. Later and concurrent callers get the first one's result, and the earliest of
+    /// their deadlines holds.
     pub(super) fn close(&self, timeout: Duration) -> Result<(), PluginError> {
         let _stall = Bus::stall();
-        self.closed.get_or_init(|| unfinished(self.close_by(deadline(timeout)))).clone()
+        self.close_by.bring_within(timeout);
+        self.closed.get_or_init(|| unfinished(self.close_all_plugins(&self.close_by))).clone()
     }
 
-    fn close_by(&self, until: Instant) -> Vec<Undone> {
+    fn close_all_plugins(&self, until: &Deadline) -> Vec<Undone> {
         let entries = self.begin_closing();
         let dead_before: Vec<_> = entries.iter().map(|entry| entry.stats().dead).collect();
         let mut undone = stop_producers(&entries, until);
-        self.drain_bus(until);
+        undone.extend(self.drain_bus(until));
         self.hub.enter(Phase::Deaf);
         if !self.settle_listed(until) {
             for entry in &entries {
@@ -48,7 +50,7 @@ impl Core {
             self.settle_listed(until);
         }
         self.hub.enter(Phase::Closed);
-        self.hub.bus.fence(until.max(Instant::now() + GRACE));
+        self.hub.bus.fence(&until.or_after(GRACE));
         for entry in entries.iter().rev() {
             self.disconnect(entry);
         }
@@ -69,10 +71,9 @@ impl Core {
         if registry.changed {
             let needs: Vec<_> =
                 entries.iter().map(|it| registry.needs(&self.settings, it).0).collect();
-            // Plugins added one by one can form a cycle. The order they came in then stands.
-            if let Ok(order) = start::sort(&entries, &needs) {
-                entries = order.into_iter().map(|at| entries[at].clone()).collect();
-            }
+            // Plugins added one by one can form a cycle, which is no reason not to stop them.
+            let (order, _) = start::sort(&entries, &needs);
+            entries = order.into_iter().map(|at| entries[at].clone()).collect();
         }
         drop(registry);
         self.hub.close_wanted.stop();
@@ -85,18 +86,23 @@ impl Core {
     }
 
     /// Lets what is on the bus reach its subscribers.
-    fn drain_bus(&self, until: Instant) {
-        let until = until.max(Instant::now() + GRACE);
-        (0..BUS_ROUNDS).find(|_| self.hub.bus.fence(until) != Some(false));
+    fn drain_bus(&self, until: &Deadline) -> Option<Undone> {
+        let until = until.or_after(GRACE);
+        match self.hub.bus.fence(&until) {
+            Some(true) => {}
+            Some(false) => _ = (1..BUS_ROUNDS).find(|_| self.hub.bus.fence(&until) != Some(false)),
+            None => {
+                self.hub.log(Level::Error, "the engine", Undone::BusBusy.to_string());
+                return Some(Undone::BusBusy);
+            }
+        }
+        None
     }
 
     pub(super) fn remove(&self, name: &str) -> Result<PluginStats, PluginError> {
-        let (waiter, _stall) = (self.may_wait("remove_plugin")?, Bus::stall());
+        let _stall = Bus::stall();
         let entry = self.running(name)?;
-        if self.insider().is_some_and(|it| it.plugin == entry.address.id()) {
-            return Err(PluginError::FromInside("remove_plugin"));
-        }
-        let _waits = entry.waits_of(waiter);
+        let _waits = self.wait_for(&entry, "remove_plugin")?;
         let dependents = self.registry().dependents_of(name);
         if !dependents.is_empty() {
             let text =
@@ -110,7 +116,7 @@ impl Core {
 
     /// Drains and stops one plugin, and forgets it. `None` if another thread is doing so.
     pub(super) fn take_out(&self, entry: &Arc<Entry>) -> Option<Vec<Undone>> {
-        let until = deadline(self.settings.close_timeout);
+        let until = &Deadline::after(self.settings.close_timeout);
         let registry = self.registry();
         if entry.leaving.swap(true, Relaxed) {
             return None;
@@ -119,13 +125,13 @@ impl Core {
         drop(registry);
         let dead_before = entry.stats().dead;
         let mut undone = stop_producers(std::slice::from_ref(entry), until);
-        self.drain_bus(until);
+        undone.extend(self.drain_bus(until));
         self.hub.unsubscribe(&entry.address);
         for instance in &entry.instances {
             instance.begin_stopping();
             instance.mailbox.narrow(Door::Plugin);
         }
-        poll_until(until, || entry.has_settled());
+        until.poll(|| entry.has_settled());
         undone.extend(self.stop(entry, Cause::Removed, until, dead_before));
         let mut registry = self.registry();
         self.disconnect(entry);
@@ -149,7 +155,7 @@ impl Core {
     }
 
     /// Shuts a plugin's mailboxes, and waits while it finishes its mail and runs `on_stop`.
-    fn stop(&self, entry: &Entry, cause: Cause, until: Instant, dead_before: u64) -> Vec<Undone> {
+    fn stop(&self, entry: &Entry, cause: Cause, until: &Deadline, dead_before: u64) -> Vec<Undone> {
         let plugin = entry.name().to_string();
         let done = |instance: &Instance| {
             let counts = instance.mailbox.counts();
@@ -165,7 +171,7 @@ impl Core {
             instance.begin_stopping();
             instance.mailbox.narrow(Door::Shut(cause.clone()));
         }
-        let until = until.max(Instant::now() + GRACE);
+        let until = &until.or_after(GRACE);
         let late: Vec<_> =
             running.iter().filter(|(it, _)| !self.await_exit(entry, it, until)).collect();
         for (instance, _) in &late {
@@ -173,7 +179,7 @@ impl Core {
             self.hub.dead_letter(&entry.address, &instance.mailbox, queued, &Cause::OutOfTime);
         }
         // One that was only slow has now lost its backlog, and may yet get through `on_stop`.
-        let (until, mut undone) = (Instant::now() + GRACE, Vec::new());
+        let (until, mut undone) = (&Deadline::after(GRACE), Vec::new());
         for &(instance, done_before) in late {
             if done(instance) == done_before || !self.await_exit(entry, instance, until) {
                 let doing = entry.doing(instance);
@@ -197,11 +203,11 @@ impl Core {
         undone
     }
 
-    fn await_exit(&self, entry: &Entry, instance: &Instance, until: Instant) -> bool {
+    fn await_exit(&self, entry: &Entry, instance: &Instance, until: &Deadline) -> bool {
         let worker = locked(&entry.workers)[instance.index].map(|it| it as usize);
         let hopeless = worker.is_some_and(|it| self.registry().workers.is_stuck(it));
-        let until = if hopeless { Instant::now() } else { until };
-        let exited = instance.wait(until, |state| state == PluginState::Exited).is_some();
+        let exit = |until| instance.wait(until, |state| state == PluginState::Exited);
+        let exited = if hopeless { exit(Instant::now()) } else { until.wait(exit) }.is_some();
         if exited {
             instance.join();
             let vacated = locked(&entry.workers)[instance.index].take();
@@ -214,13 +220,12 @@ impl Core {
 }
 
 /// Tells every producer to stop, then waits for them. Their mail is still taken meanwhile.
-fn stop_producers(entries: &[Arc<Entry>], until: Instant) -> Vec<Undone> {
+fn stop_producers(entries: &[Arc<Entry>], until: &Deadline) -> Vec<Undone> {
     let instances =
         || entries.iter().flat_map(|entry| entry.instances.iter().map(move |it| (entry, it)));
     instances().for_each(|(_, instance)| instance.producers.close());
-    let until = until.max(Instant::now() + GRACE);
-    let stuck =
-        instances().filter(|(_, instance)| !poll_until(until, || instance.producers.reap()));
+    let until = &until.or_after(GRACE);
+    let stuck = instances().filter(|(_, instance)| !until.poll(|| instance.producers.reap()));
     let report = |(entry, instance): (&Arc<Entry>, &Arc<Instance>)| {
         instance.producers.cut_off();
         Undone::Stuck { plugin: entry.name().to_string(), doing: "in a producer".into() }

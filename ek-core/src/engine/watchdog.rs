@@ -112,7 +112,7 @@ fn look(
         );
         core.hub.log(Level::Error, entry.name(), text);
     }
-    let active = !idle || counts.queued > 0 || unmoved.is_none();
+    let active = !idle || counts.queued > 0 || unmoved.is_none() || mailbox.release_kept_places();
     if !active {
         mailbox.trim();
     }

@@ -118,7 +118,12 @@ impl Envelope {
     fn not_event<T>(&self) -> BoxError {
         let wanted = type_name::<T>();
         match self.topic() {
-            Some(topic) => format!("the event on {topic:?} does not carry {wanted}").into(),
+            Some(topic) => {
+                let shared = self.payload.as_ref().and_then(|it| it.downcast_ref::<Shared>());
+                let hint =
+                    if shared.is_some_and(|it| it.data.is::<&str>()) { ", but &str" } else { "" };
+                format!("the event on {topic:?} does not carry {wanted}{hint}").into()
+            }
             None => format!("`{}` is not a broadcast of {wanted}", self.current()).into(),
         }
     }

@@ -3,13 +3,13 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use super::slot::{Replier, gone};
+use super::slot::Replier;
 use super::{Message, pack};
-use crate::error::Cause;
 
 /// Answers one request, later and from any thread. Take it as a request handler's last argument.
 ///
-/// Dropping it unanswered fails the ask at once, with [`Cause::NoReply`].
+/// Dropping it unanswered fails the ask as soon as the handler has returned: with the handler's
+/// error if it has one, and otherwise with [`Cause::NoReply`](crate::Cause::NoReply).
 pub struct Reply<T> {
     replier: Option<Replier>,
     reply: PhantomData<fn(T)>,
@@ -38,12 +38,8 @@ impl<T> Reply<T> {
 
 impl<T> Drop for Reply<T> {
     fn drop(&mut self) {
-        match self.replier.take() {
-            Some(replier) if std::thread::panicking() => replier.unwind(),
-            Some(replier) => {
-                replier.answer(gone(Cause::NoReply));
-            }
-            None => {}
+        if let Some(replier) = self.replier.take() {
+            replier.forsake();
         }
     }
 }

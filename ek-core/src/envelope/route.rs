@@ -38,12 +38,14 @@ pub struct Route {
     pub(crate) priority: bool,
     pub(crate) all: bool,
     pub(crate) batch: usize,
+    /// The plugin type or service that declares it, and its index there. Set by the engine.
+    pub(crate) origin: Option<(TypeId, u32)>,
 }
 
 impl Route {
     fn new<T: 'static, R: 'static>(name: &'static str, kind: Kind) -> Self {
         let (payload, reply) = (TypeTag::of::<T>(), TypeTag::of::<R>());
-        Self { name, kind, payload, reply, priority: false, all: false, batch: 1 }
+        Self { name, kind, payload, reply, priority: false, all: false, batch: 1, origin: None }
     }
 
     /// A request that carries a `T` and is answered with an `R`.

@@ -15,7 +15,7 @@ use std::task::Waker;
 
 use super::{Payload, pack};
 use crate::base::guard::discard;
-use crate::base::sync::{AtomicU32, Lock, locked, thread_local};
+use crate::base::sync::{AtomicU32, Lock, locked};
 use crate::error::Cause;
 
 /// What comes back instead of a reply. No user can name it, so no reply is mistaken for it.
@@ -41,8 +41,8 @@ struct Inner {
     waker: Option<Waker>,
     /// The handler of this turn has returned, leaving the answer to a `Reply`.
     deferred: u32,
-    /// The `Reply` of this turn was dropped by a panic.
-    unwound: u32,
+    /// The `Reply` of this turn was dropped.
+    forsaken: u32,
 }
 
 /// The asker's end. Dropping it gives up.
@@ -64,7 +64,10 @@ struct Spare(Vec<Replier>);
 
 const SPARE_PER_THREAD: usize = 64;
 
-thread_local!(static SPARE: RefCell<Spare> = RefCell::new(Spare(Vec::new())));
+#[cfg(not(test))]
+thread_local!(static SPARE: RefCell<Spare> = const { RefCell::new(Spare(Vec::new())) });
+#[cfg(test)]
+loom::thread_local!(static SPARE: RefCell<Spare> = RefCell::new(Spare(Vec::new())));
 static SHARED: std::sync::Mutex<Vec<Replier>> = std::sync::Mutex::new(Vec::new());
 
 impl Drop for Spare {
@@ -189,17 +192,17 @@ impl Replier {
         self.meet(|inner| inner.deferred = self.turn);
     }
 
-    /// A panic is dropping the `Reply`. If it is the handler's own panic, the worker is about to
-    /// answer with its message; if not, `defer` comes or came, and the later of the two answers.
-    pub(crate) fn unwind(self) {
-        self.meet(|inner| inner.unwound = self.turn);
+    /// The `Reply` is being dropped. If the handler then fails or panics, the worker answers with
+    /// the reason. If not, `defer` comes or came, and the later of the two answers.
+    pub(crate) fn forsake(self) {
+        self.meet(|inner| inner.forsaken = self.turn);
     }
 
     fn meet(self, mark: impl FnOnce(&mut Inner)) {
         let mut inner = self.slot().inner.lock();
         if self.is_wanted() {
             mark(&mut inner);
-            let orphaned = inner.deferred == inner.unwound;
+            let orphaned = inner.deferred == inner.forsaken;
             drop(inner);
             if orphaned {
                 self.answer(gone(Cause::NoReply));

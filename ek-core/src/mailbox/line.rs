@@ -77,7 +77,7 @@ impl Drop for Turn {
             self.mailbox.change(|queue, _| match queue.place_of(self.id) {
                 Some(at) => queue.line.waiting.remove(at),
                 None => {
-                    queue.line.called -= 1;
+                    queue.line.called = queue.line.called.saturating_sub(1);
                     None
                 }
             });
@@ -178,6 +178,12 @@ impl Mailbox {
                 queue.call(waiter, wakes);
             }
         });
+    }
+
+    /// Stops keeping places for waiters who were called and have not come, as when a future is set
+    /// aside. Should they come after all, they overdraw. Returns whether there were any.
+    pub(crate) fn release_kept_places(&self) -> bool {
+        self.change(|queue, _| std::mem::take(&mut queue.line.called) > 0)
     }
 
     /// How many senders have newly been waiting for longer than `limit`.

@@ -22,7 +22,11 @@ pub(crate) struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { overdraft: 1 << 20, ask_timeout: Duration::from_secs(5), linger: Linger::SpinAndYield }
+        Self {
+            overdraft: 1 << 20,
+            ask_timeout: Duration::from_secs(5),
+            linger: Linger::SpinAndYield,
+        }
     }
 }
 

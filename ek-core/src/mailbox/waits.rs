@@ -87,21 +87,28 @@ impl Wait {
         to: &Arc<Mailbox>,
         ask: Replier,
     ) -> Result<Self, Vec<String>> {
-        let edge = Edge::Reply(to.clone(), ask);
-        let mut graph = locked(&GRAPH);
-        match cycle(&graph, asker, &edge, true) {
-            Some(hops) => {
-                let waited_for = hops.iter().filter_map(|hop| hop.edge?.mailbox());
-                let mut names: Vec<_> = waited_for.map(|it| it.name().to_owned()).collect();
-                names.extend(names.first().cloned());
-                Err(names)
-            }
-            None => Ok(Self::insert(&mut graph, asker, edge)),
-        }
+        Self::record_unless_endless(asker, Edge::Reply(to.clone(), ask))
     }
 
-    pub(crate) fn for_life(waiter: u64, of: &Arc<Mailbox>) -> Self {
-        Self::record(waiter, Edge::Life(of.clone()))
+    /// For the one who starts an instance.
+    pub(crate) fn for_start(starter: u64, of: &Arc<Mailbox>) -> Self {
+        Self::record(starter, Edge::Life(of.clone()))
+    }
+
+    /// For a plugin that stops or revives another. `None` if that other is waiting for it.
+    pub(crate) fn for_change(waiter: u64, of: &Arc<Mailbox>) -> Option<Self> {
+        Self::record_unless_endless(waiter, Edge::Life(of.clone())).ok()
+    }
+
+    fn record_unless_endless(waiter: u64, edge: Edge) -> Result<Self, Vec<String>> {
+        let mut graph = locked(&GRAPH);
+        let Some(hops) = cycle(&graph, waiter, &edge, true) else {
+            return Ok(Self::insert(&mut graph, waiter, edge));
+        };
+        let waited_for = hops.iter().filter_map(|hop| hop.edge?.mailbox());
+        let mut names: Vec<_> = waited_for.map(|it| it.name().to_owned()).collect();
+        names.extend(names.first().cloned());
+        Err(names)
     }
 
     pub(crate) fn for_starter(waiter: u64, starter: u64) -> Self {

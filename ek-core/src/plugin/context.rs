@@ -7,11 +7,11 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use super::Producer;
-use super::wiring::{Addressable, AllOf, DependencyOf, Finish, PublishedBy};
+use super::wiring::{Addressable, AllOf, DependencyOf, PublishedBy};
 use crate::address::{Address, AskCall, Channel, Hub, Level, Link, SendCall, Stub};
 use crate::base::threads::Threads;
 use crate::envelope::{Broadcast, Kind, Message, is_reserved};
-use crate::error::PluginError;
+use crate::error::{BoxError, PluginError};
 use crate::mailbox::Phase;
 use crate::worker::Instance;
 
@@ -70,7 +70,7 @@ impl PluginContext {
         self.wiring.hub.log(level, self.name(), text.to_string());
     }
 
-    /// Subscribes to one more topic. Its events go to the handler whose declared topic is the
+    /// Subscribes the plugin, a pool as a whole, to one more topic. Its events go to the handler whose declared topic is the
     /// longest prefix of it: `#[on_event("eTick.")]` takes `eTick.600000`.
     pub fn subscribe(&self, topic: &str) -> Result<(), PluginError> {
         let Wiring { hub, address, .. } = &*self.wiring;
@@ -162,14 +162,14 @@ impl<P> Ctx<P> {
 
     /// Starts a thread that feeds the engine, once the whole engine has started.
     ///
-    /// It is told to stop, and joined, before any plugin stops. `work` returns `()` or
-    /// `Result<(), BoxError>`; an error or a panic is logged and counted.
-    pub fn spawn<R: Finish>(&self, work: impl FnOnce(Producer<P>) -> R + Send + 'static)
+    /// It is told to stop, and joined, before any plugin stops. An error or a panic is logged and
+    /// counted.
+    pub fn spawn(&self, work: impl FnOnce(Producer<P>) -> Result<(), BoxError> + Send + 'static)
     where
         P: 'static,
     {
         let ctx = self.clone();
-        let work = move |stop| work(Producer::new(ctx, stop)).finish();
+        let work = move |stop| work(Producer::new(ctx, stop));
         self.instance.producers.add(self, Box::new(work));
     }
 }

@@ -89,26 +89,3 @@ impl<P: Publishes<T>, T: Broadcast> PublishedBy<P> for T {
         channels[P::INDEX].clone().call(event)
     }
 }
-
-/// What a producer returns. There is one `Result` type, so that `?` needs no annotation.
-#[diagnostic::on_unimplemented(
-    message = "a producer cannot return `{Self}`",
-    label = "return `()` or `Result<(), BoxError>`",
-    note = "use `?` on other errors and end with `Ok(())`"
-)]
-pub trait Finish {
-    /// The outcome, as a `Result`.
-    fn finish(self) -> Result<(), BoxError>;
-}
-
-impl Finish for () {
-    fn finish(self) -> Result<(), BoxError> {
-        Ok(())
-    }
-}
-
-impl Finish for Result<(), BoxError> {
-    fn finish(self) -> Self {
-        self
-    }
-}

@@ -51,12 +51,16 @@ struct Maker<P>(Box<Make<P>>);
 
 impl Blueprint {
     fn new<P: Plugin>(name: &str, built: bool, make: Box<Make<P>>) -> Self {
-        let describe = || Description {
-            default_name: P::name(),
-            deps: P::deps(),
-            routes: P::routes().into(),
-            capacity: P::mailbox_cap(),
-            options: P::options(),
+        let describe = || {
+            let options = P::options();
+            let routes = with_origins(P::routes(), TypeTag::of::<P>(), &options);
+            Description {
+                default_name: P::name(),
+                deps: P::deps(),
+                routes,
+                capacity: P::mailbox_cap(),
+                options,
+            }
         };
         Self {
             name: name.into(),
@@ -83,6 +87,16 @@ impl Blueprint {
         let made = Self::made(name, move |_| plugin.take().ok_or("its one value is gone".into()));
         Self { built: true, ..made }
     }
+}
+
+/// A plugin's own routes come first, and then those of each service that it provides.
+fn with_origins(mut routes: Vec<Route>, plugin: TypeTag, options: &Options) -> Arc<[Route]> {
+    for (index, route) in (0..).zip(&mut routes) {
+        let service = options.provides.iter().rfind(|(_, base)| *base <= index);
+        let (origin, base) = service.copied().unwrap_or((plugin, 0));
+        route.origin = Some((origin.id, index - base));
+    }
+    routes.into()
 }
 
 /// A value that is dropped with the blueprint if its plugin never starts.

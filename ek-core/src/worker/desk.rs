@@ -6,7 +6,7 @@
 use std::task::{Context, Poll, ready};
 
 use super::PluginState;
-use crate::address::Level;
+use crate::address::{Level, LogRecord};
 use crate::base::caller::{Caller, Role};
 use crate::base::guard::{discard, guarded};
 use crate::base::spin::Spin;
@@ -68,7 +68,9 @@ impl Desk {
             let next = match &mut self.pace {
                 Pace::Alone(spin) => {
                     if !self.inbox.is_ready() {
-                        spin.until(self.inbox.mailbox.owner.site.limits.linger, || self.inbox.is_ready());
+                        spin.until(self.inbox.mailbox.owner.site.limits.linger, || {
+                            self.inbox.is_ready()
+                        });
                     }
                     self.inbox.poll()
                 }
@@ -122,9 +124,6 @@ impl Desk {
         &mut self,
         outcome: Result<Result<(), BoxError>, String>,
     ) -> Option<Break> {
-        if let Some(panic) = self.envelope.clear() {
-            self.log_failure("had a payload whose `Drop` panicked", &panic);
-        }
         match outcome {
             Ok(Ok(())) => self.close_round(Outcome::Handled, None),
             Ok(Err(error)) => self.failed(error),
@@ -136,9 +135,17 @@ impl Desk {
 
     #[inline]
     fn close_round(&mut self, outcome: Outcome, trouble: Option<Cause>) {
+        self.clear_envelope();
         self.inbox.mailbox.set_activity(Activity::Idle);
         self.inbox.mailbox.count(outcome, self.messages.into());
         self.envelope.send_answer(trouble);
+    }
+
+    #[inline]
+    fn clear_envelope(&mut self) {
+        if let Some(panic) = self.envelope.clear() {
+            self.log_failure("had a payload whose `Drop` panicked", &panic);
+        }
     }
 
     #[cold]
@@ -163,6 +170,7 @@ impl Desk {
                 Break::Quarantined
             }
         };
+        self.clear_envelope();
         self.inbox.mailbox.set_activity(Activity::Hook(Hook::Recovery));
         self.inbox.mailbox.count(Outcome::Failed, self.messages.into());
         self.envelope.send_answer(Some(Cause::Panicked(panic)));
@@ -171,7 +179,13 @@ impl Desk {
 
     #[cold]
     fn log_failure(&self, what: &str, why: &str) {
-        self.context.log(Level::Error, format_args!("`{}` {what}: {why}", self.envelope.route()));
+        let handled = self.envelope.event::<LogRecord>().ok();
+        if !handled.is_some_and(|record| record.is_echo) {
+            let text = format!("`{}` {what}: {why}", self.envelope.route());
+            let mut record = LogRecord::new(Level::Error, self.context.name(), text);
+            record.is_echo = handled.is_some();
+            self.context.wiring.hub.log_record(record);
+        }
     }
 
     pub(super) fn quarantine(&mut self, reason: String) {

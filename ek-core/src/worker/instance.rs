@@ -141,7 +141,9 @@ impl Instance {
         until: Instant,
         done: impl Fn(PluginState) -> bool,
     ) -> Option<PluginState> {
-        spin_until(self.mailbox.owner.site.limits.linger, || self.status.try_lock().is_ok_and(|status| done(status.state)));
+        spin_until(self.mailbox.owner.site.limits.linger, || {
+            self.status.try_lock().is_ok_and(|status| done(status.state))
+        });
         let left = until.saturating_duration_since(Instant::now());
         let waited =
             self.changed.wait_timeout_while(locked(&self.status), left, |it| !done(it.state));

@@ -2,6 +2,8 @@ use ek_core::Cause;
 use ek_core::prelude::*;
 use ek_tests::*;
 
+const FX: &str = "eTick.FX.";
+
 #[plugin(manual)]
 #[derive(Default)]
 struct Calc(Vec<String>);
@@ -43,7 +45,7 @@ impl Calc {
         self.0.push(format!("{topic} {price}"));
     }
 
-    #[on_event("eTick.FX.")]
+    #[on_event(FX)]
     fn fx(&mut self, price: &u64) {
         self.0.push(format!("fx {price}"));
     }
@@ -177,4 +179,26 @@ fn logging_never_waits_for_a_subscriber() {
     gate.open();
     engine.close().unwrap();
     assert_eq!(engine.stats()["slow_log"].handled, 5_000);
+}
+
+#[test]
+fn log_handlers_that_fail_do_not_feed_on_their_own_failures() {
+    #[plugin(manual)]
+    struct FullDisk;
+
+    #[handlers]
+    impl FullDisk {
+        #[on_event("eLog")]
+        fn line(&self) -> Result<(), &'static str> {
+            Err("disk full")
+        }
+    }
+
+    let builder =
+        quiet().plugin_as("x", FullDisk).plugin_as("y", FullDisk).close_timeout(BRIEFLY * 30);
+    let Stage { engine, puppets: [a], witness, .. } = stage(builder, ["a"]);
+    a.does(|ctx| ctx.write_log("hello"));
+    engine.close().unwrap();
+    assert_eq!((witness.log.all().len(), engine.stats()["x"].failed), (3, 3));
+    assert!(witness.log.mentions(&["x: `line` failed: disk full"]));
 }

@@ -94,10 +94,8 @@ fn a_failed_add_leaves_the_engine_as_it_was() {
     engine.remove_plugin("dependent").unwrap();
     engine.remove_plugin("a").unwrap();
     assert!(matches!(engine.add::<Dependent>(), Err(PluginError::UnknownDep { .. })));
-    assert_eq!(
-        engine.add_plugin(Witness::default()),
-        Err(PluginError::Duplicate("a-witness".into()))
-    );
+    let duplicate = engine.add_plugin_as("a-witness", Puppet::default()).unwrap_err().to_string();
+    assert!(duplicate.contains("::Puppet` and a `ek_tests::puppet::Witness`"), "{duplicate}");
     assert_eq!(
         engine.add_plugin_as("a b", Puppet::default()),
         Err(PluginError::IllegalName("a b".into()))
@@ -180,4 +178,41 @@ fn removing_a_stuck_plugin_names_it_and_frees_its_name() {
     assert_eq!(a.echo(1).wait(), Ok(1));
     gate.open();
     engine.close().unwrap();
+}
+
+#[test]
+fn of_two_plugins_that_remove_each_other_one_is_refused() {
+    let Stage { engine, puppets: [a, b], .. } =
+        stage(quiet().close_timeout(PATIENCE / 6), ["a", "b"]);
+    let together = std::sync::Arc::new(std::sync::Barrier::new(2));
+    let removals = [(a, "b"), (b, "a")].map(|(from, name)| {
+        let (engine, together) = (engine.clone(), together.clone());
+        from.starts(move |_| {
+            together.wait();
+            engine.remove_plugin(name).map(drop)
+        })
+    });
+    let results = removals.map(|it| it.recv().unwrap());
+    assert!(
+        results.contains(&Ok(()))
+            && results.contains(&Err(PluginError::FromInside("remove_plugin"))),
+        "{results:?}"
+    );
+}
+
+#[test]
+fn an_add_that_close_gave_up_on_fails() {
+    let (engine, gate) = (quiet().start().unwrap(), Gate::default());
+    let inside = gate.clone();
+    let slow = Puppet::default().starting(move |_| {
+        inside.pass();
+        Ok(())
+    });
+    std::thread::scope(|scope| {
+        let added = scope.spawn(|| engine.add_plugin(slow));
+        gate.await_arrivals(1);
+        assert!(engine.close_within(BRIEFLY).is_err());
+        gate.open();
+        assert_eq!(added.join().unwrap(), Err(PluginError::Stopped));
+    });
 }

@@ -202,3 +202,11 @@ fn an_ask_from_a_shared_worker_stays_on_its_thread() {
     assert_eq!(workers.len(), 3);
     assert_eq!((0..3).map(|_| local.thread().wait().unwrap()).collect::<HashSet<_>>(), workers);
 }
+
+#[test]
+fn an_instance_that_asks_its_own_pool_gets_another_instance() {
+    let build = |_: &Ctx<Puppet>| Ok(Puppet::default());
+    let engine = quiet().plugin_with("pool", build).pool("pool", 3).start().unwrap();
+    let stub = engine.get::<Puppet>().unwrap();
+    assert!(stub.does(|ctx| (0..9).all(|n| ctx.me().echo(n).wait() == Ok(n))));
+}

@@ -179,7 +179,9 @@ fn wiring_mistakes_are_found_before_anything_starts() {
         matches!(error(bystander().plugin(Branch)), PluginError::UnknownDep { dep, .. } if dep.ends_with("Leaf"))
     );
     assert_eq!(error(bystander().with::<Hen>()).to_string(), "dependency cycle: egg -> hen -> egg");
-    assert_eq!(error(bystander().plugin_as("a", Leaf)), PluginError::Duplicate("a".into()));
+    assert!(
+        matches!(error(bystander().plugin_as("a", Leaf)), PluginError::Duplicate { name, .. } if name == "a")
+    );
     for name in ["", "9lives", "a.b", "née", &"x".repeat(33)] {
         assert_eq!(error(bystander().plugin_as(name, Leaf)), PluginError::IllegalName(name.into()));
     }

@@ -283,3 +283,16 @@ fn dropping_the_engine_inside_a_handler_closes_it() {
     engine.get::<Puppet>().unwrap().does(move |_| drop(engine));
     eventually(|| trace.all() == ["puppet after 0"]);
 }
+
+#[test]
+fn a_second_close_can_bring_the_deadline_forward() {
+    let Stage { engine, puppets: [a], .. } = stage(quiet().close_timeout(PATIENCE * 2), ["a"]);
+    let gate = a.held();
+    std::thread::scope(|scope| {
+        let first = scope.spawn(|| engine.close());
+        eventually(|| engine.publish(()).send().is_err());
+        assert_eq!(undone(engine.close_within(BRIEFLY))[0], "`a` is stuck in `go`");
+        assert!(first.join().unwrap().is_err());
+    });
+    gate.open();
+}

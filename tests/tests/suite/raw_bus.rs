@@ -77,7 +77,7 @@ fn engines_on_one_bus_share_its_names() {
     let on_it =
         |name| MainEngine::builder().bus(bus.clone()).plugin_as(name, Puppet::default()).start();
     let (first, second) = (on_it("a").unwrap(), on_it("b").unwrap());
-    assert_eq!(on_it("a").unwrap_err(), PluginError::Duplicate("a".into()));
+    assert!(matches!(on_it("a").unwrap_err(), PluginError::Duplicate { name, .. } if name == "a"));
     assert_eq!(second.ask::<u64>("a.echo", 1u64).wait(), Ok(1));
     first.close().unwrap();
     assert!(matches!(second.ask::<u64>("a.echo", 1u64).wait(), Err(AskError::TargetGone { .. })));
@@ -180,4 +180,15 @@ fn a_plugin_can_hear_the_timer_of_the_engines_own_bus() {
     let engine = quiet().with::<Ticker>().start().unwrap();
     engine.run().unwrap();
     assert!(engine.stats()["ticker"].handled >= 1);
+}
+
+#[test]
+fn close_fails_if_the_bus_does_not_drain() {
+    let (bus, Stage { engine, .. }) = on_a_bus(["a"]);
+    let gate = block(&bus);
+    bus.put(Event::with_data("eNumber", Arc::new(1u64))).unwrap();
+    let closed = engine.close_within(BRIEFLY);
+    gate.open();
+    assert!(closed.unwrap_err().to_string().contains("the bus did not drain"));
+    engine.close_all().unwrap_err();
 }

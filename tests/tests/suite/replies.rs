@@ -92,3 +92,35 @@ fn calls_can_be_awaited_on_any_thread() {
     let results = std::thread::spawn(|| block_on(async { (ask.await, tell.await, by_name.await) }));
     assert_eq!(results.join().unwrap(), (Ok(1), Ok(()), Ok(3)));
 }
+
+#[test]
+fn a_call_that_is_set_aside_does_not_keep_its_place_for_ever() {
+    let Stage { engine, puppets: [a], seen: [seen], .. } =
+        stage(quiet().mailbox("a", 1).alarm_after(BRIEFLY), ["a"]);
+    let gate = a.held();
+    a.note(0).send().unwrap();
+    let set_aside = [begun(a.note(3)), begun(engine.publish(Ping(4)))];
+    gate.open();
+    (1..3).for_each(|n| a.note(n).timeout(PATIENCE / 6).send().unwrap());
+    set_aside.into_iter().for_each(|call| call.send().unwrap());
+    engine.close().unwrap();
+    assert_eq!(seen.all(), numbers(0..5));
+}
+
+#[test]
+fn the_asker_hears_the_error_of_a_handler_that_dropped_its_reply() {
+    #[plugin(manual)]
+    struct Refusing;
+
+    #[handlers]
+    impl Refusing {
+        #[on_req]
+        fn ask(&self, _reply: Reply<u8>) -> Result<(), &'static str> {
+            Err("no stock")
+        }
+    }
+
+    let engine = quiet().plugin(Refusing).start().unwrap();
+    let error = engine.get::<Refusing>().unwrap().ask().wait().unwrap_err();
+    assert_eq!(error.to_string(), "`refusing` will not answer: its handler failed: no stock");
+}

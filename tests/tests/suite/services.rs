@@ -1,4 +1,3 @@
-use ek_core::Stub;
 use ek_core::prelude::*;
 use ek_tests::*;
 
@@ -92,9 +91,13 @@ struct Roll;
 #[handlers]
 impl Roll {
     #[on_start]
-    #[allow(clippy::unused_self)]
     fn start(&self, ctx: &Ctx<Self>) -> Result<(), AskError> {
         ctx.all::<dyn Named>().iter().try_for_each(|it| it.who().wait().map(drop))
+    }
+
+    #[on_stop]
+    fn stop(&self, ctx: &Ctx<Self>) -> Result<(), AskError> {
+        self.start(ctx)
     }
 
     #[on_req]
@@ -181,4 +184,37 @@ fn a_cycle_through_a_service_is_found_at_start() {
 
     let error = quiet().with::<Circular>().start().unwrap_err();
     assert_eq!(error.to_string(), "dependency cycle: a-consumer -> circular -> a-consumer");
+}
+
+#[test]
+fn a_service_stub_follows_its_name_to_a_provider_of_another_type() {
+    let engine = quiet().with::<Consumer>().plugin_as("p", Fake).start().unwrap();
+    let (consumer, named) = (engine.get::<Consumer>().unwrap(), engine.get::<dyn Named>().unwrap());
+    engine.remove_plugin("p").unwrap();
+    engine.add_plugin_as("p", Puppet::default()).unwrap();
+    assert!(matches!(named.who().wait(), Err(AskError::TargetGone { .. })));
+    engine.remove_plugin("p").unwrap();
+    engine.add_plugin_as("p", Broker(0)).unwrap();
+    assert_eq!(
+        (consumer.whose().wait().unwrap(), named.who().wait().unwrap()),
+        ("p".into(), "p".into())
+    );
+}
+
+#[test]
+fn a_cycle_among_added_plugins_leaves_the_others_to_stop_in_order() {
+    #[plugin(manual, provides = [Named], deps = [all(dyn Named)])]
+    struct Fan;
+
+    #[handlers]
+    impl Named for Fan {
+        fn who(&mut self) -> String {
+            "fan".into()
+        }
+    }
+
+    let engine = quiet().with::<Roll>().start().unwrap();
+    ["fan0", "fan1"].into_iter().for_each(|name| engine.add_plugin_as(name, Fan).unwrap());
+    engine.add::<Fake>().unwrap();
+    assert_eq!(engine.close(), Ok(()));
 }

@@ -1,21 +1,25 @@
 //! Uses every macro with ek-core under another name, no prelude, no `unsafe` and no warnings.
 
 #![no_implicit_prelude]
-#![forbid(unsafe_code)]
+#![forbid(unsafe_code, dead_code, unused_imports, private_interfaces, private_bounds)]
 #![deny(warnings, missing_docs, unreachable_pub, unused_qualifications, unused_results)]
 #![deny(elided_lifetimes_in_paths, missing_debug_implementations, trivial_casts, clippy::pedantic)]
 
 /// Shadows what generated code might take for granted.
-#[allow(dead_code)]
-mod traps {
-    pub(crate) struct Result;
-    pub(crate) struct Vec;
-    pub(crate) struct Ok;
-    pub(crate) struct Some;
-}
+#[derive(Debug)]
+pub struct Result;
 
-#[allow(unused_imports)]
-use traps::{Ok, Result, Some, Vec};
+/// Shadows what generated code might take for granted.
+#[derive(Debug)]
+pub struct Vec;
+
+/// Shadows what generated code might take for granted.
+#[derive(Debug)]
+pub struct Ok;
+
+/// Shadows what generated code might take for granted.
+#[derive(Debug)]
+pub struct Some;
 
 struct Secret(u8);
 
@@ -46,6 +50,18 @@ impl Open {
     #[on_req]
     fn reveal(&self, Secret(secret): Secret) -> Secret {
         Secret(secret + self.0)
+    }
+
+    #[deprecated = "use `reveal`"]
+    #[allow(non_snake_case)]
+    #[on_notice]
+    fn Old(&mut self, Value: u8) {
+        self.0 = Value;
+    }
+
+    #[on_req]
+    fn clone(&self) -> u8 {
+        self.0
     }
 
     #[on_event]

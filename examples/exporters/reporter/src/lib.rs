@@ -1,6 +1,5 @@
 //! The consumer. It uses every exporter there is, and names none.
 
-use ek_core::Stub;
 use ek_core::prelude::*;
 use exporter_contract::{Exporter, Sample};
 

@@ -6,10 +6,8 @@ struct Risk;
 
 #[handlers]
 impl Risk {
-    #[on_start]
-    fn start(&mut self, ctx: &Ctx<Self>) {
-        ctx.spawn(|_| 7u8);
-    }
+    #[on_event("eText")]
+    fn text(&mut self, _message: &str) {}
 }
 
 fn main() {}
