@@ -1,6 +1,7 @@
 //! The mailbox, the reply slot and the wake-up code under loom, which runs each model through its
 //! possible interleavings. A lost wake-up shows as a deadlock.
 
+use std::cell::Cell;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::Poll;
@@ -11,7 +12,7 @@ use loom::thread;
 use crate::base::executor::Injector;
 use crate::base::park::{Parker, block_on};
 use crate::envelope::slot::{Asker, Failure, Replier};
-use crate::envelope::{Mail, Payload, pack, unpack};
+use crate::envelope::{Mail, Payload};
 use crate::error::Cause;
 use crate::mailbox::{
     Door, Inbox, Limits, Mailbox, Next, Outcome, Overflow, Owner, Pass, Refusal, Site, Terms, Turn,
@@ -25,6 +26,16 @@ fn model(body: impl Fn() + Send + Sync + 'static) {
     builder.check(body);
 }
 
+thread_local!(static WAKES_CHEAPLY: Cell<bool> = const { Cell::new(false) });
+
+/// A model with a worker, once as on its own thread and once as on a shared one.
+fn worker_model(body: impl Fn() + Copy + Send + Sync + 'static) {
+    for wakes_cheaply in [false, true] {
+        WAKES_CHEAPLY.set(wakes_cheaply);
+        model(body);
+    }
+}
+
 fn mailbox(capacity: u64) -> Arc<Mailbox> {
     let site = Site::new(Limits::default());
     Mailbox::new(Arc::new(Owner {
@@ -36,8 +47,8 @@ fn mailbox(capacity: u64) -> Arc<Mailbox> {
     }))
 }
 
-fn mail(number: u8) -> Option<Mail> {
-    Some(Mail::new(0, pack(number)))
+fn mail(number: u8) -> Mail {
+    Mail::new(0, number)
 }
 
 /// Sends as a call does. Returns whether the mail was accepted.
@@ -47,7 +58,7 @@ fn send(mailbox: &Arc<Mailbox>, number: u8, leave_in_line: bool) -> bool {
         Err(Refusal::Full) => {}
         outcome => return outcome.is_ok(),
     }
-    let mut turn = Turn::join(mailbox.clone(), mail.take_if(|_| leave_in_line));
+    let mut turn = Turn::join(mailbox.clone(), leave_in_line.then(|| mail.take()));
     let called = |waker| turn.poll(waker, true, Instant::now());
     block_on(poll_fn(
         |cx| if called(cx.waker().clone()) { Poll::Ready(()) } else { Poll::Pending },
@@ -59,13 +70,15 @@ fn send(mailbox: &Arc<Mailbox>, number: u8, leave_in_line: bool) -> bool {
 /// Works as a worker does, until it has handled `count` messages or the mailbox is over.
 fn work(mailbox: &Arc<Mailbox>, count: usize) -> (Vec<u8>, Inbox) {
     block_on(async {
-        let mut inbox = Inbox::new(mailbox.clone());
+        let mut inbox = Inbox::new(mailbox.clone(), WAKES_CHEAPLY.get());
         inbox.attach().await;
-        let mut seen = Vec::new();
-        while seen.len() < count
-            && let Next::Mail(mail) = poll_fn(|_| inbox.poll()).await
-        {
-            seen.extend(unpack::<u8>(mail.payload).ok());
+        let (mut seen, mut mail) = (Vec::new(), Mail::default());
+        let mut next = |mail: &mut Mail| match inbox.next(mail) {
+            Next::Nothing => Poll::Pending,
+            next => Poll::Ready(next),
+        };
+        while seen.len() < count && poll_fn(|_| next(&mut mail)).await == Next::Mail {
+            seen.extend(Payload::take::<u8>(&mut mail.payload));
             mailbox.count(Outcome::Handled, 1);
         }
         (seen, inbox)
@@ -83,7 +96,7 @@ fn spawn<T: 'static>(
 #[test]
 fn a_sender_and_a_worker_wake_each_other_and_keep_order() {
     for (capacity, leave_in_line) in [(1, true), (1, false), (2, true), (2, false)] {
-        model(move || {
+        worker_model(move || {
             let mailbox = mailbox(capacity);
             let sender = spawn(&mailbox, move |it| (0..3).all(|n| send(it, n, leave_in_line)));
             assert_eq!(work(&mailbox, 3).0, [0, 1, 2]);
@@ -94,7 +107,7 @@ fn a_sender_and_a_worker_wake_each_other_and_keep_order() {
 
 #[test]
 fn room_made_from_a_swapped_batch_reaches_a_waiter() {
-    model(|| {
+    worker_model(|| {
         let mailbox = mailbox(2);
         assert!(send(&mailbox, 0, true) && send(&mailbox, 1, true));
         let sender = spawn(&mailbox, |it| send(it, 2, true) && send(it, 3, true));
@@ -106,7 +119,7 @@ fn room_made_from_a_swapped_batch_reaches_a_waiter() {
 
 #[test]
 fn two_senders_share_one_place() {
-    model(|| {
+    worker_model(|| {
         let mailbox = mailbox(1);
         let senders =
             [spawn(&mailbox, |it| send(it, 1, true)), spawn(&mailbox, |it| send(it, 2, false))];
@@ -117,7 +130,7 @@ fn two_senders_share_one_place() {
 
 #[test]
 fn a_waiter_that_gives_up_passes_its_turn_on() {
-    model(|| {
+    worker_model(|| {
         let mailbox = mailbox(1);
         assert!(send(&mailbox, 0, true));
         let quitter = Turn::join(mailbox.clone(), None);
@@ -130,7 +143,7 @@ fn a_waiter_that_gives_up_passes_its_turn_on() {
 
 #[test]
 fn a_send_racing_a_close_is_handled_or_refused() {
-    model(|| {
+    worker_model(|| {
         let mailbox = mailbox(1);
         assert!(send(&mailbox, 0, true));
         let sender = spawn(&mailbox, |it| send(it, 1, true));
@@ -143,7 +156,7 @@ fn a_send_racing_a_close_is_handled_or_refused() {
 
 #[test]
 fn a_send_racing_a_quarantine_is_dead_or_refused() {
-    model(|| {
+    worker_model(|| {
         let mailbox = mailbox(2);
         assert!(send(&mailbox, 0, true) && send(&mailbox, 1, true));
         let sender = spawn(&mailbox, |it| (2..4).filter(|&n| send(it, n, true)).count());
@@ -154,7 +167,7 @@ fn a_send_racing_a_quarantine_is_dead_or_refused() {
 
 #[test]
 fn abandoned_mail_is_given_up_exactly_once() {
-    model(|| {
+    worker_model(|| {
         let mailbox = mailbox(4);
         assert!((0..3).all(|n| send(&mailbox, n, true)));
         let closer = spawn(&mailbox, |it| it.abandon(Cause::OutOfTime).len());
@@ -165,7 +178,7 @@ fn abandoned_mail_is_given_up_exactly_once() {
 
 #[test]
 fn typed_mail_stays_behind_a_ticket_and_priority_mail_is_not_missed() {
-    model(|| {
+    worker_model(|| {
         let mailbox = mailbox(4);
         assert!(mailbox.offer(&mut mail(0), Terms { ticket: 1, ..PLAIN }).is_ok());
         let bus = spawn(&mailbox, |it| it.arrive(1));
@@ -185,18 +198,23 @@ fn ask() -> (Asker, Replier) {
     (asker, replier)
 }
 
-fn await_answer(asker: &mut Asker) -> Payload {
-    block_on(poll_fn(|cx| asker.poll(Some(cx.waker().clone())).map_or(Poll::Pending, Poll::Ready)))
+fn await_answer<T: 'static>(asker: &mut Asker) -> Option<T> {
+    let mut answered = |waker| asker.is_answered() || asker.is_answered_or_wakes(waker);
+    block_on(poll_fn(
+        |cx| if answered(cx.waker().clone()) { Poll::Ready(()) } else { Poll::Pending },
+    ));
+    asker.take()
 }
 
 #[test]
 fn the_first_of_two_answers_wakes_the_asker() {
     model(|| {
         let (mut asker, replier) = ask();
-        let answer =
-            |replier: Replier, number: u8| thread::spawn(move || replier.answer(pack(number)));
+        let answer = |replier: Replier, number: u8| {
+            thread::spawn(move || replier.answer(&mut Some(Payload::new(number))))
+        };
         let answers = [answer(replier, 0), answer(replier, 1)];
-        let got = unpack::<u8>(await_answer(&mut asker)).ok();
+        let got = await_answer::<u8>(&mut asker);
         assert_eq!(answers.map(|it| it.join().unwrap()), [got == Some(0), got == Some(1)]);
     });
 }
@@ -207,11 +225,11 @@ fn a_late_answer_is_dropped_once_and_never_reaches_the_next_ask() {
         let (asker, stale) = ask();
         let value = Arc::new(());
         let sent = value.clone();
-        let late = thread::spawn(move || stale.answer(pack(sent)));
+        let late = thread::spawn(move || stale.answer(&mut Some(Payload::new(sent))));
         drop(asker);
         let (mut asker, replier) = ask();
-        assert!(asker.poll(None).is_none() && replier.answer(pack(7u8)));
-        assert_eq!(unpack::<u8>(await_answer(&mut asker)).ok(), Some(7));
+        assert!(asker.take::<Arc<()>>().is_none() && replier.answer(&mut Some(Payload::new(7u8))));
+        assert_eq!(await_answer::<u8>(&mut asker), Some(7));
         late.join().unwrap();
         assert_eq!(Arc::strong_count(&value), 1);
     });
@@ -223,7 +241,7 @@ fn a_reply_dropped_as_its_handler_returns_is_answered_for() {
         let (mut asker, replier) = ask();
         let dropping = thread::spawn(move || replier.forsake());
         replier.defer();
-        assert!(await_answer(&mut asker).is::<Failure>());
+        assert!(await_answer::<Failure>(&mut asker).is_some());
         dropping.join().unwrap();
     });
 }

@@ -301,7 +301,7 @@ impl<P, E: Into<BoxError>> Built<P> for Result<P, E> {
 /// The index of the envelope's route.
 #[inline]
 pub fn index(mail: &Envelope) -> u32 {
-    mail.index()
+    mail.mail.route
 }
 
 /// The arm for an index that no handler has.

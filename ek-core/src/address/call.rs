@@ -7,10 +7,9 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use super::delivery::{Delivery, Target};
+use super::delivery::Delivery;
 use super::pause::How;
 use crate::envelope::slot::{Asker, Failure};
-use crate::envelope::{Payload, unpack};
 use crate::error::{AskError, SendError};
 
 /// A notice or a broadcast, not yet sent. Finish with [`send`](Self::send),
@@ -28,11 +27,12 @@ pub struct SendCall(Delivery);
 pub struct AskCall<R> {
     delivery: Delivery,
     asker: Option<Asker>,
+    accepted: bool,
     reply: PhantomData<fn() -> R>,
 }
 
 impl SendCall {
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(delivery: Delivery) -> Self {
         Self(delivery)
     }
@@ -50,34 +50,35 @@ impl SendCall {
     }
 
     /// Sends, blocking while there is no room. On a shared worker this always fails.
-    #[inline]
+    #[inline(always)]
     pub fn send(mut self) -> Result<(), SendError> {
-        finished(self.0.poll_accept(How::Block))
+        if self.0.send_simply(true) { Ok(()) } else { finished(self.0.poll_accept(How::Block)) }
     }
 
     /// Sends if there is room now and nobody is waiting for it.
-    #[inline]
+    #[inline(always)]
     pub fn try_send(mut self) -> Result<(), SendError> {
-        self.0.try_once()
+        if self.0.send_simply(false) { Ok(()) } else { self.0.try_once() }
     }
 }
 
 impl Future for SendCall {
     type Output = Result<(), SendError>;
 
-    #[inline]
+    #[inline(always)]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.0.poll_accept(How::Await(cx.waker()))
+        if self.0.send_simply(false) {
+            Poll::Ready(Ok(()))
+        } else {
+            self.0.poll_accept(How::Await(cx.waker()))
+        }
     }
 }
 
 impl<R: 'static> AskCall<R> {
-    #[inline]
-    pub(super) fn new(mut delivery: Delivery) -> Self {
-        if let Target::Direct { address, .. } = &delivery.target {
-            delivery.pause.timeout = Some(address.owner.site.limits.ask_timeout);
-        }
-        Self { delivery, asker: None, reply: PhantomData }
+    #[inline(always)]
+    pub(super) fn new(delivery: Delivery) -> Self {
+        Self { delivery, asker: None, accepted: false, reply: PhantomData }
     }
 
     /// Replaces the deadline, which is 5 s by default and includes waiting for room.
@@ -93,67 +94,64 @@ impl<R: 'static> AskCall<R> {
     }
 
     /// Sends, and blocks until the reply comes. On a shared worker this always fails.
-    #[inline]
+    #[inline(always)]
     pub fn wait(mut self) -> Result<R, AskError> {
         finished(self.poll_reply(How::Block))
     }
 
-    #[inline]
+    #[inline(always)]
     fn poll_reply(&mut self, how: How<'_>) -> Poll<Result<R, AskError>> {
-        let answer = ready!(poll_answer(&mut self.delivery, &mut self.asker, how));
+        let delivery = &mut self.delivery;
+        if !self.accepted && self.asker.is_none() {
+            delivery.mail.replier = Some(self.asker.insert(Asker::new()).replier());
+        }
+        let asker = self.asker.as_mut().expect("an ask was polled after it had finished");
+        if !self.accepted {
+            if !delivery.send_simply(matches!(how, How::Block)) {
+                ready!(delivery.poll_accept(how)).map_err(AskError::undelivered)?;
+            }
+            self.accepted = true;
+        }
+        let (mailbox, pause) = delivery.accepted();
+        let result = match ready!(pause.poll_reply(asker, mailbox, how)) {
+            Ok(()) => asker.take().ok_or_else(|| unanswered(delivery, asker)),
+            Err(error) => Err(error),
+        };
         // Finished, a call may live on inside a `join`, where it must not look like a wait.
         self.asker = None;
-        self.delivery.pause.reset();
-        Poll::Ready(
-            unpack(answer?).map_err(|failure| unanswered(self.delivery.target_name(), failure)),
-        )
+        delivery.pause.end_wait();
+        Poll::Ready(result.map_err(|error| *error))
     }
-}
-
-#[inline]
-fn poll_answer(
-    delivery: &mut Delivery,
-    asker: &mut Option<Asker>,
-    how: How<'_>,
-) -> Poll<Result<Payload, AskError>> {
-    if !delivery.is_accepted() {
-        if let (None, Some(mail)) = (&asker, &mut delivery.mail) {
-            mail.replier = Some(asker.insert(Asker::new()).replier());
-        }
-        ready!(delivery.poll_accept(how)).map_err(AskError::undelivered)?;
-    }
-    let asker = asker.as_mut().expect("an ask was polled after it had finished");
-    let (mailbox, pause) = delivery.accepted();
-    pause.poll_reply(asker, mailbox, how)
 }
 
 #[cold]
-fn unanswered(target: String, failure: Payload) -> AskError {
-    match unpack(failure).expect("an answer is of the route's reply type, or a failure") {
-        Failure::Gone(cause) => AskError::TargetGone { target, cause, delivered: true },
+fn unanswered(delivery: &Delivery, asker: &mut Asker) -> Box<AskError> {
+    let (target, delivered) = (delivery.target_name(), true);
+    Box::new(match asker.take().expect("an answer is of the route's reply type, or a failure") {
+        Failure::Gone(cause) => AskError::TargetGone { target, cause, delivered },
         Failure::Mismatch { expected, found } => AskError::InvalidPayload {
             target,
             expected: expected.into(),
             found: found.into(),
-            delivered: true,
+            delivered,
         },
-    }
+    })
 }
 
 impl<R: 'static> Future for AskCall<R> {
     type Output = Result<R, AskError>;
 
-    #[inline]
+    #[inline(always)]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         self.poll_reply(How::Await(cx.waker()))
     }
 }
 
-// Neither call pins its payload: the type-erased box is `!Unpin` only for want of knowing.
+// Neither call pins its payload: it is `!Unpin` only for want of knowing its type.
 impl Unpin for SendCall {}
 impl<R> Unpin for AskCall<R> {}
 
-#[inline]
+#[inline(always)]
 fn finished<T>(poll: Poll<T>) -> T {
     match poll {
         Poll::Ready(output) => output,

@@ -4,22 +4,20 @@ use std::sync::Arc;
 use std::task::{Poll, ready};
 
 use super::pause::{How, Pause};
-use super::{Address, Bus, Channel, Hub};
+use super::{Bus, Channel, Handle, Hub};
 use crate::base::caller::{Caller, Role};
-use crate::base::guard::Defused;
-use crate::envelope::{Kind, Mail, Shared};
+use crate::base::guard::discard;
+use crate::envelope::{Kind, Mail};
 use crate::error::{Cause, SendError};
 use crate::mailbox::{Mailbox, Pass, Refusal, Terms, Turn};
 
 pub(super) enum Target {
-    /// One plugin; over `bus` if it was found by name.
-    Direct {
-        address: Arc<Address>,
-        bus: Option<Arc<Bus>>,
-    },
-    /// The publisher may hold the last reference to a payload, whose `Drop` is not its fault.
-    Channel(Arc<Channel>, Defused<Shared>),
-    Topic(Arc<Hub>, Defused<Shared>),
+    /// One plugin, by stub.
+    Direct(Handle),
+    /// One plugin, by name.
+    Named(Handle, Arc<Bus>),
+    Channel(Arc<Channel>),
+    Topic(Arc<Hub>),
     /// The name or topic was wrong. The error waits for the call to be sent.
     Nowhere(Box<SendError>),
 }
@@ -71,54 +69,57 @@ impl Sending<'_> {
 }
 
 pub(super) struct Delivery {
-    pub(super) target: Target,
-    /// A request or notice, until it is accepted.
-    pub(super) mail: Option<Mail>,
+    /// Empty once a mailbox has taken it. A broadcast's is copied, and stays.
+    pub(super) mail: Mail,
+    target: Target,
     pub(super) key: Option<u64>,
     /// The instance that a request or notice goes to, once picked.
     instance: Option<u32>,
-    turn: Option<Turn>,
-    waited: smallvec::SmallVec<[u64; 2]>,
     pub(super) pause: Pause,
 }
 
 impl Delivery {
-    #[inline]
-    pub(super) fn new(target: Target, mail: Option<Mail>) -> Self {
-        Self {
-            target,
-            mail,
-            key: None,
-            instance: None,
-            turn: None,
-            waited: Default::default(),
-            pause: Pause::new(),
-        }
+    #[inline(always)]
+    pub(super) fn new(target: Target, mail: Mail) -> Self {
+        Self { mail, target, key: None, instance: None, pause: Pause::new() }
     }
 
     /// The mailbox that accepted a request, and the means to wait for its reply.
-    #[inline]
+    #[inline(always)]
     pub(super) fn accepted(&mut self) -> (&Arc<Mailbox>, &mut Pause) {
-        match (&self.target, self.instance) {
-            (Target::Direct { address, .. }, Some(instance)) => {
-                (&address.instances[instance as usize], &mut self.pause)
-            }
-            _ => unreachable!("an accepted request has one mailbox"),
-        }
+        let (Target::Direct(address) | Target::Named(address, _)) = &self.target else {
+            unreachable!("an accepted request has one mailbox");
+        };
+        (&address.instances[self.instance.unwrap_or(0) as usize], &mut self.pause)
     }
 
     pub(super) fn target_name(&self) -> String {
         match &self.target {
-            Target::Direct { address, .. } => address.name().to_owned(),
-            Target::Channel(channel, _) => channel.type_name.to_owned(),
-            Target::Topic(_, shared) => {
-                super::escaped(shared.topic.as_deref().unwrap_or_default()).to_string()
-            }
+            Target::Direct(address) | Target::Named(address, _) => address.name().to_owned(),
+            Target::Channel(channel) => channel.type_name.to_owned(),
+            Target::Topic(_) => super::escaped(
+                self.mail.shared().and_then(|it| it.topic.as_deref()).unwrap_or_default(),
+            )
+            .to_string(),
             Target::Nowhere(_) => "nobody".to_owned(),
         }
     }
 
-    #[inline]
+    /// The usual send, with nothing else in its way: by stub, to a single instance that has room.
+    #[inline(always)]
+    pub(super) fn send_simply(&mut self, blocking: bool) -> bool {
+        let Target::Direct(address) = &self.target else { return false };
+        let allowed = match Caller::current().role {
+            Role::Shared(_) => !blocking,
+            Role::Producer => !Caller::current().is_cut_off(),
+            Role::Outside | Role::Thread => true,
+        };
+        allowed
+            && !self.pause.has_waited()
+            && address.simple(self.mail.route).is_some_and(|it| it.offer_simply(&mut self.mail))
+    }
+
+    #[inline(never)]
     pub(super) fn try_once(&mut self) -> Result<(), SendError> {
         self.attempt(Pass::Try).map_err(|blocked| match blocked {
             Blocked::Full(mailbox) => SendError::Full { target: mailbox.name().to_owned() },
@@ -127,92 +128,71 @@ impl Delivery {
     }
 
     /// Never pending if `how` is [`How::Block`].
-    #[inline]
+    #[inline(never)]
     pub(super) fn poll_accept(&mut self, how: How<'_>) -> Poll<Result<(), SendError>> {
         if matches!((how, Caller::current().role), (How::Block, Role::Shared(_)))
             && !matches!(self.target, Target::Nowhere(_))
         {
             return Poll::Ready(Err(SendError::WouldBlock { target: self.target_name() }));
         }
-        if self.turn.is_none() {
-            match self.attempt(Pass::Wait) {
+        loop {
+            let attempt = match ready!(self.pause.poll_turn(how, &mut self.mail)) {
+                Ok(true) => Ok(()),
+                Ok(false) => self.attempt(Pass::Wait),
+                Err(error) => Err(error.into()),
+            };
+            self.pause.end_wait();
+            match attempt {
                 Ok(()) => return Poll::Ready(Ok(())),
                 Err(Blocked::Failed(error)) => return Poll::Ready(Err(*error)),
-                Err(Blocked::Full(mailbox)) => self.join(mailbox, how),
+                Err(Blocked::Full(mailbox)) => {
+                    let is_ask = self.mail.replier.is_some();
+                    if is_ask {
+                        self.pause.timeout.get_or_insert(mailbox.owner.site.limits.ask_timeout);
+                    }
+                    let leaves = !self.mail.is_broadcast() && (is_ask || matches!(how, How::Block));
+                    self.pause.join(Turn::join(mailbox, leaves.then(|| self.mail.take())));
+                }
             }
         }
-        self.poll_in_line(how)
     }
 
-    fn join(&mut self, mailbox: Arc<Mailbox>, how: How<'_>) {
-        let left = self.mail.take_if(|mail| matches!(how, How::Block) || mail.replier.is_some());
-        self.turn = Some(Turn::join(mailbox, left));
-    }
-
-    /// Whether the message has been accepted, as far as its sender knows.
-    #[inline]
-    pub(super) fn is_accepted(&self) -> bool {
-        self.mail.is_none() && self.turn.is_none()
-    }
-
-    #[inline(never)]
-    fn poll_in_line(&mut self, how: How<'_>) -> Poll<Result<(), SendError>> {
-        while let Some(turn) = &mut self.turn {
-            let called = ready!(self.pause.poll_turn(turn, how));
-            self.waited.push(turn.mailbox.id);
-            let attempt = match turn.collect(&mut self.mail) {
-                true => Ok(()),
-                false => called.map_err(Blocked::from).and_then(|()| self.attempt(Pass::Wait)),
-            };
-            self.turn = None;
-            self.pause.reset();
-            match attempt {
-                Ok(()) => break,
-                Err(Blocked::Failed(error)) => return Poll::Ready(Err(*error)),
-                Err(Blocked::Full(mailbox)) => self.join(mailbox, how),
-            }
-        }
-        Poll::Ready(Ok(()))
-    }
-
-    #[inline]
     fn attempt(&mut self, pass: Pass) -> Result<(), Blocked> {
         if Caller::current().is_cut_off() {
             return Err(SendError::Stopped.into());
         }
-        let sending = Sending { pass, key: self.key, waited: &self.waited };
-        match &mut self.target {
-            Target::Direct { address, bus } => loop {
-                let index = self.mail.as_ref().expect("a call is sent once").route;
-                let route = &address.routes[index as usize];
-                let instance = *self
-                    .instance
-                    .get_or_insert_with(|| address.pick(route.kind, sending.key) as u32);
-                let mailbox = &address.instances[instance as usize];
-                let (pass, priority) = (sending.pass_for(mailbox), route.priority);
-                let mut offer = |ticket| {
-                    let terms = Terms { pass, ticket, priority, broadcast: false };
-                    mailbox
-                        .offer(&mut self.mail, terms)
-                        .map_err(|refusal| Blocked::by(mailbox, refusal))
-                };
-                let result = match bus {
-                    None => offer(0),
-                    Some(bus) if route.kind == Kind::Request => bus.send("eReq.", mailbox, offer),
-                    Some(bus) => bus.send("eTo.", mailbox, offer),
-                };
-                match &result {
-                    Err(Blocked::Failed(error))
-                        if redirect(address, &mut self.mail, error, sending.key) =>
-                    {
-                        self.instance = None
-                    }
-                    _ => return result,
+        let sending = Sending { pass, key: self.key, waited: self.pause.waited() };
+        let mail = &mut self.mail;
+        assert!(mail.payload.is_some(), "a call was polled after it had finished");
+        let (address, bus) = match (&mut self.target, mail.shared()) {
+            (Target::Channel(channel), Some(shared)) => return channel.publish(shared, &sending),
+            (Target::Topic(hub), Some(shared)) => return hub.bus.put(&hub.site, shared, &sending),
+            (Target::Nowhere(error), _) => return Err(Blocked::Failed(error.clone())),
+            (Target::Direct(address), _) => (address, None),
+            (Target::Named(address, bus), _) => (address, Some(&**bus)),
+            (Target::Channel(_) | Target::Topic(_), None) => unreachable!("a broadcast is shared"),
+        };
+        loop {
+            let route = &address.routes[mail.route as usize];
+            let instance =
+                self.instance.get_or_insert_with(|| address.pick(route.kind, sending.key) as u32);
+            let mailbox = &address.instances[*instance as usize];
+            let (pass, priority) = (sending.pass_for(mailbox), route.priority);
+            let mut offer = |ticket| {
+                let terms = Terms { pass, ticket, priority, broadcast: false };
+                mailbox.offer(mail, terms).map_err(|refusal| Blocked::by(mailbox, refusal))
+            };
+            let result = match bus {
+                None => offer(0),
+                Some(bus) if route.kind == Kind::Request => bus.send("eReq.", mailbox, offer),
+                Some(bus) => bus.send("eTo.", mailbox, offer),
+            };
+            match &result {
+                Err(Blocked::Failed(error)) if redirect(address, mail, error, sending.key) => {
+                    self.instance = None
                 }
-            },
-            Target::Channel(channel, shared) => channel.publish(shared, &sending),
-            Target::Topic(hub, shared) => hub.bus.put(&hub.site, shared, &sending),
-            Target::Nowhere(error) => Err(Blocked::Failed(error.clone())),
+                _ => return result,
+            }
         }
     }
 }
@@ -220,16 +200,21 @@ impl Delivery {
 /// Whether refused mail has somewhere else to go: the plugin added in this one's place, or another
 /// instance of its pool.
 #[cold]
-fn redirect(
-    address: &mut Arc<Address>,
-    mail: &mut Option<Mail>,
-    error: &SendError,
-    key: Option<u64>,
-) -> bool {
-    let (SendError::TargetGone { cause, .. }, Some(mail)) = (error, mail) else { return false };
-    if let Some(successor) = address.successor(mail.route) {
-        (*address, mail.route) = successor;
+fn redirect(address: &mut Handle, mail: &mut Mail, error: &SendError, key: Option<u64>) -> bool {
+    let SendError::TargetGone { cause, .. } = error else { return false };
+    if let Some((successor, route)) = address.successor(mail.route) {
+        (*address, mail.route) = (Handle::to(&successor), route);
         return true;
     }
     matches!(cause, Cause::Quarantined(_)) && key.is_none() && !address.is_down()
+}
+
+impl Drop for Delivery {
+    /// A publisher may hold the last reference to a payload, whose `Drop` is not its fault.
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.mail.payload.is_some() {
+            discard(self.mail.payload.take());
+        }
+    }
 }

@@ -13,7 +13,7 @@ use super::Address;
 use super::delivery::{Blocked, Sending};
 use crate::base::guard::discard;
 use crate::base::sync::Lock;
-use crate::envelope::{Mail, Shared, pack};
+use crate::envelope::{Mail, Shared};
 use crate::error::SendError;
 use crate::mailbox::{Mailbox, Pass, Phase, Refusal, Site, Terms};
 
@@ -118,7 +118,7 @@ impl Subscribers {
                     mailbox.count_refused();
                     continue;
                 }
-                let mut mail = Some(Mail::new(subscription.route, pack(shared.clone())));
+                let mut mail = Mail::new(subscription.route, shared.clone());
                 match mailbox.offer(&mut mail, terms) {
                     Ok(()) if ticket != 0 => after.holding.push(mailbox.clone()),
                     Ok(()) => {}
@@ -129,7 +129,7 @@ impl Subscribers {
                         }
                     }
                 }
-                if let Some(mail) = mail {
+                if mail.payload.is_some() {
                     after.dropped.push(mail);
                 }
             }

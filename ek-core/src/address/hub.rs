@@ -8,7 +8,7 @@ use super::delivery::{Delivery, Target};
 use super::{
     Address, Bus, Channel, DeadLetter, LOG_TOPIC, Level, Link, LogRecord, PluginEvent, SendCall,
 };
-use crate::base::guard::{Defused, discard};
+use crate::base::guard::discard;
 use crate::base::stop::StopToken;
 use crate::base::sync::locked;
 use crate::envelope::slot::gone;
@@ -40,12 +40,10 @@ impl Hub {
     pub(crate) fn put<T: Broadcast>(self: &Arc<Self>, topic: &str, payload: T) -> SendCall {
         let target = match is_reserved(topic) {
             true => Target::Nowhere(Box::new(SendError::ReservedTopic(topic.to_owned()))),
-            false => Target::Topic(
-                self.clone(),
-                Defused::new(Shared { data: Arc::new(payload), topic: Some(topic.into()) }),
-            ),
+            false => Target::Topic(self.clone()),
         };
-        SendCall::new(Delivery::new(target, None))
+        let shared = Shared { data: Arc::new(payload), topic: Some(topic.into()) };
+        SendCall::new(Delivery::new(target, Mail::new(0, shared)))
     }
 
     /// Makes the subscriptions that the plugin's routes declare.
@@ -139,7 +137,7 @@ impl Hub {
             }
             mailbox.count_dead();
             if let Some(replier) = replier {
-                replier.answer(gone(cause.clone()));
+                replier.answer(&mut gone(cause.clone()));
             }
         }
     }
@@ -149,6 +147,6 @@ impl Channel {
     #[inline]
     pub(crate) fn call<T: Broadcast>(self: Arc<Self>, event: T) -> SendCall {
         let shared = Shared { data: Arc::new(event), topic: None };
-        SendCall::new(Delivery::new(Target::Channel(self, Defused::new(shared)), None))
+        SendCall::new(Delivery::new(Target::Channel(self), Mail::new(0, shared)))
     }
 }

@@ -4,37 +4,37 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::delivery::{Delivery, Target};
-use super::{Address, AskCall, SendCall};
-use crate::envelope::{Mail, pack};
+use super::{Address, AskCall, Handle, SendCall};
+use crate::envelope::Mail;
 
 /// A plugin, and where in its route table the stub's routes begin.
 #[derive(Clone)]
 pub struct Link {
-    pub(crate) address: Arc<Address>,
+    pub(crate) address: Handle,
     pub(crate) base: u32,
 }
 
 impl Link {
     pub(crate) fn new(address: &Arc<Address>, base: u32) -> Self {
-        Self { address: address.clone(), base }
+        Self { address: Handle::to(address), base }
     }
 
     /// A request on the stub's route `index`.
-    #[inline]
+    #[inline(always)]
     pub fn ask<T: Send + 'static, R: 'static>(&self, index: u32, request: T) -> AskCall<R> {
         AskCall::new(self.delivery(index, request))
     }
 
     /// A notice on the stub's route `index`.
-    #[inline]
+    #[inline(always)]
     pub fn notify<T: Send + 'static>(&self, index: u32, notice: T) -> SendCall {
         SendCall::new(self.delivery(index, notice))
     }
 
-    #[inline]
+    #[inline(always)]
     fn delivery<T: Send + 'static>(&self, index: u32, payload: T) -> Delivery {
-        let mail = Mail::new(self.base + index, pack(payload));
-        Delivery::new(Target::Direct { address: self.address.clone(), bus: None }, Some(mail))
+        let mail = Mail::new(self.base + index, payload);
+        Delivery::new(Target::Direct(self.address.clone()), mail)
     }
 }
 

@@ -6,18 +6,20 @@ mod call;
 mod delivery;
 mod fanout;
 mod forwarder;
+mod handle;
 mod hub;
 mod link;
 mod named;
 mod pause;
 mod reports;
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
 
 pub(crate) use bus::Bus;
 pub use call::{AskCall, SendCall};
 pub(crate) use fanout::Channel;
+pub(crate) use handle::{Handle, Spares};
 pub(crate) use hub::Hub;
 pub use link::{Link, Stub};
 pub use reports::{DeadLetter, Level, LogRecord, PluginEvent};
@@ -35,6 +37,10 @@ pub(crate) struct Address {
     pub(crate) instances: Box<[Arc<Mailbox>]>,
     /// Instance `i` lives on shared worker `i`.
     per_core: bool,
+    /// Addresses made one after another have numbers in a row.
+    serial: u32,
+    /// A bit for each of the first routes that is plain mail to a single instance.
+    simple: u32,
     next_request: AtomicUsize,
     next_notice: AtomicUsize,
     pub(crate) seat: Arc<Seat>,
@@ -56,7 +62,22 @@ impl Address {
         let owner = Arc::new(owner);
         let instances = (0..size).map(|_| Mailbox::new(owner.clone())).collect();
         let (next_request, next_notice) = (AtomicUsize::new(0), AtomicUsize::new(0));
-        Arc::new(Self { owner, routes, instances, per_core, next_request, next_notice, seat })
+        static SERIAL: AtomicU32 = AtomicU32::new(0);
+        let serial = SERIAL.fetch_add(1, Relaxed);
+        let plain =
+            (0..u32::BITS).zip(routes.iter()).filter(|(_, route)| size == 1 && !route.priority);
+        let simple = plain.fold(0, |bits, (index, _)| bits | 1 << index);
+        Arc::new(Self {
+            owner,
+            routes,
+            instances,
+            per_core,
+            serial,
+            simple,
+            next_request,
+            next_notice,
+            seat,
+        })
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -82,6 +103,12 @@ impl Address {
 
     pub(crate) fn is_down(&self) -> bool {
         self.instances.iter().all(|mailbox| mailbox.is_down())
+    }
+
+    /// The mailbox for this route, if there is nothing to decide about it.
+    #[inline(always)]
+    fn simple(&self, route: u32) -> Option<&Mailbox> {
+        self.instances.first().map(|it| &**it).filter(|_| self.simple.unbounded_shr(route) & 1 == 1)
     }
 
     /// The instance for the next request or notice.

@@ -3,20 +3,20 @@
 use std::sync::Arc;
 
 use super::delivery::{Delivery, Target};
-use super::{Address, AskCall, Hub, SendCall};
-use crate::envelope::{Kind, Mail, Message, Payload, Route, TypeTag, pack};
+use super::{Address, AskCall, Handle, Hub, SendCall};
+use crate::envelope::{Kind, Mail, Message, Route, TypeTag};
 use crate::error::{Cause, SendError};
 use crate::mailbox::Phase;
 
 impl Hub {
     pub(crate) fn ask<R: 'static>(&self, target: &str, request: impl Message) -> AskCall<R> {
-        let (given, payload) = erase(request);
-        AskCall::new(self.by_name(target, Kind::Request, given, TypeTag::of::<R>(), payload))
+        let (given, mail) = erase(request);
+        AskCall::new(self.by_name(target, Kind::Request, given, TypeTag::of::<R>(), mail))
     }
 
     pub(crate) fn notify(&self, target: &str, notice: impl Message) -> SendCall {
-        let (given, payload) = erase(notice);
-        SendCall::new(self.by_name(target, Kind::Notice, given, TypeTag::of::<()>(), payload))
+        let (given, mail) = erase(notice);
+        SendCall::new(self.by_name(target, Kind::Notice, given, TypeTag::of::<()>(), mail))
     }
 
     fn by_name(
@@ -25,7 +25,7 @@ impl Hub {
         kind: Kind,
         given: TypeTag,
         reply: TypeTag,
-        payload: Payload,
+        mail: Mail,
     ) -> Delivery {
         let (plugin, route) = target.split_once('.').map_or((target, None), |(a, b)| (a, Some(b)));
         let found = self.find(plugin).and_then(|address| {
@@ -33,13 +33,11 @@ impl Hub {
             Ok((address, index))
         });
         match found {
-            Ok((address, index)) => {
-                let target = Target::Direct { address, bus: Some(self.bus.clone()) };
-                Delivery::new(target, Some(Mail::new(index, payload)))
-            }
-            Err(error) => {
-                Delivery::new(Target::Nowhere(Box::new(error)), Some(Mail::new(0, payload)))
-            }
+            Ok((address, route)) => Delivery::new(
+                Target::Named(Handle::to(&address), self.bus.clone()),
+                Mail { route, ..mail },
+            ),
+            Err(error) => Delivery::new(Target::Nowhere(Box::new(error)), mail),
         }
     }
 
@@ -52,8 +50,8 @@ impl Hub {
     }
 }
 
-fn erase<T: Message>(value: T) -> (TypeTag, Payload) {
-    (TypeTag::of::<T>(), pack(value))
+fn erase<T: Message>(value: T) -> (TypeTag, Mail) {
+    (TypeTag::of::<T>(), Mail::new(0, value))
 }
 
 fn choose(

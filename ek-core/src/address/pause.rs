@@ -2,6 +2,7 @@
 //!
 //! Until it sleeps, a call reads no clock and takes no shared lock. Its timeout runs from then.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::task::{Poll, Waker, ready};
 use std::time::{Duration, Instant};
@@ -9,10 +10,10 @@ use std::time::{Duration, Instant};
 use super::Bus;
 use crate::base::caller::{Caller, Role};
 use crate::base::clock::Alarm;
-use crate::base::executor::others_are_ready;
+use crate::base::executor::{others_are_ready, wake_again};
 use crate::base::park::Parker;
 use crate::base::spin::{Linger, spin_until};
-use crate::envelope::Payload;
+use crate::envelope::Mail;
 use crate::envelope::slot::Asker;
 use crate::error::{AskError, SendError};
 use crate::mailbox::waits::Wait;
@@ -41,39 +42,155 @@ impl How<'_> {
 
 pub(super) struct Pause {
     pub(super) timeout: Option<Duration>,
+    yields: u8,
+    /// Apart, so that a call that never waits is small and has little to drop.
+    waiting: Option<Box<Waiting>>,
+}
+
+#[derive(Default)]
+struct Waiting {
+    turn: Option<Turn>,
+    /// The ids of the mailboxes where its turn has come.
+    waited: Vec<u64>,
     /// When the call first went to sleep.
     since: Option<Instant>,
-    yields: u8,
     alarm: Option<Alarm>,
     wait: Option<Wait>,
 }
 
+thread_local!(static SPARE: Cell<Option<Box<Waiting>>> = const { Cell::new(None) });
+
 impl Pause {
-    #[inline]
+    #[inline(always)]
     pub(super) fn new() -> Self {
-        Self { timeout: None, since: None, yields: 0, alarm: None, wait: None }
+        Self { timeout: None, yields: 0, waiting: None }
+    }
+
+    #[inline(always)]
+    pub(super) fn has_waited(&self) -> bool {
+        self.waiting.is_some()
+    }
+
+    pub(super) fn waited(&self) -> &[u64] {
+        self.waiting.as_ref().map_or(&[], |waiting| &waiting.waited)
+    }
+
+    fn waiting(place: &mut Option<Box<Waiting>>) -> &mut Waiting {
+        place.get_or_insert_with(|| SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default())
+    }
+
+    pub(super) fn join(&mut self, turn: Turn) {
+        Self::waiting(&mut self.waiting).turn = Some(turn);
     }
 
     /// Ends one wait. The timeout runs on into the next.
     #[inline]
-    pub(super) fn reset(&mut self) {
-        (self.yields, self.alarm, self.wait) = (0, None, None);
+    pub(super) fn end_wait(&mut self) {
+        if let Some(waiting) = &mut self.waiting {
+            (self.yields, waiting.alarm, waiting.wait, waiting.turn) = (0, None, None, None);
+        }
     }
 
-    pub(super) fn poll_turn(&mut self, turn: &Turn, how: How<'_>) -> Poll<Result<(), SendError>> {
-        if ready!(self.linger(how, &turn.mailbox, || turn.has_come())) {
+    /// Waits for the call's turn, if it is in a line. Tells whether that let its message in; if
+    /// not, the message is in `mail`.
+    #[inline]
+    pub(super) fn poll_turn(
+        &mut self,
+        how: How<'_>,
+        mail: &mut Mail,
+    ) -> Poll<Result<bool, SendError>> {
+        let Some(waiting) = self.waiting.as_deref_mut() else { return Poll::Ready(Ok(false)) };
+        let Some(mut turn) = waiting.turn.take() else { return Poll::Ready(Ok(false)) };
+        let called = match linger(&mut self.yields, how, &turn.mailbox, || turn.has_come()) {
+            Poll::Ready(true) => Poll::Ready(Ok(())),
+            Poll::Ready(false) => waiting.sleep_for_turn(&turn, how, self.timeout),
+            Poll::Pending => Poll::Pending,
+        };
+        let outcome = called.map(|called| {
+            waiting.waited.push(turn.mailbox.id);
+            if turn.collect(mail) { Ok(true) } else { called.map(|()| false) }
+        });
+        waiting.turn = Some(turn);
+        outcome
+    }
+
+    /// Waits until the ask has been answered.
+    #[inline(always)]
+    pub(super) fn poll_reply(
+        &mut self,
+        asker: &mut Asker,
+        from: &Arc<Mailbox>,
+        how: How<'_>,
+    ) -> Poll<Result<(), Box<AskError>>> {
+        if ready!(linger(&mut self.yields, how, from, || asker.is_answered())) {
             return Poll::Ready(Ok(()));
         }
+        let timeout = self.timeout.unwrap_or(from.owner.site.limits.ask_timeout);
+        Self::waiting(&mut self.waiting).sleep_for_reply(asker, from, how, timeout)
+    }
+
+    #[cold]
+    fn recycle(&mut self) {
+        self.end_wait();
+        if let Some(mut waiting) = self.waiting.take() {
+            waiting.since = None;
+            waiting.waited.clear();
+            let _ = SPARE.try_with(|spare| spare.set(Some(waiting)));
+        }
+    }
+}
+
+impl Drop for Pause {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.has_waited() {
+            self.recycle();
+        }
+    }
+}
+
+/// Whether `done` came true without sleeping.
+#[inline(always)]
+fn linger(yields: &mut u8, how: How<'_>, at: &Mailbox, done: impl Fn() -> bool) -> Poll<bool> {
+    let allowed = || at.owner.site.limits.linger;
+    match (how, Caller::current().role) {
+        _ if *yields == DONE_LINGERING => return Poll::Ready(done()),
+        (How::Block, _) if spin_until(allowed(), &done) => return Poll::Ready(true),
+        (How::Block, _) => {}
+        _ if done() => return Poll::Ready(true),
+        (How::Await(waker), Role::Shared(_)) => {
+            let others = others_are_ready()
+                || (spin_until(allowed().min(Linger::Spin), || done() || others_are_ready())
+                    && !done());
+            if others && *yields < YIELDS {
+                *yields += 1;
+                wake_again(waker);
+                return Poll::Pending;
+            }
+        }
+        (How::Await(_), _) => _ = spin_until(allowed().min(Linger::Spin), &done),
+    }
+    *yields = DONE_LINGERING;
+    Poll::Ready(done())
+}
+
+impl Waiting {
+    fn sleep_for_turn(
+        &mut self,
+        turn: &Turn,
+        how: How<'_>,
+        timeout: Option<Duration>,
+    ) -> Poll<Result<(), SendError>> {
         loop {
             let (since, waited) = self.read_clock();
-            let left = self.timeout.map(|timeout| timeout.saturating_sub(waited));
+            let left = timeout.map(|timeout| timeout.saturating_sub(waited));
             let patience = PATIENCE.checked_sub(waited).filter(|patience| {
                 matches!(how, How::Block) && left.is_none_or(|left| left > *patience)
             });
             if turn.poll(how.waker(), patience.is_none(), since) {
                 return Poll::Ready(Ok(()));
             }
-            if let (Some(after), Some(Duration::ZERO)) = (self.timeout, left) {
+            if let (Some(after), Some(Duration::ZERO)) = (timeout, left) {
                 return Poll::Ready(Err(SendError::Timeout {
                     target: turn.mailbox.name().to_owned(),
                     after,
@@ -86,37 +203,21 @@ impl Pause {
         }
     }
 
-    #[inline]
-    pub(super) fn poll_reply(
-        &mut self,
-        asker: &mut Asker,
-        from: &Arc<Mailbox>,
-        how: How<'_>,
-    ) -> Poll<Result<Payload, AskError>> {
-        if ready!(self.linger(how, from, || asker.is_answered()))
-            && let Some(answer) = asker.poll(None)
-        {
-            return Poll::Ready(Ok(answer));
-        }
-        self.sleep_for_reply(asker, from, how)
-    }
-
     #[inline(never)]
     fn sleep_for_reply(
         &mut self,
         asker: &mut Asker,
         from: &Arc<Mailbox>,
         how: How<'_>,
-    ) -> Poll<Result<Payload, AskError>> {
-        let after = self.timeout.unwrap_or(from.owner.site.limits.ask_timeout);
-        loop {
-            if let Some(answer) = asker.poll(Some(how.waker())) {
-                return Poll::Ready(Ok(answer));
-            }
+        after: Duration,
+    ) -> Poll<Result<(), Box<AskError>>> {
+        while !asker.is_answered_or_wakes(how.waker()) {
             let left = after.saturating_sub(self.read_clock().1);
             if left.is_zero() {
                 let target = from.name().to_owned();
-                return Poll::Ready(Err(AskError::Timeout { target, after, delivered: true }));
+                return Poll::Ready(Err(
+                    AskError::Timeout { target, after, delivered: true }.into()
+                ));
             }
             if let (None, waiter @ 1..) = (&self.wait, Caller::current().instance) {
                 let wait = Wait::for_reply(waiter, from, asker.replier());
@@ -124,28 +225,7 @@ impl Pause {
             }
             ready!(self.sleep(how, from, Some(left)));
         }
-    }
-
-    /// Whether `done` came true without sleeping.
-    #[inline]
-    fn linger(&mut self, how: How<'_>, at: &Mailbox, done: impl Fn() -> bool) -> Poll<bool> {
-        if self.yields != DONE_LINGERING && !done() {
-            let allowed = at.owner.site.limits.linger;
-            let linger = if let How::Block = how { allowed } else { allowed.min(Linger::Spin) };
-            if let (How::Await(waker), Role::Shared(_)) = (how, Caller::current().role) {
-                let others =
-                    others_are_ready() || spin_until(linger, || done() || others_are_ready());
-                if others && !done() && self.yields < YIELDS {
-                    self.yields += 1;
-                    waker.wake_by_ref();
-                    return Poll::Pending;
-                }
-            } else {
-                spin_until(linger, &done);
-            }
-            self.yields = DONE_LINGERING;
-        }
-        Poll::Ready(done())
+        Poll::Ready(Ok(()))
     }
 
     /// When the call first slept, and how long ago that is.

@@ -1,11 +1,19 @@
 //! A shared worker: one thread that takes turns at many futures, none of which ever leaves it.
-//! The tasks and wakers are async-task's; this is the run queue.
+//!
+//! Each future has an async-task task, whose waker is the one it is polled with, and through which
+//! any thread can wake it. Waking a task and running it costs four atomic operations, so mail that
+//! stays on this thread takes a short cut: it queues the future's [`Home`] and wakes nothing.
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::mem::ManuallyDrop;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::task::{Context, Poll, Waker};
+
+use async_task::{Runnable, Task};
 
 use super::caller::Caller;
 use super::park::Parker;
@@ -17,12 +25,10 @@ pub(crate) type LocalFuture<'a, T> = Pin<Box<dyn Future<Output = T> + 'a>>;
 /// Makes a future on the thread that will run it.
 pub(crate) type Launch = Box<dyn FnOnce() -> LocalFuture<'static, ()> + Send>;
 
-type Runnable = async_task::Runnable<(Arc<Executor>, Caller)>;
-
 enum Job {
     Spawn(Caller, Launch),
     Run(Runnable),
-    /// End the thread once its tasks have ended.
+    /// End the thread once its futures have ended.
     Retire,
 }
 
@@ -68,22 +74,109 @@ impl<T> Injector<T> {
     }
 }
 
+/// A future's worker and its place there. Waking one that has ended only polls its successor.
+#[derive(Clone, Copy)]
+pub(crate) struct Home {
+    worker: usize,
+    place: u32,
+}
+
 pub(crate) struct Executor {
     remote: Aligned<Injector<Job>>,
     /// Goes up by one before each poll and after it.
     steps: Aligned<AtomicU64>,
 }
 
+struct Resident {
+    future: LocalFuture<'static, ()>,
+    waker: Waker,
+    caller: Caller,
+    /// Dropping it cancels the task.
+    _task: Task<()>,
+}
+
+/// What the futures on a worker may touch while they are polled.
 struct Local {
-    executor: OnceCell<Arc<Executor>>,
-    queue: RefCell<VecDeque<Runnable>>,
-    tasks: Cell<usize>,
+    executor: RefCell<Option<Arc<Executor>>>,
+    /// The future being polled.
+    current: Cell<Home>,
+    /// The data pointer of its waker.
+    current_waker: Cell<*const ()>,
+    ready: RefCell<Ready>,
+}
+
+struct Ready {
+    order: VecDeque<u32>,
+    queued: Vec<bool>,
 }
 
 thread_local! {
-    static LOCAL: Local = const {
-        Local { executor: OnceCell::new(), queue: RefCell::new(VecDeque::new()), tasks: Cell::new(0) }
+    /// `run` empties it. Having no destructor, it needs no check on each use.
+    static LOCAL: ManuallyDrop<Local> = const {
+        ManuallyDrop::new(Local {
+            executor: RefCell::new(None),
+            current: Cell::new(Home::NOWHERE),
+            current_waker: Cell::new(std::ptr::null()),
+            ready: RefCell::new(Ready::EMPTY),
+        })
     };
+}
+
+impl Ready {
+    const EMPTY: Self = Self { order: VecDeque::new(), queued: Vec::new() };
+
+    #[inline]
+    fn push(&mut self, place: u32) {
+        if self.queued.get_mut(place as usize).is_some_and(|it| !std::mem::replace(it, true)) {
+            self.order.push_back(place);
+        }
+    }
+
+    #[inline]
+    fn pop(&mut self) -> Option<u32> {
+        self.order.pop_front().inspect(|&place| self.queued[place as usize] = false)
+    }
+}
+
+impl Home {
+    const NOWHERE: Self = Self { worker: 0, place: 0 };
+
+    /// Where the running future lives, if that is on a shared worker.
+    pub(crate) fn current() -> Option<Self> {
+        Some(LOCAL.with(|local| local.current.get())).filter(|home| home.worker != 0)
+    }
+
+    /// Queues the future, if this thread is its worker. Tells whether it is.
+    #[inline]
+    pub(crate) fn wake_if_here(self) -> bool {
+        LOCAL.with(|local| {
+            let here = local.current.get().worker == self.worker;
+            if here {
+                local.ready.borrow_mut().push(self.place);
+            }
+            here
+        })
+    }
+}
+
+/// Wakes a waker that was handed to the running future, by the short cut if it is that future's own.
+#[inline]
+pub(crate) fn wake_again(waker: &Waker) {
+    LOCAL.with(|local| {
+        match waker.data() == local.current_waker.get() && !waker.data().is_null() {
+            true => local.ready.borrow_mut().push(local.current.get().place),
+            false => waker.wake_by_ref(),
+        }
+    });
+}
+
+/// Whether other futures are waiting for this shared worker.
+#[inline]
+pub(crate) fn others_are_ready() -> bool {
+    LOCAL.with(|local| {
+        !local.ready.borrow().order.is_empty()
+            || local.executor.borrow().as_ref().is_some_and(|it| it.remote.is_ready())
+    })
 }
 
 impl Executor {
@@ -107,67 +200,78 @@ impl Executor {
     /// Makes this thread the worker, until it is retired.
     pub(crate) fn run(self: &Arc<Self>, linger: Linger) {
         LOCAL.with(|local| {
-            local.executor.get_or_init(|| self.clone());
+            local.executor.replace(Some(self.clone()));
+            // While a `Home` is kept, so is its waker, whose `Weak` reserves this address.
+            let worker = Arc::as_ptr(self).addr();
+            let (mut residents, mut vacant) = (Vec::<Option<Resident>>::new(), Vec::new());
             let (parker, mut spin, mut jobs) = (Parker::new(), Spin::new(), Vec::new());
             let (mut retired, mut steps) = (false, 0);
-            while !retired || local.tasks.get() > 0 {
-                let idle = local.queue.borrow().is_empty();
-                if idle {
-                    spin.until(linger, || self.remote.is_ready());
-                }
-                if idle || self.remote.is_ready() {
-                    self.remote.take(&mut jobs, &parker);
-                    for job in jobs.drain(..) {
-                        match job {
-                            Job::Spawn(caller, launch) => self.start(local, caller, launch),
-                            Job::Run(task) => local.queue.borrow_mut().push_back(task),
-                            Job::Retire => retired = true,
-                        }
-                    }
-                }
-                let next = local.queue.borrow_mut().pop_front();
-                if let Some(task) = next {
-                    task.metadata().1.enter();
+            loop {
+                let next = local.ready.borrow_mut().pop();
+                if let Some(place) = next
+                    && let Some(resident) = &mut residents[place as usize]
+                {
+                    resident.caller.enter();
+                    local.current.set(Home { worker, place });
+                    local.current_waker.set(resident.waker.data());
                     self.steps.store(steps + 1, Relaxed);
-                    task.run();
+                    if resident
+                        .future
+                        .as_mut()
+                        .poll(&mut Context::from_waker(&resident.waker))
+                        .is_ready()
+                    {
+                        residents[place as usize] = None;
+                        vacant.push(place);
+                    }
                     steps += 2;
                     self.steps.store(steps, Relaxed);
                 }
+                if !self.remote.is_ready() {
+                    if next.is_some() {
+                        continue;
+                    } else if retired && vacant.len() == residents.len() {
+                        break;
+                    }
+                    spin.until(linger, || self.remote.is_ready());
+                }
+                self.remote.take(&mut jobs, &parker);
+                for job in jobs.drain(..) {
+                    match job {
+                        Job::Spawn(caller, launch) => {
+                            let place = vacant.pop().unwrap_or_else(|| {
+                                residents.push(None);
+                                local.ready.borrow_mut().queued.push(false);
+                                residents.len() as u32 - 1
+                            });
+                            residents[place as usize] = Some(self.admit(place, caller, launch));
+                        }
+                        Job::Run(task) => _ = task.run(),
+                        Job::Retire => retired = true,
+                    }
+                }
             }
+            local.current.set(Home::NOWHERE);
+            local.ready.replace(Ready::EMPTY);
+            local.executor.take();
         });
     }
 
-    fn start(self: &Arc<Self>, local: &Local, caller: Caller, launch: Launch) {
-        caller.enter();
-        let future = launch();
-        local.tasks.set(local.tasks.get() + 1);
-        let counted = |_: &_| async {
-            future.await;
-            LOCAL.with(|local| local.tasks.set(local.tasks.get() - 1));
+    fn admit(self: &Arc<Self>, place: u32, caller: Caller, launch: Launch) -> Resident {
+        let queue = poll_fn(move |_| {
+            LOCAL.with(|local| local.ready.borrow_mut().push(place));
+            Poll::Pending
+        });
+        let executor = Arc::downgrade(self);
+        let schedule = move |task| {
+            if let Some(executor) = executor.upgrade() {
+                executor.remote.push(Job::Run(task));
+            }
         };
-        let builder = async_task::Builder::new().metadata((self.clone(), caller));
-        let (task, handle) = builder.spawn_local(counted, schedule);
-        handle.detach();
-        local.queue.borrow_mut().push_back(task);
+        let (task, handle) = async_task::spawn(queue, schedule);
+        let waker = task.waker();
+        task.run();
+        caller.enter();
+        Resident { future: launch(), waker, caller, _task: handle }
     }
-}
-
-/// A function and not a closure: async-task guards a closure's captures with two more atomics.
-fn schedule(task: Runnable) {
-    let home = &task.metadata().0;
-    let is_home = |local: &Local| local.executor.get().is_some_and(|here| Arc::ptr_eq(here, home));
-    if LOCAL.try_with(is_home).unwrap_or(false) {
-        LOCAL.with(|local| local.queue.borrow_mut().push_back(task));
-    } else {
-        home.clone().remote.push(Job::Run(task));
-    }
-}
-
-/// Whether other tasks are waiting for this shared worker.
-#[inline]
-pub(crate) fn others_are_ready() -> bool {
-    LOCAL.with(|local| {
-        !local.queue.borrow().is_empty()
-            || local.executor.get().is_some_and(|it| it.remote.is_ready())
-    })
 }

@@ -29,32 +29,6 @@ pub(crate) fn discard<T>(value: T) {
     let _ = guarded(|| drop(value));
 }
 
-/// A user's value that is [discarded](discard) when dropped.
-pub(crate) struct Defused<T>(Option<T>);
-
-impl<T> Defused<T> {
-    #[inline]
-    pub(crate) fn new(value: T) -> Self {
-        Self(Some(value))
-    }
-}
-
-impl<T> std::ops::Deref for Defused<T> {
-    type Target = T;
-
-    #[inline]
-    fn deref(&self) -> &T {
-        self.0.as_ref().expect("held until dropped")
-    }
-}
-
-impl<T> Drop for Defused<T> {
-    #[inline]
-    fn drop(&mut self) {
-        discard(self.0.take());
-    }
-}
-
 #[cold]
 fn message(panic: Box<dyn Any + Send>) -> String {
     let text = match (panic.downcast_ref::<&str>(), panic.downcast_ref::<String>()) {

@@ -1,11 +1,11 @@
 //! A message as it sits in a mailbox, with its type erased. Small payloads need no allocation.
 
-use std::any::Any;
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use ek_event::EventData;
-use smallbox::{SmallBox, smallbox, space::S4};
 
+use super::Payload;
 use super::slot::Replier;
 
 /// What a request, a notice or a reply can carry: any type that is `Send + 'static`.
@@ -30,19 +30,6 @@ pub trait Broadcast: Send + Sync + Sized + 'static {}
 #[diagnostic::do_not_recommend]
 impl<T: Send + Sync + 'static> Broadcast for T {}
 
-/// Any value. Up to four words are stored in place.
-pub(crate) type Payload = SmallBox<dyn Any + Send, S4>;
-
-#[inline]
-pub(crate) fn pack<T: Send + 'static>(value: T) -> Payload {
-    smallbox!(value)
-}
-
-#[inline]
-pub(crate) fn unpack<T: 'static>(payload: Payload) -> Result<T, Payload> {
-    payload.downcast().map(SmallBox::into_inner)
-}
-
 /// The payload of a broadcast.
 #[derive(Clone)]
 pub(crate) struct Shared {
@@ -50,20 +37,41 @@ pub(crate) struct Shared {
     pub(crate) topic: Option<Arc<str>>,
 }
 
+/// One cache line. It is emptied and filled in place, since each move of it is a cost of every message.
+#[derive(Default)]
+#[repr(C)]
 pub(crate) struct Mail {
+    pub(crate) payload: Option<Payload>,
+    pub(crate) replier: Option<Replier>,
     /// An index into the receiver's routes.
     pub(crate) route: u32,
-    pub(crate) payload: Payload,
-    pub(crate) replier: Option<Replier>,
 }
 
 impl Mail {
-    #[inline]
-    pub(crate) fn new(route: u32, payload: Payload) -> Self {
-        Self { route, payload, replier: None }
+    #[inline(always)]
+    pub(crate) fn new<T: Send + 'static>(route: u32, payload: T) -> Self {
+        Self { route, payload: Some(Payload::new(payload)), replier: None }
+    }
+
+    #[inline(always)]
+    pub(crate) fn take(&mut self) -> Self {
+        Self { payload: self.payload.take(), ..*self }
+    }
+
+    /// Moves the first of `queue` into this, which has no payload.
+    #[inline(always)]
+    pub(crate) fn fill_from(&mut self, queue: &mut VecDeque<Self>) {
+        if let Some(mail) = queue.pop_front() {
+            std::mem::forget(std::mem::replace(self, mail));
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn shared(&self) -> Option<&Shared> {
+        self.payload.as_ref()?.get()
     }
 
     pub(crate) fn is_broadcast(&self) -> bool {
-        self.payload.is::<Shared>()
+        self.shared().is_some()
     }
 }

@@ -3,13 +3,15 @@
 
 mod mail;
 mod opened;
+mod payload;
 mod reply;
 mod route;
 pub(crate) mod slot;
 
 pub use mail::{Broadcast, Message};
-pub(crate) use mail::{Mail, Payload, Shared, pack, unpack};
+pub(crate) use mail::{Mail, Shared};
 pub use opened::Envelope;
+pub(crate) use payload::Payload;
 pub use reply::Reply;
 pub use route::Route;
 pub(crate) use route::{Kind, TypeTag, is_reserved};

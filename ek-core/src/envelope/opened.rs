@@ -7,8 +7,8 @@ use std::any::{TypeId, type_name};
 use std::fmt;
 use std::sync::Arc;
 
-use super::slot::{Failure, Replier, gone};
-use super::{Broadcast, Mail, Message, Payload, Reply, Route, Shared, pack, unpack};
+use super::slot::{Failure, gone};
+use super::{Broadcast, Mail, Message, Payload, Reply, Route};
 use crate::base::guard::{discard, guarded};
 use crate::error::{BoxError, Cause};
 
@@ -18,11 +18,9 @@ use crate::error::{BoxError, Cause};
 /// naming both types, if the type asked for is not the one that arrived.
 pub struct Envelope {
     routes: Arc<[Route]>,
-    route: u32,
-    payload: Option<Payload>,
+    pub(crate) mail: Mail,
     /// The rest of a batch.
-    rest: Vec<Payload>,
-    replier: Option<Replier>,
+    rest: Vec<Mail>,
     answer: Option<Payload>,
     deferred: bool,
 }
@@ -35,7 +33,7 @@ impl Envelope {
 
     /// The topic, if the message is a broadcast from the bus.
     pub fn topic(&self) -> Option<&str> {
-        self.payload.as_ref()?.downcast_ref::<Shared>()?.topic.as_deref()
+        self.mail.shared()?.topic.as_deref()
     }
 
     /// Opens a request or notice, runs `handler` on it, and replies with what that returns.
@@ -48,23 +46,16 @@ impl Envelope {
     }
 
     /// Takes the payload of a request or notice.
-    #[inline]
+    #[inline(always)]
     pub fn take<T: 'static>(&mut self) -> Result<T, BoxError> {
-        match self.payload.take().map(unpack) {
-            Some(Ok(value)) => Ok(value),
-            Some(Err(payload)) => {
-                self.payload = Some(payload);
-                Err(self.mismatch(type_name::<T>(), self.current().payload.name))
-            }
-            None => Err("the payload has already been taken".into()),
-        }
+        Payload::take(&mut self.mail.payload).ok_or_else(|| self.not_taken(type_name::<T>()))
     }
 
     /// Takes every payload of a [batch](Route::batch) of notices.
     pub fn take_batch<T: 'static>(&mut self) -> Result<Vec<T>, BoxError> {
         let mut batch = Vec::with_capacity(1 + self.rest.len());
         batch.push(self.take()?);
-        batch.extend(self.rest.drain(..).filter_map(|payload| unpack(payload).ok()));
+        batch.extend(self.rest.drain(..).filter_map(|mut mail| Payload::take(&mut mail.payload)));
         Ok(batch)
     }
 
@@ -72,14 +63,16 @@ impl Envelope {
     #[inline]
     pub fn reply<R: Message>(&mut self, value: R) -> Result<(), BoxError> {
         self.expect_reply::<R>()?;
-        self.answer = Some(pack(value));
+        if self.mail.replier.is_some() {
+            self.answer = Some(Payload::new(value));
+        }
         Ok(())
     }
 
     /// Takes the right to answer a request after `on_mail` has returned.
     pub fn reply_later<R: Message>(&mut self) -> Result<Reply<R>, BoxError> {
         self.expect_reply::<R>()?;
-        let replier = self.replier.ok_or("only a request can be answered")?;
+        let replier = self.mail.replier.ok_or("only a request can be answered")?;
         self.deferred = true;
         Ok(Reply::new(replier))
     }
@@ -87,15 +80,14 @@ impl Envelope {
     /// The payload of a broadcast.
     #[inline]
     pub fn event<T: 'static>(&self) -> Result<&T, BoxError> {
-        let shared = self.payload.as_ref().and_then(|payload| payload.downcast_ref::<Shared>());
-        shared.and_then(|shared| shared.data.downcast_ref()).ok_or_else(|| self.not_event::<T>())
+        let event = self.mail.shared().and_then(|shared| shared.data.downcast_ref());
+        event.ok_or_else(|| self.not_event::<T>())
     }
 
     /// Every payload of a [batch](Route::batch) of broadcasts.
     pub fn event_batch<T: Broadcast>(&self) -> Result<Vec<Arc<T>>, BoxError> {
-        let open =
-            |payload: &Payload| payload.downcast_ref::<Shared>()?.data.clone().downcast().ok();
-        let batch: Option<_> = self.payload.iter().chain(&self.rest).map(open).collect();
+        let open = |mail: &Mail| mail.shared()?.data.clone().downcast().ok();
+        let batch: Option<_> = [&self.mail].into_iter().chain(&self.rest).map(open).collect();
         batch.ok_or_else(|| self.not_event::<T>())
     }
 
@@ -109,8 +101,17 @@ impl Envelope {
     }
 
     #[cold]
+    fn not_taken(&mut self, wanted: &'static str) -> BoxError {
+        match self.mail.payload {
+            Some(_) => self.mismatch(wanted, self.current().payload.name),
+            None => "the payload has already been taken".into(),
+        }
+    }
+
+    #[cold]
     fn mismatch(&mut self, expected: &'static str, found: &'static str) -> BoxError {
-        self.answer = Some(pack(Failure::Mismatch { expected, found }));
+        self.answer =
+            self.mail.replier.map(|_| Payload::new(Failure::Mismatch { expected, found }));
         format!("the handler deals in {expected}, but the route is declared with {found}").into()
     }
 
@@ -119,7 +120,7 @@ impl Envelope {
         let wanted = type_name::<T>();
         match self.topic() {
             Some(topic) => {
-                let shared = self.payload.as_ref().and_then(|it| it.downcast_ref::<Shared>());
+                let shared = self.mail.shared();
                 let hint =
                     if shared.is_some_and(|it| it.data.is::<&str>()) { ", but &str" } else { "" };
                 format!("the event on {topic:?} does not carry {wanted}{hint}").into()
@@ -132,71 +133,60 @@ impl Envelope {
 /// The worker's side.
 impl Envelope {
     pub(crate) fn empty(routes: Arc<[Route]>) -> Self {
-        let (payload, replier, answer) = (None, None, None);
-        Self { routes, route: 0, payload, rest: Vec::new(), replier, answer, deferred: false }
-    }
-
-    #[inline]
-    pub(crate) fn index(&self) -> u32 {
-        self.route
+        Self { routes, mail: Mail::default(), rest: Vec::new(), answer: None, deferred: false }
     }
 
     #[inline]
     pub(crate) fn current(&self) -> &Route {
-        &self.routes[self.route as usize]
-    }
-
-    #[inline]
-    pub(crate) fn load(&mut self, mail: Mail) {
-        self.route = mail.route;
-        self.payload = Some(mail.payload);
-        self.replier = mail.replier;
+        &self.routes[self.mail.route as usize]
     }
 
     pub(crate) fn append(&mut self, mail: Mail) {
-        self.rest.push(mail.payload);
+        self.rest.push(mail);
     }
 
     /// Whether the loaded message and `next` can share a batch. Topic events may carry anything,
     /// and one of the wrong type must fail alone.
     pub(crate) fn batches_with(&self, next: &Mail) -> bool {
-        let fits = |payload: &Payload| match payload.downcast_ref::<Shared>() {
-            Some(shared) => std::any::Any::type_id(&*shared.data) == self.current().payload.id,
-            None => true,
-        };
-        next.route == self.route && self.payload.iter().all(fits) && fits(&next.payload)
+        let carried = |shared: &super::Shared| std::any::Any::type_id(&*shared.data);
+        let fits =
+            |mail: &Mail| mail.shared().is_none_or(|it| carried(it) == self.current().payload.id);
+        next.route == self.mail.route && fits(&self.mail) && fits(next)
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_clear(&self) -> bool {
+        self.mail.payload.is_none() && self.rest.is_empty()
     }
 
     /// Drops what the handler left. Returns the message of a `Drop` that panicked.
     #[inline]
     pub(crate) fn clear(&mut self) -> Option<String> {
-        if self.payload.is_none() && self.rest.is_empty() {
-            return None;
-        }
-        let mut panic = guarded(|| drop(self.payload.take())).err();
-        while let Some(payload) = self.rest.pop() {
-            panic = guarded(|| drop(payload)).err().or(panic);
+        let mut panic = guarded(|| self.mail.payload = None).err();
+        while let Some(mail) = self.rest.pop() {
+            panic = guarded(|| drop(mail)).err().or(panic);
         }
         panic
     }
 
-    /// Tells the asker, if there is one, the reply or why there is none.
-    #[inline]
-    pub(crate) fn send_answer(&mut self, trouble: Option<Cause>) {
-        let answer = self.answer.take();
-        let Some(replier) = self.replier.take() else { return };
-        let deferred = std::mem::take(&mut self.deferred);
-        let answer = match (answer, trouble) {
-            (answer, Some(cause @ Cause::Panicked(_))) => {
-                discard(answer);
-                gone(cause)
-            }
-            (Some(answer), _) => answer,
-            (None, Some(cause)) => gone(cause),
-            (None, None) if deferred => return replier.defer(),
-            (None, None) => gone(Cause::NoReply),
-        };
-        replier.answer(answer);
+    /// Tells the asker, if there is one, the reply.
+    #[inline(always)]
+    pub(crate) fn send_answer(&mut self) {
+        let Some(replier) = self.mail.replier else { return };
+        match (std::mem::take(&mut self.deferred), &self.answer) {
+            (_, Some(_)) => _ = replier.answer(&mut self.answer),
+            (true, None) => replier.defer(),
+            (false, None) => _ = replier.answer(&mut gone(Cause::NoReply)),
+        }
+    }
+
+    /// Makes this the answer: in place of any reply if it is a panic, and otherwise for want of one.
+    pub(crate) fn fail(&mut self, cause: Cause) {
+        if self.mail.replier.is_some()
+            && (self.answer.is_none() || matches!(cause, Cause::Panicked(_)))
+        {
+            discard(std::mem::replace(&mut self.answer, gone(cause)));
+        }
     }
 
     /// Gives back the memory that a large batch left.

@@ -4,7 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use super::slot::Replier;
-use super::{Message, pack};
+use super::{Message, Payload};
 
 /// Answers one request, later and from any thread. Take it as a request handler's last argument.
 ///
@@ -26,7 +26,7 @@ impl<T> Reply<T> {
         T: Message,
     {
         if let Some(replier) = self.replier.take() {
-            replier.answer(pack(value));
+            replier.answer(&mut Some(Payload::new(value)));
         }
     }
 

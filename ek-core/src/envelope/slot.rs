@@ -13,7 +13,7 @@ use std::cell::RefCell;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::task::Waker;
 
-use super::{Payload, pack};
+use super::Payload;
 use crate::base::guard::discard;
 use crate::base::sync::{AtomicU32, Lock, locked};
 use crate::error::Cause;
@@ -24,8 +24,8 @@ pub(crate) enum Failure {
     Mismatch { expected: &'static str, found: &'static str },
 }
 
-pub(crate) fn gone(cause: Cause) -> Payload {
-    pack(Failure::Gone(cause))
+pub(crate) fn gone(cause: Cause) -> Option<Payload> {
+    Some(Payload::new(Failure::Gone(cause)))
 }
 
 #[repr(C, align(64))] // All that a prompt reply writes is in the first cache line.
@@ -109,15 +109,20 @@ impl Asker {
         !self.replier.is_wanted()
     }
 
-    /// The answer, if it is here. Otherwise `waker` fires when it is.
-    #[inline]
-    pub(crate) fn poll(&mut self, mut waker: Option<Waker>) -> Option<Payload> {
+    /// Whether the answer is here. If not, `waker` fires when it is.
+    pub(crate) fn is_answered_or_wakes(&mut self, waker: Waker) -> bool {
+        let mut waker = Some(waker);
         let mut inner = self.replier.slot().inner.lock();
-        let answer = inner.answer.take();
-        if answer.is_none() {
+        if inner.answer.is_none() {
             std::mem::swap(&mut inner.waker, &mut waker);
         }
-        drop(inner);
+        inner.answer.is_some()
+    }
+
+    /// Takes the answer, if it is here and is a `T`.
+    #[inline(always)]
+    pub(crate) fn take<T: 'static>(&mut self) -> Option<T> {
+        let answer = Payload::take(&mut self.replier.slot().inner.lock().answer);
         self.has_answer = answer.is_some();
         answer
     }
@@ -168,16 +173,17 @@ impl Replier {
         self.slot().inner.lock().deferred == self.turn
     }
 
-    /// Gives the answer. Returns whether it was still wanted.
+    /// Gives the answer, and empties its place. Returns whether it was still wanted.
     #[inline]
-    pub(crate) fn answer(self, answer: Payload) -> bool {
+    pub(crate) fn answer(self, answer: &mut Option<Payload>) -> bool {
         let mut inner = self.slot().inner.lock();
         if !self.is_wanted() {
             drop(inner);
-            discard(answer);
+            discard(answer.take());
             return false;
         }
-        inner.answer = Some(answer);
+        std::mem::swap(&mut inner.answer, answer);
+        // Left unwritten when there is none, since it is on another cache line.
         let waker = inner.waker.take_if(|_| true);
         self.slot().open.store(0, Release);
         drop(inner);
@@ -205,7 +211,7 @@ impl Replier {
             let orphaned = inner.deferred == inner.forsaken;
             drop(inner);
             if orphaned {
-                self.answer(gone(Cause::NoReply));
+                self.answer(&mut gone(Cause::NoReply));
             }
         }
     }

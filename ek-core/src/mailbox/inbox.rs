@@ -7,11 +7,15 @@ use std::task::Poll;
 
 use super::queue::Queue;
 use super::{INTERRUPT, LINE, Mailbox, ONE, Overflow};
+use crate::base::executor::Home;
 use crate::envelope::Mail;
 
 /// What the worker is to do next.
+#[derive(PartialEq, Eq)]
 pub(crate) enum Next {
-    Mail(Mail),
+    Mail,
+    /// Sleep until woken.
+    Nothing,
     /// It has been idle for a while, and should give back spare memory.
     Trim,
     /// The door is shut, and what is left is not to be handled.
@@ -22,42 +26,57 @@ pub(crate) struct Inbox {
     pub(crate) mailbox: Arc<Mailbox>,
     /// Swapped out of the mailbox, and still counted in its depth.
     batch: VecDeque<Mail>,
+    /// Being woken for nothing is cheaper for this worker than taking the lock to fall asleep. So
+    /// it asks to be woken each time it takes the last message.
+    wakes_cheaply: bool,
+    /// It has asked to be woken by the next news.
+    armed: bool,
 }
 
 impl Inbox {
-    pub(crate) fn new(mailbox: Arc<Mailbox>) -> Self {
-        Self { mailbox, batch: VecDeque::new() }
+    pub(crate) fn new(mailbox: Arc<Mailbox>, wakes_cheaply: bool) -> Self {
+        Self { mailbox, batch: VecDeque::new(), wakes_cheaply, armed: false }
     }
 
-    /// Makes this task the one that is woken when a method here has returned `Pending` and there
-    /// is news.
+    /// Makes this task the one that is woken when there is news.
     pub(crate) fn attach(&self) -> impl Future<Output = ()> {
         std::future::poll_fn(|cx| {
-            self.mailbox.worker.get_or_init(|| cx.waker().clone());
+            self.mailbox.worker.get_or_init(|| (cx.waker().clone(), Home::current()));
             Poll::Ready(())
         })
     }
 
     /// From now on a full mailbox makes senders wait.
-    pub(crate) fn started(&self) {
+    pub(crate) fn started(&mut self) {
         self.mailbox.lock().starter = None;
+        self.armed = false;
     }
 
-    /// Whether [`poll`](Self::poll) has something. Cheap enough to spin on.
+    /// How many messages it has in hand.
     #[inline]
-    pub(crate) fn is_ready(&self) -> bool {
-        !self.batch.is_empty() || self.mailbox.front.ready.load(Acquire)
+    pub(crate) fn in_hand(&self) -> usize {
+        self.batch.len()
     }
 
+    /// Whether the mailbox has news. Cheap enough to spin on.
     #[inline]
-    pub(crate) fn poll(&mut self) -> Poll<Next> {
-        if !self.batch.is_empty() && !self.is_interrupted() {
-            self.make_room();
-            if let Some(mail) = self.batch.pop_front() {
-                return Poll::Ready(Next::Mail(mail));
+    pub(crate) fn has_news(&self) -> bool {
+        self.mailbox.front.ready.load(Acquire)
+    }
+
+    /// Moves the next message, if there is one, into the empty `into`.
+    #[inline(always)]
+    pub(crate) fn next(&mut self, into: &mut Mail) -> Next {
+        if self.batch.is_empty() {
+            if self.armed && !self.has_news() {
+                return Next::Nothing;
             }
+        } else if !self.is_interrupted() {
+            self.make_room();
+            into.fill_from(&mut self.batch);
+            return Next::Mail;
         }
-        self.refill()
+        self.refill(into)
     }
 
     /// The next message, if it is here already and `fits`.
@@ -68,8 +87,9 @@ impl Inbox {
         let mail = match self.batch.pop_front_if(|mail| fits(mail)) {
             None if self.batch.is_empty() => {
                 let mut queue = self.mailbox.lock();
-                queue.mail.front().filter(|mail| fits(mail))?;
-                Self::swap_out(&self.mailbox, &mut queue, &mut self.batch)?
+                let first = queue.mail.pop_front_if(|mail| fits(mail))?;
+                Self::swap_out(&self.mailbox, &mut queue, &mut self.batch);
+                first
             }
             mail => mail?,
         };
@@ -120,64 +140,89 @@ impl Inbox {
         self.mailbox.lock().shrink();
     }
 
-    #[inline]
+    #[inline(always)]
     fn is_interrupted(&self) -> bool {
         self.mailbox.progress.taken.load(Acquire) & INTERRUPT != 0
     }
 
     /// Counts one message as taken, and calls the line if that makes the room it waits for.
-    #[inline]
+    #[inline(always)]
     fn make_room(&self) {
         let progress = &self.mailbox.progress;
         let word = progress.taken.fetch_add(ONE, AcqRel) + ONE;
         if word & LINE != 0 && word / ONE >= progress.call_at.load(Acquire) {
-            self.mailbox.change(|_, _| ());
+            self.mailbox.call_line();
         }
     }
 
-    fn refill(&mut self) -> Poll<Next> {
+    #[inline]
+    fn refill(&mut self, into: &mut Mail) -> Next {
         let mailbox = &*self.mailbox;
         let mut queue = mailbox.lock();
-        if queue.abandoned {
-            return Poll::Ready(Next::Over);
+        let word = mailbox.progress.taken.load(Acquire);
+        if word & (LINE | INTERRUPT) != 0 || queue.mail.is_empty() || !self.batch.is_empty() {
+            drop(queue);
+            return self.refill_carefully(into);
         }
-        let urgent = queue.pop_urgent();
+        // Others change this word only under the lock, so here it needs no read-modify-write.
+        mailbox.progress.taken.store(word + ONE, Release);
+        into.fill_from(&mut queue.mail);
+        Self::swap_out(mailbox, &mut queue, &mut self.batch);
+        let more = !queue.mail.is_empty() || queue.shut;
+        mailbox.front.ready.store(more, Release);
+        self.armed = self.wakes_cheaply && !more;
+        (queue.asleep, queue.has_buffers) = (self.armed, true);
+        drop(queue);
+        mailbox.owner.site.note_activity();
+        Next::Mail
+    }
+
+    #[inline(never)]
+    fn refill_carefully(&mut self, into: &mut Mail) -> Next {
+        let mailbox = &*self.mailbox;
+        let mut queue = mailbox.lock();
+        self.armed = false;
+        if queue.abandoned {
+            return Next::Over;
+        }
+        let mail = queue.pop_urgent().or_else(|| self.batch.pop_front()).or_else(|| {
+            let first = queue.mail.pop_front();
+            Self::swap_out(mailbox, &mut queue, &mut self.batch);
+            first
+        });
         if !queue.has_urgent() && self.is_interrupted() {
             mailbox.progress.taken.fetch_and(!INTERRUPT, AcqRel);
         }
-        let mail = urgent
-            .or_else(|| self.batch.pop_front())
-            .or_else(|| Self::swap_out(mailbox, &mut queue, &mut self.batch));
-        let more = !queue.mail.is_empty() || queue.has_urgent() || queue.door.is_shut();
-        mailbox.front.ready.store(more, Release);
+        mailbox
+            .front
+            .ready
+            .store(!queue.mail.is_empty() || queue.has_urgent() || queue.shut, Release);
         if let Some(mail) = mail {
-            queue.asleep = false;
-            queue.has_buffers = true;
+            (queue.asleep, queue.has_buffers) = (false, true);
             drop(queue);
             mailbox.owner.site.note_activity();
             self.make_room();
-            return Poll::Ready(Next::Mail(mail));
+            *into = mail;
+            return Next::Mail;
         }
-        if queue.door.is_shut() {
-            return Poll::Ready(Next::Over);
+        if queue.shut {
+            return Next::Over;
         }
         if std::mem::take(&mut queue.trim) {
             queue.shrink();
             self.batch.shrink_to_fit();
-            return Poll::Ready(Next::Trim);
+            return Next::Trim;
         }
         queue.asleep = true;
-        Poll::Pending
+        Next::Nothing
     }
 
-    /// Takes the first queued message, and the rest into the empty `batch`.
-    #[inline]
-    fn swap_out(mailbox: &Mailbox, queue: &mut Queue, batch: &mut VecDeque<Mail>) -> Option<Mail> {
-        let first = queue.mail.pop_front()?;
+    /// Takes what is queued into the empty `batch`.
+    #[inline(always)]
+    fn swap_out(mailbox: &Mailbox, queue: &mut Queue, batch: &mut VecDeque<Mail>) {
         // Senders can drop the oldest only while it is within their reach.
         if !queue.mail.is_empty() && mailbox.owner.overflow != Overflow::DropOldest {
             std::mem::swap(&mut queue.mail, batch);
         }
-        Some(first)
     }
 }

@@ -38,13 +38,13 @@ impl Turn {
     }
 
     /// Takes back the message left in the line, unless it has been let in. Returns whether it has.
-    pub(crate) fn collect(&mut self, mail: &mut Option<Mail>) -> bool {
-        if !self.left_mail {
-            return false;
+    pub(crate) fn collect(&mut self, mail: &mut Mail) -> bool {
+        if std::mem::take(&mut self.left_mail) {
+            let returned;
+            (returned, self.over) = self.mailbox.change(|queue, _| queue.leave_line(self.id));
+            returned.into_iter().for_each(|returned| *mail = returned);
         }
-        (*mail, self.over) = self.mailbox.change(|queue, _| queue.leave_line(self.id));
-        self.left_mail = false;
-        mail.is_none()
+        self.over
     }
 
     /// Whether this turn has come in the ordinary way. Cheap enough to spin on.
@@ -71,7 +71,7 @@ impl Turn {
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        let mut mail = None;
+        let mut mail = Mail::default();
         self.collect(&mut mail);
         if !self.over {
             self.mailbox.change(|queue, _| match queue.place_of(self.id) {
@@ -114,7 +114,7 @@ impl Mailbox {
     /// Calls waiters if there is room, then says how far senders may go without looking again.
     pub(super) fn review(&self, queue: &mut Queue, wakes: &mut Wakes) {
         // This also catches a sender that found the mailbox full just before, and joined after.
-        if queue.door.is_shut() || queue.quarantine.is_some() {
+        if queue.shut || queue.quarantine.is_some() {
             self.call_everyone(queue, wakes);
         }
         let capacity = self.owner.capacity;
@@ -143,6 +143,11 @@ impl Mailbox {
         if self.crowded.load(Acquire) != crowded {
             self.crowded.store(crowded, Release);
         }
+    }
+
+    #[cold]
+    pub(super) fn call_line(&self) {
+        self.change(|_, _| ());
     }
 
     /// Gives a free place to the first waiter. Returns whether there was one.

@@ -36,6 +36,7 @@ pub(crate) use post::{Pass, Refusal, Terms};
 pub(crate) use queue::Door;
 pub(crate) use site::{Limits, Phase, Site};
 
+use crate::base::executor::Home;
 use crate::base::fresh_id;
 use crate::base::sync::{Aligned, AtomicBool, AtomicU64, Guard, Lock};
 use crate::envelope::Mail;
@@ -63,7 +64,7 @@ pub(crate) struct Owner {
 pub(crate) struct Mailbox {
     pub(crate) id: u64,
     pub(crate) owner: Arc<Owner>,
-    worker: OnceLock<Waker>,
+    worker: OnceLock<(Waker, Option<Home>)>,
     /// The worker has stopped for good or is quarantined, so pools pass it over.
     down: AtomicBool,
     /// A sender might not find room at once. A hint for broadcasts, which look before they leap.
@@ -75,6 +76,7 @@ pub(crate) struct Mailbox {
 }
 
 /// What senders write.
+#[repr(C)]
 struct Front {
     /// There is something for the worker, which spins on this before it sleeps.
     ready: AtomicBool,
@@ -127,7 +129,7 @@ impl Mailbox {
             if door.rank() <= queue.door.rank() {
                 return;
             }
-            queue.door = door;
+            (queue.shut, queue.door) = (door.is_shut(), door);
             self.call_everyone(queue, wakes);
             if queue.door.is_shut() {
                 queue.release(u64::MAX);
@@ -208,8 +210,10 @@ impl Mailbox {
 
     #[inline]
     fn wake_worker(&self) {
-        if let Some(worker) = self.worker.get() {
-            worker.wake_by_ref();
+        if let Some((waker, home)) = self.worker.get()
+            && !home.is_some_and(Home::wake_if_here)
+        {
+            waker.wake_by_ref();
         }
     }
 }

@@ -57,33 +57,34 @@ enum Entry {
 }
 
 impl Mailbox {
-    /// Takes `mail` out of its option, or refuses and leaves it there. If a broadcast is dropped
-    /// to make room, that one is left there, for the caller to drop outside its own locks.
+    /// Empties `mail`, or refuses and leaves it as it is. If a broadcast is dropped to make room,
+    /// that one is left in its place, for the caller to drop outside its own locks.
     #[inline]
-    pub(crate) fn offer(
-        self: &Arc<Self>,
-        mail: &mut Option<Mail>,
-        terms: Terms,
-    ) -> Result<(), Refusal> {
-        if terms.ticket == 0 && !terms.priority {
-            let mut queue = self.lock();
-            if queue.accepted < queue.open_until {
-                queue.accepted += 1;
-                if queue.accepted == queue.open_until {
-                    self.crowded.store(true, Release);
-                }
-                if let Some(mail) = mail.take() {
-                    queue.mail.push_back(mail);
-                }
-                let asleep = self.stir_worker(&mut queue);
-                drop(queue);
-                if asleep {
-                    self.wake_worker();
-                }
-                return Ok(());
-            }
+    pub(crate) fn offer(self: &Arc<Self>, mail: &mut Mail, terms: Terms) -> Result<(), Refusal> {
+        if terms.ticket == 0 && !terms.priority && self.offer_simply(mail) {
+            return Ok(());
         }
         self.offer_carefully(mail, terms)
+    }
+
+    /// Takes plain mail, if there is known to be room and nothing else to think of.
+    #[inline]
+    pub(crate) fn offer_simply(&self, mail: &mut Mail) -> bool {
+        let mut queue = self.lock();
+        if queue.accepted >= queue.open_until {
+            return false;
+        }
+        queue.accepted += 1;
+        if queue.accepted == queue.open_until {
+            self.crowded.store(true, Release);
+        }
+        queue.mail.push_back(mail.take());
+        let asleep = self.stir_worker(&mut queue);
+        drop(queue);
+        if asleep {
+            self.wake_worker();
+        }
+        true
     }
 
     /// Whether [`offer`](Self::offer) would refuse now.
@@ -103,24 +104,17 @@ impl Mailbox {
     }
 
     #[inline(never)]
-    fn offer_carefully(
-        self: &Arc<Self>,
-        mail: &mut Option<Mail>,
-        terms: Terms,
-    ) -> Result<(), Refusal> {
+    fn offer_carefully(self: &Arc<Self>, mail: &mut Mail, terms: Terms) -> Result<(), Refusal> {
         self.change(|queue, wakes| {
             let entry = self.judge(queue, terms)?;
-            let mut entering = mail.take();
+            let mut entering = Some(mail.take());
             queue.accepted += 1;
             if let Entry::ByDropping = entry {
                 queue.dropped += 1;
                 queue.removed += 1;
-                if self.owner.overflow == Overflow::DropOldest {
-                    *mail = queue.remove_oldest_broadcast();
-                }
-                if mail.is_none() {
-                    *mail = entering.take();
-                }
+                let oldest = (self.owner.overflow == Overflow::DropOldest)
+                    .then(|| queue.remove_oldest_broadcast());
+                *mail = oldest.flatten().or_else(|| entering.take()).unwrap_or_default();
             }
             if let Some(entering) = entering {
                 self.enter(queue, wakes, entering, terms.ticket, terms.priority);

@@ -73,6 +73,8 @@ pub(super) struct Queue {
     pub(super) asleep: bool,
     pub(super) has_buffers: bool,
     pub(super) trim: bool,
+    /// The door is shut. Kept here too, since the worker reads it each time it comes.
+    pub(super) shut: bool,
     pub(super) abandoned: bool,
     /// On the closing engine's list of mailboxes to wait for.
     pub(super) listed: bool,
@@ -100,6 +102,7 @@ impl Queue {
             asleep: false,
             has_buffers: false,
             trim: false,
+            shut: false,
             abandoned: false,
             listed: false,
             removed: 0,

@@ -3,13 +3,14 @@
 //! The order within `finish` is: log, quarantine, count, answer. So whoever has a reply, or has
 //! seen the engine settle, also sees the counts and the state that go with it.
 
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 
 use super::PluginState;
 use crate::address::{Level, LogRecord};
 use crate::base::caller::{Caller, Role};
+use crate::base::executor::wake_again;
 use crate::base::guard::{discard, guarded};
-use crate::base::spin::Spin;
+use crate::base::spin::{Linger, Spin};
 use crate::envelope::{Envelope, Mail};
 use crate::error::{BoxError, Cause, describe};
 use crate::mailbox::{Activity, Hook, Inbox, Next, Outcome};
@@ -18,6 +19,8 @@ use crate::plugin::{OnPanic, PluginContext};
 const PANICS_TO_QUARANTINE: u32 = 3;
 /// How many messages an instance takes before its neighbours on a shared worker get a turn.
 const TURN: u32 = 32;
+/// How many spins a worker gives a stream of notices to gather: about a microsecond.
+const GATHER: u32 = 32;
 
 /// Why an instance stopped taking mail.
 pub(super) enum Break {
@@ -27,9 +30,9 @@ pub(super) enum Break {
 }
 
 enum Pace {
-    /// On its own thread, it spins before it sleeps.
-    Alone(Spin),
-    /// On a shared worker, it has taken this many messages in this turn.
+    /// On its own thread.
+    Alone { spin: Spin, linger: Linger, streaming: bool },
+    /// On a shared worker, where it has taken this many messages in this turn.
     Shared(u32),
 }
 
@@ -42,67 +45,87 @@ pub(super) struct Desk {
     /// Panics since a handler last returned.
     pub(super) panics: u32,
     on_panic: OnPanic,
+    takes_batches: bool,
     pace: Pace,
 }
 
 impl Desk {
     pub(super) fn new(context: PluginContext, on_panic: OnPanic) -> Self {
+        let (address, shared) =
+            (&context.wiring.address, matches!(Caller::current().role, Role::Shared(_)));
+        let alone = Pace::Alone {
+            spin: Spin::new(),
+            linger: address.owner.site.limits.linger,
+            streaming: false,
+        };
         Self {
-            inbox: Inbox::new(context.instance.mailbox.clone()),
-            envelope: Envelope::empty(context.wiring.address.routes.clone()),
+            inbox: Inbox::new(context.instance.mailbox.clone(), shared),
+            envelope: Envelope::empty(address.routes.clone()),
+            takes_batches: address.routes.iter().any(|route| route.batch > 1),
             context,
-            messages: 0,
+            messages: 1,
             panics: 0,
             on_panic,
-            pace: match Caller::current().role {
-                Role::Shared(_) => Pace::Shared(0),
-                _ => Pace::Alone(Spin::new()),
-            },
+            pace: if shared { Pace::Shared(0) } else { alone },
         }
     }
 
     /// Loads the next message into the envelope. `false` when there will be no more.
-    #[inline]
+    #[inline(always)]
     pub(super) fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<bool> {
         loop {
-            let next = match &mut self.pace {
-                Pace::Alone(spin) => {
-                    if !self.inbox.is_ready() {
-                        spin.until(self.inbox.mailbox.owner.site.limits.linger, || {
-                            self.inbox.is_ready()
-                        });
-                    }
-                    self.inbox.poll()
-                }
+            match &mut self.pace {
+                Pace::Alone { .. } if self.inbox.in_hand() > 0 => {}
+                Pace::Alone { .. } => self.await_news(),
                 Pace::Shared(taken @ TURN) => {
                     *taken = 0;
-                    cx.waker().wake_by_ref();
-                    Poll::Pending
+                    wake_again(cx.waker());
+                    return Poll::Pending;
                 }
-                Pace::Shared(taken) => {
-                    let next = self.inbox.poll();
-                    *taken = if next.is_ready() { *taken + 1 } else { 0 };
-                    next
+                Pace::Shared(taken) => *taken += 1,
+            }
+            match self.inbox.next(&mut self.envelope.mail) {
+                Next::Mail if self.envelope.mail.replier.is_some_and(|it| !it.is_wanted()) => {
+                    self.expire()
                 }
-            };
-            match ready!(next) {
-                Next::Mail(mail) if mail.replier.is_some_and(|it| !it.is_wanted()) => {
-                    self.expire(mail)
-                }
-                Next::Mail(mail) => {
-                    self.load(mail);
-                    return Poll::Ready(true);
+                Next::Mail => break,
+                Next::Nothing => {
+                    if let Pace::Shared(taken) = &mut self.pace {
+                        *taken = 0;
+                    }
+                    return Poll::Pending;
                 }
                 Next::Trim => self.envelope.trim(),
                 Next::Over => return Poll::Ready(false),
             }
         }
+        self.inbox.mailbox.set_activity(Activity::Handler(self.envelope.mail.route));
+        if self.takes_batches {
+            self.gather_batch();
+        }
+        Poll::Ready(true)
     }
 
-    #[inline]
-    fn load(&mut self, mail: Mail) {
-        self.inbox.mailbox.set_activity(Activity::Handler(mail.route));
-        self.envelope.load(mail);
+    /// Lingers for more mail.
+    ///
+    /// A worker that follows a stream of notices closely takes the mailbox's cache line from their
+    /// sender every few messages, which slows both. So when it keeps finding mail already waiting,
+    /// and nobody is waiting for an answer, it first lets some gather.
+    #[inline(never)]
+    fn await_news(&mut self) {
+        let Pace::Alone { spin, linger, streaming } = &mut self.pace else { return };
+        if *streaming && *linger > Linger::Never {
+            (0..GATHER).for_each(|_| std::hint::spin_loop());
+        }
+        let waiting = self.inbox.has_news();
+        *streaming = waiting && self.envelope.mail.replier.is_none();
+        if !waiting {
+            spin.until(*linger, || self.inbox.has_news());
+        }
+    }
+
+    #[inline(never)]
+    fn gather_batch(&mut self) {
         self.messages = 1;
         while (self.messages as usize) < self.envelope.current().batch
             && let Some(mail) = self.inbox.next_if(|next| self.envelope.batches_with(next))
@@ -113,19 +136,19 @@ impl Desk {
     }
 
     #[cold]
-    fn expire(&self, mail: Mail) {
-        discard(mail);
+    fn expire(&mut self) {
+        discard(self.envelope.mail.take());
         self.inbox.mailbox.count(Outcome::Expired, 1);
     }
 
     /// Settles the message in the envelope, given what its handler returned or panicked with.
-    #[inline]
+    #[inline(always)]
     pub(super) fn finish(
         &mut self,
         outcome: Result<Result<(), BoxError>, String>,
     ) -> Option<Break> {
         match outcome {
-            Ok(Ok(())) => self.close_round(Outcome::Handled, None),
+            Ok(Ok(())) => self.close_round(Outcome::Handled, Activity::Idle),
             Ok(Err(error)) => self.failed(error),
             Err(panic) => return self.panicked(panic),
         }
@@ -133,15 +156,17 @@ impl Desk {
         None
     }
 
-    #[inline]
-    fn close_round(&mut self, outcome: Outcome, trouble: Option<Cause>) {
-        self.clear_envelope();
-        self.inbox.mailbox.set_activity(Activity::Idle);
+    #[inline(always)]
+    fn close_round(&mut self, outcome: Outcome, next: Activity) {
+        if !self.envelope.is_clear() {
+            self.clear_envelope();
+        }
+        self.inbox.mailbox.set_activity(next);
         self.inbox.mailbox.count(outcome, self.messages.into());
-        self.envelope.send_answer(trouble);
+        self.envelope.send_answer();
     }
 
-    #[inline]
+    #[inline(never)]
     fn clear_envelope(&mut self) {
         if let Some(panic) = self.envelope.clear() {
             self.log_failure("had a payload whose `Drop` panicked", &panic);
@@ -152,7 +177,8 @@ impl Desk {
     fn failed(&mut self, error: BoxError) {
         let error = guarded(move || describe(&*error)).unwrap_or_else(|panic| panic);
         self.log_failure("failed", &error);
-        self.close_round(Outcome::Failed, Some(Cause::Failed(error)));
+        self.envelope.fail(Cause::Failed(error));
+        self.close_round(Outcome::Failed, Activity::Idle);
     }
 
     #[cold]
@@ -160,21 +186,17 @@ impl Desk {
         self.log_failure("panicked", &panic);
         self.panics = self.panics.saturating_add(1);
         let next = match self.on_panic {
-            OnPanic::Continue if self.panics < PANICS_TO_QUARANTINE => {
-                self.close_round(Outcome::Failed, Some(Cause::Panicked(panic)));
-                return None;
-            }
-            OnPanic::Restart => Break::Restart,
+            OnPanic::Continue if self.panics < PANICS_TO_QUARANTINE => None,
+            OnPanic::Restart => Some(Break::Restart),
             OnPanic::Continue | OnPanic::Quarantine => {
                 self.quarantine(format!("`{}` panicked: {panic}", self.envelope.route()));
-                Break::Quarantined
+                Some(Break::Quarantined)
             }
         };
-        self.clear_envelope();
-        self.inbox.mailbox.set_activity(Activity::Hook(Hook::Recovery));
-        self.inbox.mailbox.count(Outcome::Failed, self.messages.into());
-        self.envelope.send_answer(Some(Cause::Panicked(panic)));
-        Some(next)
+        self.envelope.fail(Cause::Panicked(panic));
+        let activity = if next.is_some() { Activity::Hook(Hook::Recovery) } else { Activity::Idle };
+        self.close_round(Outcome::Failed, activity);
+        next
     }
 
     #[cold]

@@ -7,6 +7,7 @@ use std::thread::JoinHandle;
 
 use super::Blueprint;
 use super::life::live;
+use crate::address::Spares;
 use crate::base::caller::{Caller, Role};
 use crate::base::executor::Executor;
 use crate::base::park::block_on;
@@ -74,6 +75,7 @@ impl Workers {
             let caller = caller(Role::Thread);
             instance.own_thread(wiring.threads.spawn(owner.name.to_string(), move || {
                 caller.enter();
+                let _spares = Spares::keep(16);
                 block_on(life());
             })?);
             return Ok(None);
@@ -85,7 +87,10 @@ impl Workers {
                 let executor = Executor::new();
                 let run = {
                     let (executor, linger) = (executor.clone(), owner.site.limits.linger);
-                    move || executor.run(linger)
+                    move || {
+                        let _spares = Spares::keep(2048);
+                        executor.run(linger);
+                    }
                 };
                 unstarted
                     .insert((executor, wiring.threads.spawn(format!("ek-worker-{index}"), run)?))

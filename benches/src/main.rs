@@ -1,0 +1,49 @@
+//! Runs ek-core beside other actor libraries, and prints a table.
+//!
+//! With no arguments it runs every row and draws `docs/performance.svg`. A word runs the rows whose
+//! names contain it. `--quick` runs each row once and briefly, to check the results only.
+//! `--alone` leaves the rivals out, for profiling.
+
+mod build_time;
+mod ours;
+mod peers;
+mod report;
+mod rows;
+mod work;
+
+use std::path::Path;
+use std::time::Duration;
+
+use report::{Figure, Outcome};
+
+fn main() -> Result<(), ek_core::BoxError> {
+    let (flags, words): (Vec<_>, Vec<_>) = std::env::args().skip(1).partition(|arg| arg.starts_with('-'));
+    if flags.iter().any(|flag| flag != "--quick" && flag != "--alone") {
+        return Err("usage: ek-benches [--quick] [--alone] [PART OF A ROW'S NAME]...".into());
+    }
+    let [quick, alone] = ["--quick", "--alone"].map(|it| flags.iter().any(|flag| flag == it));
+    let wanted = |name: &str| words.is_empty() || words.iter().any(|it| name.to_lowercase().contains(&it.to_lowercase()));
+
+    println!("{}", report::HEADER);
+    let mut outcomes = Vec::new();
+    for row in rows::all().into_iter().filter(|row| wanted(row.name)) {
+        let (count, samples) = if quick { ((row.count / 50).max(16), 1) } else { (row.count, row.samples) };
+        if alone {
+            println!("| {} | {} |", row.name, Figure::of(&[&row.ours], count, samples)[0].show());
+            continue;
+        }
+        let outcome = Outcome::measure(row, count, samples);
+        println!("{}", outcome.line());
+        outcomes.push(outcome);
+    }
+    if wanted("idle") {
+        let span = Duration::from_millis(if quick { 100 } else { 10_000 });
+        println!("\nCPU time of 100 idle plugins in {span:?}: {}", report::time(ours::idle(span)));
+    }
+    if words.is_empty() && !alone {
+        let scratch = tempfile::tempdir()?;
+        let docs = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs");
+        report::chart(&outcomes, &if quick { scratch.path() } else { &docs }.join("performance.svg"))?;
+    }
+    Ok(())
+}

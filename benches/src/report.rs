@@ -1,0 +1,120 @@
+//! Turns samples into a Markdown table and a chart.
+
+use std::path::Path;
+
+use ek_core::BoxError;
+use plotters::prelude::*;
+
+use crate::rows::{Entry, Row};
+
+pub const HEADER: &str = "| Work | ek-core | Fastest rival | Times as fast | Target | The others |\n|---|---|---|---|---|---|";
+
+/// The samples of one entry, sorted.
+pub struct Figure {
+    library: &'static str,
+    set_up: &'static str,
+    samples: Vec<f64>,
+}
+
+impl Figure {
+    pub fn of(entries: &[&Entry], count: u64, samples: usize) -> Vec<Self> {
+        let empty = |entry: &&Entry| Self { library: entry.library, set_up: entry.set_up, samples: Vec::new() };
+        let mut figures: Vec<_> = entries.iter().map(empty).collect();
+        for _ in 0..samples {
+            entries.iter().zip(&mut figures).for_each(|(entry, figure)| figure.samples.push((entry.run)(count)));
+        }
+        figures.iter_mut().for_each(|figure| figure.samples.sort_by(f64::total_cmp));
+        figures
+    }
+
+    fn median(&self) -> f64 {
+        self.samples[self.samples.len() / 2]
+    }
+
+    /// The median, and half the range of the middle half of the samples.
+    pub fn show(&self) -> String {
+        let quarter = self.samples.len() / 4;
+        let spread = (self.samples[self.samples.len() - 1 - quarter] - self.samples[quarter]) / 2.0;
+        format!("{} ±{:.0}%", time(self.median()), 100.0 * spread / self.median())
+    }
+}
+
+pub struct Outcome {
+    pub row: Row,
+    ours: Figure,
+    /// Each library's best set-up, fastest first.
+    rivals: Vec<Figure>,
+}
+
+impl Outcome {
+    /// Finds each library's best set-up with short runs. Then runs the entries in turn, so that a
+    /// change in the machine's mood falls on all alike.
+    pub fn measure(row: Row, count: u64, samples: usize) -> Self {
+        let libraries = row.rivals.chunk_by(|a, b| a.library == b.library);
+        let entries: Vec<_> = [&row.ours].into_iter().chain(libraries.map(|it| best(it, count, samples))).collect();
+        let mut rivals = Figure::of(&entries, count, samples);
+        let ours = rivals.remove(0);
+        rivals.sort_by(|a, b| a.median().total_cmp(&b.median()));
+        Self { row, ours, rivals }
+    }
+
+    fn ratio(&self) -> f64 {
+        self.rivals[0].median() / self.ours.median()
+    }
+
+    pub fn line(&self) -> String {
+        let (best, ratio) = (&self.rivals[0], self.ratio());
+        let set_up = if best.set_up.is_empty() { String::new() } else { format!(", {}", best.set_up) };
+        let target = self.row.target.map_or("none".into(), |it| format!("{it:.2}, {}", if ratio >= it { "met" } else { "**missed**" }));
+        let others: Vec<_> = self.rivals[1..].iter().map(|it| format!("{} {}", it.library, time(it.median()))).collect();
+        let (name, ours, others) = (self.row.name, self.ours.show(), others.join(", "));
+        format!("| {name} | {ours} | {} ({}{set_up}) | {ratio:.2} | {target} | {others} |", best.show(), best.library)
+    }
+}
+
+fn best(set_ups: &[Entry], count: u64, samples: usize) -> &Entry {
+    if let [only] = set_ups {
+        return only;
+    }
+    let trials = Figure::of(&set_ups.iter().collect::<Vec<_>>(), (count / 20).max(16), samples.min(3));
+    set_ups.iter().zip(trials).min_by(|a, b| a.1.median().total_cmp(&b.1.median())).unwrap().0
+}
+
+pub fn time(nanoseconds: f64) -> String {
+    let units = [(1e9, "s"), (1e6, "ms"), (1e3, "µs")];
+    let (scale, unit) = units.into_iter().find(|(scale, _)| nanoseconds >= *scale).unwrap_or((1.0, "ns"));
+    let value = nanoseconds / scale;
+    format!("{value:.*} {unit}", usize::from(value < 100.0))
+}
+
+/// A bar for each row against other libraries, from 1 to its ratio, on a logarithmic scale.
+pub fn chart(outcomes: &[Outcome], path: &Path) -> Result<(), BoxError> {
+    let rows: Vec<_> = outcomes.iter().filter(|it| it.row.against_peers).rev().collect();
+    let ratios = || rows.iter().map(|it| it.ratio());
+    let range = ratios().fold(1.0, f64::min) / 2.0..ratios().fold(1.0, f64::max) * 3.0;
+    let root = SVGBackend::new(path, (900, 90 + 28 * rows.len() as u32)).into_drawing_area();
+    root.fill(&WHITE)?;
+    let mut chart = ChartBuilder::on(&root)
+        .caption("ek-core: times as fast as the fastest rival", ("sans-serif", 22))
+        .margin(10)
+        .x_label_area_size(30)
+        .y_label_area_size(290)
+        .build_cartesian_2d(range.log_scale(), (0..rows.len() - 1).into_segmented())?;
+    let label = |row: &SegmentValue<usize>| match row {
+        SegmentValue::CenterOf(at) => rows.get(*at).map_or("", |it| it.row.name).to_owned(),
+        _ => String::new(),
+    };
+    let mut mesh = chart.configure_mesh();
+    mesh.disable_y_mesh().y_labels(rows.len()).y_label_formatter(&label).x_label_formatter(&|it| format!("{it}"));
+    mesh.light_line_style(WHITE).label_style(("sans-serif", 16)).draw()?;
+    for (at, outcome) in rows.iter().enumerate() {
+        let ratio = outcome.ratio();
+        let colour = if ratio >= 1.0 { RGBColor(40, 110, 180) } else { RGBColor(210, 110, 40) };
+        let mut bar = Rectangle::new([(1.0, SegmentValue::Exact(at)), (ratio, SegmentValue::Exact(at + 1))], colour.filled());
+        bar.set_margin(4, 4, 0, 0);
+        chart.draw_series([bar])?;
+        let figure = Text::new(format!("{ratio:.2}"), (6, -6), ("sans-serif", 16));
+        chart.draw_series([EmptyElement::at((ratio.max(1.0), SegmentValue::CenterOf(at))) + figure])?;
+    }
+    Ok(root.present()?)
+}
