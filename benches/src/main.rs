@@ -5,6 +5,7 @@
 //! `--alone` leaves the rivals out, for profiling.
 
 mod build_time;
+mod machine;
 mod ours;
 mod peers;
 mod report;
@@ -17,17 +18,21 @@ use std::time::Duration;
 use report::{Figure, Outcome};
 
 fn main() -> Result<(), ek_core::BoxError> {
-    let (flags, words): (Vec<_>, Vec<_>) = std::env::args().skip(1).partition(|arg| arg.starts_with('-'));
+    let (flags, words): (Vec<_>, Vec<_>) =
+        std::env::args().skip(1).partition(|arg| arg.starts_with('-'));
     if flags.iter().any(|flag| flag != "--quick" && flag != "--alone") {
         return Err("usage: ek-benches [--quick] [--alone] [PART OF A ROW'S NAME]...".into());
     }
     let [quick, alone] = ["--quick", "--alone"].map(|it| flags.iter().any(|flag| flag == it));
-    let wanted = |name: &str| words.is_empty() || words.iter().any(|it| name.to_lowercase().contains(&it.to_lowercase()));
+    let wanted = |name: &str| {
+        words.is_empty() || words.iter().any(|it| name.to_lowercase().contains(&it.to_lowercase()))
+    };
 
     println!("{}", report::HEADER);
     let mut outcomes = Vec::new();
     for row in rows::all().into_iter().filter(|row| wanted(row.name)) {
-        let (count, samples) = if quick { ((row.count / 50).max(16), 1) } else { (row.count, row.samples) };
+        let (count, samples) =
+            if quick { ((row.count / 50).max(16), 1) } else { (row.count, row.samples) };
         if alone {
             println!("| {} | {} |", row.name, Figure::of(&[&row.ours], count, samples)[0].show());
             continue;
@@ -43,7 +48,10 @@ fn main() -> Result<(), ek_core::BoxError> {
     if words.is_empty() && !alone {
         let scratch = tempfile::tempdir()?;
         let docs = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs");
-        report::chart(&outcomes, &if quick { scratch.path() } else { &docs }.join("performance.svg"))?;
+        report::chart(
+            &outcomes,
+            &if quick { scratch.path() } else { &docs }.join("performance.svg"),
+        )?;
     }
     Ok(())
 }

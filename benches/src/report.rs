@@ -7,7 +7,7 @@ use plotters::prelude::*;
 
 use crate::rows::{Entry, Row};
 
-pub const HEADER: &str = "| Work | ek-core | Fastest rival | Times as fast | Target | The others |\n|---|---|---|---|---|---|";
+pub const HEADER: &str = "| Work | ek-core | Fastest rival | Times as fast | Target | The others | Cache line |\n|---|---|---|---|---|---|---|";
 
 /// The samples of one entry, sorted.
 pub struct Figure {
@@ -18,10 +18,17 @@ pub struct Figure {
 
 impl Figure {
     pub fn of(entries: &[&Entry], count: u64, samples: usize) -> Vec<Self> {
-        let empty = |entry: &&Entry| Self { library: entry.library, set_up: entry.set_up, samples: Vec::new() };
+        let empty = |entry: &&Entry| Self {
+            library: entry.library,
+            set_up: entry.set_up,
+            samples: Vec::new(),
+        };
         let mut figures: Vec<_> = entries.iter().map(empty).collect();
         for _ in 0..samples {
-            entries.iter().zip(&mut figures).for_each(|(entry, figure)| figure.samples.push((entry.run)(count)));
+            entries
+                .iter()
+                .zip(&mut figures)
+                .for_each(|(entry, figure)| figure.samples.push((entry.run)(count)));
         }
         figures.iter_mut().for_each(|figure| figure.samples.sort_by(f64::total_cmp));
         figures
@@ -44,6 +51,7 @@ pub struct Outcome {
     ours: Figure,
     /// Each library's best set-up, fastest first.
     rivals: Vec<Figure>,
+    round_trip: Figure,
 }
 
 impl Outcome {
@@ -51,11 +59,16 @@ impl Outcome {
     /// change in the machine's mood falls on all alike.
     pub fn measure(row: Row, count: u64, samples: usize) -> Self {
         let libraries = row.rivals.chunk_by(|a, b| a.library == b.library);
-        let entries: Vec<_> = [&row.ours].into_iter().chain(libraries.map(|it| best(it, count, samples))).collect();
+        let machine =
+            Entry { library: "", set_up: "", run: Box::new(|_| crate::machine::round_trip()) };
+        let entries: Vec<_> = [&machine, &row.ours]
+            .into_iter()
+            .chain(libraries.map(|it| best(it, count, samples)))
+            .collect();
         let mut rivals = Figure::of(&entries, count, samples);
-        let ours = rivals.remove(0);
+        let (round_trip, ours) = (rivals.remove(0), rivals.remove(0));
         rivals.sort_by(|a, b| a.median().total_cmp(&b.median()));
-        Self { row, ours, rivals }
+        Self { row, ours, rivals, round_trip }
     }
 
     fn ratio(&self) -> f64 {
@@ -64,11 +77,22 @@ impl Outcome {
 
     pub fn line(&self) -> String {
         let (best, ratio) = (&self.rivals[0], self.ratio());
-        let set_up = if best.set_up.is_empty() { String::new() } else { format!(", {}", best.set_up) };
-        let target = self.row.target.map_or("none".into(), |it| format!("{it:.2}, {}", if ratio >= it { "met" } else { "**missed**" }));
-        let others: Vec<_> = self.rivals[1..].iter().map(|it| format!("{} {}", it.library, time(it.median()))).collect();
+        let set_up =
+            if best.set_up.is_empty() { String::new() } else { format!(", {}", best.set_up) };
+        let target = self.row.target.map_or("none".into(), |it| {
+            format!("{it:.2}, {}", if ratio >= it { "met" } else { "**missed**" })
+        });
+        let others: Vec<_> = self.rivals[1..]
+            .iter()
+            .map(|it| format!("{} {}", it.library, time(it.median())))
+            .collect();
         let (name, ours, others) = (self.row.name, self.ours.show(), others.join(", "));
-        format!("| {name} | {ours} | {} ({}{set_up}) | {ratio:.2} | {target} | {others} |", best.show(), best.library)
+        format!(
+            "| {name} | {ours} | {} ({}{set_up}) | {ratio:.2} | {target} | {others} | {} |",
+            best.show(),
+            best.library,
+            time(self.round_trip.median())
+        )
     }
 }
 
@@ -76,13 +100,15 @@ fn best(set_ups: &[Entry], count: u64, samples: usize) -> &Entry {
     if let [only] = set_ups {
         return only;
     }
-    let trials = Figure::of(&set_ups.iter().collect::<Vec<_>>(), (count / 20).max(16), samples.min(3));
+    let trials =
+        Figure::of(&set_ups.iter().collect::<Vec<_>>(), (count / 20).max(16), samples.min(3));
     set_ups.iter().zip(trials).min_by(|a, b| a.1.median().total_cmp(&b.1.median())).unwrap().0
 }
 
 pub fn time(nanoseconds: f64) -> String {
     let units = [(1e9, "s"), (1e6, "ms"), (1e3, "µs")];
-    let (scale, unit) = units.into_iter().find(|(scale, _)| nanoseconds >= *scale).unwrap_or((1.0, "ns"));
+    let (scale, unit) =
+        units.into_iter().find(|(scale, _)| nanoseconds >= *scale).unwrap_or((1.0, "ns"));
     let value = nanoseconds / scale;
     format!("{value:.*} {unit}", usize::from(value < 100.0))
 }
@@ -105,16 +131,24 @@ pub fn chart(outcomes: &[Outcome], path: &Path) -> Result<(), BoxError> {
         _ => String::new(),
     };
     let mut mesh = chart.configure_mesh();
-    mesh.disable_y_mesh().y_labels(rows.len()).y_label_formatter(&label).x_label_formatter(&|it| format!("{it}"));
+    mesh.disable_y_mesh()
+        .y_labels(rows.len())
+        .y_label_formatter(&label)
+        .x_label_formatter(&|it| format!("{it}"));
     mesh.light_line_style(WHITE).label_style(("sans-serif", 16)).draw()?;
     for (at, outcome) in rows.iter().enumerate() {
         let ratio = outcome.ratio();
         let colour = if ratio >= 1.0 { RGBColor(40, 110, 180) } else { RGBColor(210, 110, 40) };
-        let mut bar = Rectangle::new([(1.0, SegmentValue::Exact(at)), (ratio, SegmentValue::Exact(at + 1))], colour.filled());
+        let mut bar = Rectangle::new(
+            [(1.0, SegmentValue::Exact(at)), (ratio, SegmentValue::Exact(at + 1))],
+            colour.filled(),
+        );
         bar.set_margin(4, 4, 0, 0);
         chart.draw_series([bar])?;
         let figure = Text::new(format!("{ratio:.2}"), (6, -6), ("sans-serif", 16));
-        chart.draw_series([EmptyElement::at((ratio.max(1.0), SegmentValue::CenterOf(at))) + figure])?;
+        chart.draw_series([
+            EmptyElement::at((ratio.max(1.0), SegmentValue::CenterOf(at))) + figure
+        ])?;
     }
     Ok(root.present()?)
 }

@@ -31,7 +31,8 @@ fn entry(library: &'static str, run: impl Fn(u64) -> f64 + 'static) -> Entry {
 }
 
 fn entries<P: Peer>(work: Work, layouts: &[Layout]) -> Vec<Entry> {
-    let possible = layouts.iter().copied().filter(|&layout| layout != TwoWorkers || P::CAN_STEAL_WORK);
+    let possible =
+        layouts.iter().copied().filter(|&layout| layout != TwoWorkers || P::CAN_STEAL_WORK);
     let entry = |layout| Entry {
         set_up: match layout {
             OneThread => "one thread",
@@ -43,14 +44,27 @@ fn entries<P: Peer>(work: Work, layouts: &[Layout]) -> Vec<Entry> {
     possible.map(entry).collect()
 }
 
-fn race(name: &'static str, work: Work, layout: Layout, theirs: &[Layout], count: u64, target: Option<f64>) -> Row {
+fn race(
+    name: &'static str,
+    work: Work,
+    layout: Layout,
+    theirs: &[Layout],
+    count: u64,
+    target: Option<f64>,
+) -> Row {
     let rivals = [entries::<Actix>, entries::<Kameo>, entries::<Ractor>, entries::<Xtra>];
     let rivals = rivals.iter().flat_map(|entries| entries(work, theirs)).collect();
     let ours = entry("ek-core", move |count| ours::measure(work, layout, count));
     Row { name, count, samples: SAMPLES, target, against_peers: true, ours, rivals }
 }
 
-fn duel(name: &'static str, count: u64, target: f64, ours: impl Fn(u64) -> f64 + 'static, rival: Entry) -> Row {
+fn duel(
+    name: &'static str,
+    count: u64,
+    target: f64,
+    ours: impl Fn(u64) -> f64 + 'static,
+    rival: Entry,
+) -> Row {
     let (ours, rivals) = (entry("ek-core", ours), vec![rival]);
     Row { name, count, samples: SAMPLES, target: Some(target), against_peers: true, ours, rivals }
 }
@@ -60,21 +74,43 @@ pub fn all() -> Vec<Row> {
     let [one, four] = [1, 4].map(|senders| Work::Notices { senders });
     let broadcast = Work::Broadcast { subscribers: 8 };
     let [p50, p99] = [50, 99].map(|percentile| Work::Paced { percentile });
-    let paced = |name, work, layout| Row { samples: 5, ..race(name, work, layout, &[layout], 500, Some(1.0)) };
+    let paced = |name, work, layout| Row {
+        samples: 5,
+        ..race(name, work, layout, &[layout], 500, Some(1.0))
+    };
     let alone = |row| Row { against_peers: false, ..row };
     let crowded = |name, pairs, pinned| {
-        let parking = entry("parking at once", move |count| ours::crowded_asks(pairs, pinned, false, count));
-        alone(duel(name, 40_000, 1.0, move |count| ours::crowded_asks(pairs, pinned, true, count), parking))
+        let parking =
+            entry("parking at once", move |count| ours::crowded_asks(pairs, pinned, false, count));
+        alone(duel(
+            name,
+            40_000,
+            1.0,
+            move |count| ours::crowded_asks(pairs, pinned, true, count),
+            parking,
+        ))
     };
     let ring_of = |size| move |count| ours::measure(Work::Ring { size }, OneThread, count);
     let scaling = |name, removing| {
         let each = move |count| ours::life_cycle(OneThread, count, removing) / count as f64;
-        alone(duel(name, 10_000, 1.0 / 1.5, each, entry("1,000 plugins", move |count| each(count / 10))))
+        alone(duel(
+            name,
+            10_000,
+            1.0 / 1.5,
+            each,
+            entry("1,000 plugins", move |count| each(count / 10)),
+        ))
     };
     vec![
         race("Ask, own threads", ask, Apart, &[TwoWorkers, Apart], 20_000, Some(2.5)),
         race("Ask, same shared worker", ask, OneThread, &[OneThread], 200_000, Some(3.0)),
-        duel("Ask by name", 10_000, 2.0, ours::ask_by_name, entry(on_namesake::NAME, on_namesake::ask_by_name)),
+        duel(
+            "Ask by name",
+            10_000,
+            2.0,
+            ours::ask_by_name,
+            entry(on_namesake::NAME, on_namesake::ask_by_name),
+        ),
         race("Notices, one sender", one, Apart, ANY, 500_000, Some(2.0)),
         race("Notices, one sender, shared", one, OneThread, ANY, 500_000, None),
         race("Notices, four senders", four, Apart, ANY, 500_000, Some(1.5)),
@@ -86,11 +122,32 @@ pub fn all() -> Vec<Row> {
         paced("An ask a millisecond, own threads, p99", p99, Apart),
         paced("An ask a millisecond, shared, p50", p50, OneThread),
         paced("An ask a millisecond, shared, p99", p99, OneThread),
-        duel("Start and close 100 plugins", 100, 10.0, |count| ours::life_cycle(Apart, count, false), entry(on_namesake::NAME, on_namesake::start_and_close)),
-        Row { samples: 3, ..duel("Clean build of the README's program", 1, 1.0, |_| build_time::measure("on-ek-core"), entry("kameo", |_| build_time::measure("on-kameo"))) },
+        duel(
+            "Start and close 100 plugins",
+            100,
+            10.0,
+            |count| ours::life_cycle(Apart, count, false),
+            entry(on_namesake::NAME, on_namesake::start_and_close),
+        ),
+        Row {
+            samples: 3,
+            ..duel(
+                "Clean build of the README's program",
+                1,
+                1.0,
+                |_| build_time::measure("on-ek-core"),
+                entry("kameo", |_| build_time::measure("on-kameo")),
+            )
+        },
         crowded("Ask, 16 busy plugins", 8, false),
         crowded("Ask, pinned to one core", 1, true),
-        alone(duel("Ring of 1,000, shared", 1_000_000, 1.0 / 1.5, ring_of(1_000), entry("ring of 10", ring_of(10)))),
+        alone(duel(
+            "Ring of 1,000, shared",
+            1_000_000,
+            1.0 / 1.5,
+            ring_of(1_000),
+            entry("ring of 10", ring_of(10)),
+        )),
         scaling("Start and close, each of 10,000 shared", false),
         scaling("Start and remove, each of 10,000 shared", true),
     ]

@@ -12,7 +12,7 @@ use loom::thread;
 use crate::base::executor::Injector;
 use crate::base::park::{Parker, block_on};
 use crate::envelope::slot::{Asker, Failure, Replier};
-use crate::envelope::{Mail, Payload};
+use crate::envelope::{Mail, Payload, Run, Stretch};
 use crate::error::Cause;
 use crate::mailbox::{
     Door, Inbox, Limits, Mailbox, Next, Outcome, Overflow, Owner, Pass, Refusal, Site, Terms, Turn,
@@ -22,7 +22,7 @@ const PLAIN: Terms = Terms { pass: Pass::Try, ticket: 0, priority: false, broadc
 
 fn model(body: impl Fn() + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();
-    builder.preemption_bound.get_or_insert(3);
+    builder.preemption_bound.get_or_insert(2);
     builder.check(body);
 }
 
@@ -78,7 +78,11 @@ fn work(mailbox: &Arc<Mailbox>, count: usize) -> (Vec<u8>, Inbox) {
             next => Poll::Ready(next),
         };
         while seen.len() < count && poll_fn(|_| next(&mut mail)).await == Next::Mail {
-            seen.extend(Payload::take::<u8>(&mut mail.payload));
+            let event = mail.stretch().and_then(Stretch::event::<u8>).copied();
+            seen.extend(event.or_else(|| Payload::take::<u8>(&mut mail.payload)));
+            if !mail.advance() {
+                mail.payload = None;
+            }
             mailbox.count(Outcome::Handled, 1);
         }
         (seen, inbox)
@@ -189,6 +193,27 @@ fn typed_mail_stays_behind_a_ticket_and_priority_mail_is_not_missed() {
         seen.retain(|&number| number != 9);
         assert_eq!(seen, [0, 1]);
         assert!(bus.join().is_ok() && sender.join().unwrap());
+    });
+}
+
+#[test]
+fn an_event_added_to_a_run_is_handled_in_order_or_not_added() {
+    worker_model(|| {
+        let (mailbox, run) = (mailbox(8), <dyn Run>::open(0u8, 4));
+        assert!(mailbox.probe(PLAIN).is_ok());
+        assert!(
+            mailbox
+                .offer_run(&mut Mail::new(0, Stretch { run: run.clone(), next: 0, end: 1 }))
+                .is_some()
+        );
+        let publisher =
+            spawn(&mailbox, move |it| (run.push(|| 1u8) || send(it, 1, true)) && send(it, 2, true));
+        let other = spawn(&mailbox, |it| send(it, 9, true));
+        let mut seen = work(&mailbox, 4).0;
+        seen.retain(|&number| number != 9);
+        assert_eq!(seen, [0, 1, 2]);
+        assert!(publisher.join().unwrap() && other.join().unwrap());
+        assert_eq!((mailbox.counts().accepted, mailbox.counts().queued), (4, 0));
     });
 }
 

@@ -158,20 +158,73 @@ fn ten_thousand_shared_instances_take_a_thread_a_core_and_under_2_kib_each() {
     let before = BYTES.load(Relaxed);
     let each = || (BYTES.load(Relaxed) - before) / 10_000;
     let pool = || quiet().with::<Cell>().pool("cell", 10_000);
-    let plugins =
-        || (0..10_000).fold(quiet(), |builder, n| builder.plugin_as(&format!("cell{n}"), Cell(0)));
+    let plugins = || {
+        (0..10_000)
+            .fold(quiet().workers(2), |builder, n| builder.plugin_as(&format!("cell{n}"), Cell(0)))
+    };
     for (builder, pooled) in [(&pool as &dyn Fn() -> _, true), (&plugins, false)] {
         let engine = builder().alarm_after(BRIEFLY * 10).start().unwrap();
         let name = |n: usize| if pooled { "cell".to_owned() } else { format!("cell{n}") };
         let thread = |n| engine.get_named::<Cell>(&name(n)).unwrap().thread().wait().unwrap();
         let threads: HashSet<_> = (0..10_000).map(thread).collect();
-        assert_eq!(threads.len(), thread::available_parallelism().unwrap().get());
+        assert_eq!(
+            threads.len(),
+            if pooled { thread::available_parallelism().unwrap().get() } else { 2 }
+        );
         // A burst grows the buffers; they are given back once the instances have been idle a while.
         (0..20).for_each(|n| engine.publish(Ping(n)).send().unwrap());
         engine.settle().unwrap();
-        let until = std::time::Instant::now() + PATIENCE / 6;
-        eventually(|| each() < 2_048 || std::time::Instant::now() > until);
+        eventually(|| each() < 2_048);
         println!("{} bytes each", each());
-        assert!(each() < 2_048);
+    }
+}
+
+#[plugin(manual, deps = [Cell])]
+#[derive(Default)]
+struct Caller;
+
+#[handlers]
+impl Caller {
+    /// How many allocations the whole process makes during `count` asks and as many notices.
+    #[on_req]
+    async fn allocations(
+        &self,
+        ctx: &Ctx<Self>,
+        from: u64,
+        count: u64,
+        blocking: bool,
+    ) -> Result<u64, BoxError> {
+        let before = ALLOCATIONS.load(Relaxed);
+        for number in from..from + count {
+            let notice = ctx.dep::<Cell>().next(number, 0);
+            if blocking { notice.send()? } else { notice.await? }
+        }
+        for _ in 0..count {
+            let ask = ctx.dep::<Cell>().thread();
+            if blocking {
+                ask.wait()?
+            } else {
+                ask.await?
+            };
+        }
+        Ok(ALLOCATIONS.load(Relaxed) - before)
+    }
+}
+
+#[test]
+fn small_typed_asks_and_notices_allocate_nothing_in_steady_state() {
+    let _alone = alone();
+    for (shared, blocking) in [(false, true), (false, false), (true, false)] {
+        let builder = if shared {
+            quiet().shared_with("caller", "one").shared_with("cell", "one")
+        } else {
+            quiet()
+        };
+        let engine = builder.with::<Caller>().start().unwrap();
+        let caller = engine.get::<Caller>().unwrap();
+        // Buffers grow during the first rounds, and the watchdog allocates for each look it takes.
+        let round =
+            |n: u64| caller.allocations(n * 3_000, 3_000, blocking).wait().unwrap().unwrap();
+        assert!((0..50).any(|n| round(n) == 0), "shared: {shared}, blocking: {blocking}");
     }
 }

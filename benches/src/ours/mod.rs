@@ -20,9 +20,16 @@ struct Stage {
     drivers: Vec<DriverRef>,
 }
 
-fn builder(mut builder: EngineBuilder, layout: Layout, adders: usize, drivers: usize) -> EngineBuilder {
+fn builder(
+    mut builder: EngineBuilder,
+    layout: Layout,
+    adders: usize,
+    drivers: usize,
+) -> EngineBuilder {
     let blocks = layout == Layout::Apart;
-    let place = |builder: EngineBuilder, name: &str| if blocks { builder } else { builder.shared_with(name, "together") };
+    let place = |builder: EngineBuilder, name: &str| {
+        if blocks { builder } else { builder.shared_with(name, "together") }
+    };
     for name in (0..adders).map(|n| format!("adder{n}")) {
         builder = place(builder.plugin_as(&name, Adder::default()), &name);
     }
@@ -35,8 +42,11 @@ fn builder(mut builder: EngineBuilder, layout: Layout, adders: usize, drivers: u
 impl Stage {
     fn start(settings: EngineBuilder, layout: Layout, adders: usize, drivers: usize) -> Self {
         let engine = builder(settings, layout, adders, drivers).start().unwrap();
-        let adders = (0..adders).map(|n| engine.get_named::<Adder>(&format!("adder{n}")).unwrap()).collect();
-        let drivers = (0..drivers).map(|n| engine.get_named::<Driver>(&format!("driver{n}")).unwrap()).collect();
+        let adders =
+            (0..adders).map(|n| engine.get_named::<Adder>(&format!("adder{n}")).unwrap()).collect();
+        let drivers = (0..drivers)
+            .map(|n| engine.get_named::<Driver>(&format!("driver{n}")).unwrap())
+            .collect();
         Self { engine, adders, drivers }
     }
 
@@ -65,7 +75,10 @@ pub fn measure(work: Work, layout: Layout, count: u64) -> f64 {
         Work::Ask { pairs } => start(pairs, pairs).asks(count),
         Work::Notices { senders } => {
             let (stage, share, begun) = (start(1, senders), count / senders as u64, Instant::now());
-            stage.drivers.iter().for_each(|driver| driver.notices(stage.adders[0].clone(), share).send().unwrap());
+            stage
+                .drivers
+                .iter()
+                .for_each(|driver| driver.notices(stage.adders[0].clone(), share).send().unwrap());
             stage.finish(begun, count, sum_below(share) * senders as u64)
         }
         Work::Broadcast { subscribers } => {
@@ -101,7 +114,8 @@ pub fn ask_by_name(count: u64) -> f64 {
 
 /// Asks where spinning cannot help: with more busy plugins than cores, or all pinned to one.
 pub fn crowded_asks(pairs: usize, pinned: bool, spinning: bool, count: u64) -> f64 {
-    let settings = if spinning { MainEngine::builder() } else { MainEngine::builder().without_spinning() };
+    let settings =
+        if spinning { MainEngine::builder() } else { MainEngine::builder().without_spinning() };
     let stage = Stage::start(settings, Layout::Apart, pairs, pairs);
     // Pinned after the start, so that the engine must find out for itself.
     if pinned {
@@ -134,15 +148,18 @@ pub fn life_cycle(layout: Layout, count: u64, removing: bool) -> f64 {
 
 /// The CPU time that an engine of both placements uses in `span`, once it has gone quiet.
 pub fn idle(span: Duration) -> f64 {
-    let stages = [Layout::Apart, Layout::OneThread].map(|it| Stage::start(MainEngine::builder(), it, 50, 0));
+    let stages =
+        [Layout::Apart, Layout::OneThread].map(|it| Stage::start(MainEngine::builder(), it, 50, 0));
     for adder in stages.iter().flat_map(|stage| &stage.adders) {
         assert_eq!(adder.add(1).wait(), Ok(1));
     }
     // The watchdog takes three looks, a second apart, to be sure that nothing is happening.
     std::thread::sleep(span.min(Duration::from_secs(4)));
     let others = || {
-        let [process, thread] = [ClockId::ProcessCPUTime, ClockId::ThreadCPUTime].map(clock_gettime);
-        Duration::try_from(process).unwrap().as_secs_f64() - Duration::try_from(thread).unwrap().as_secs_f64()
+        let [process, thread] =
+            [ClockId::ProcessCPUTime, ClockId::ThreadCPUTime].map(clock_gettime);
+        Duration::try_from(process).unwrap().as_secs_f64()
+            - Duration::try_from(thread).unwrap().as_secs_f64()
     };
     let before = others();
     std::thread::sleep(span);

@@ -66,7 +66,11 @@ impl Driver {
     #[on_notice]
     async fn asks(&self, adder: AdderRef, count: u64) -> Result<(), AskError> {
         for number in 0..count {
-            if self.blocks { adder.add(number).wait()? } else { adder.add(number).await? };
+            if self.blocks {
+                adder.add(number).wait()?
+            } else {
+                adder.add(number).await?
+            };
         }
         Ok(())
     }
@@ -98,7 +102,8 @@ impl Driver {
         for number in 0..count {
             std::thread::sleep(PACE);
             let begun = Instant::now();
-            let total = if self.blocks { adder.add(number).wait()? } else { adder.add(number).await? };
+            let total =
+                if self.blocks { adder.add(number).wait()? } else { adder.add(number).await? };
             assert_eq!(total, sum_below(number + 1));
             times.push(begun.elapsed());
         }

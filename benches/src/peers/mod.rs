@@ -46,7 +46,9 @@ pub struct Link<A> {
 
 pub fn measure<P: Peer>(work: Work, layout: Layout, count: u64) -> f64 {
     let size = match work {
-        Work::Ask { pairs: size } | Work::Broadcast { subscribers: size } | Work::Ring { size } => size,
+        Work::Ask { pairs: size } | Work::Broadcast { subscribers: size } | Work::Ring { size } => {
+            size
+        }
         Work::Notices { .. } | Work::Paced { .. } => 1,
     };
     let here = async {
@@ -58,11 +60,16 @@ pub fn measure<P: Peer>(work: Work, layout: Layout, count: u64) -> f64 {
     };
     match layout {
         Layout::OneThread => P::block_on(here),
-        Layout::TwoWorkers => Builder::new_multi_thread().worker_threads(2).build().unwrap().block_on(here),
+        Layout::TwoWorkers => {
+            Builder::new_multi_thread().worker_threads(2).build().unwrap().block_on(here)
+        }
         Layout::Apart => std::thread::scope(|scope| {
             let apart = |_| {
-                let ((spawned, address), (stop, stopped)) = (oneshot::channel(), oneshot::channel::<()>());
-                scope.spawn(|| P::block_on(async { (spawned.send(P::spawn().await).ok(), stopped.await) }));
+                let ((spawned, address), (stop, stopped)) =
+                    (oneshot::channel(), oneshot::channel::<()>());
+                scope.spawn(|| {
+                    P::block_on(async { (spawned.send(P::spawn().await).ok(), stopped.await) })
+                });
                 (address.blocking_recv().unwrap(), stop)
             };
             let (actors, _stops): (Vec<_>, Vec<_>) = (0..size).map(apart).unzip();
@@ -102,7 +109,8 @@ async fn drive<P: Peer>(work: Work, actors: Vec<P::Address>, count: u64) -> f64 
         Work::Ring { size } => {
             let (done, mut finished) = mpsc::unbounded_channel();
             for (at, actor) in actors.iter().enumerate() {
-                P::link(actor, Link { next: actors[(at + 1) % size].clone(), done: done.clone() }).await;
+                P::link(actor, Link { next: actors[(at + 1) % size].clone(), done: done.clone() })
+                    .await;
             }
             P::pass(&actors[0], count - 1).await;
             finished.recv().await;

@@ -39,7 +39,9 @@ impl Plugin for Adder {
 
 fn start(count: u64) -> (MainEngine, Vec<Arc<Adder>>) {
     let engine = MainEngine::new(None);
-    let adders: Vec<_> = (0..count).map(|n| Arc::new(Adder { name: format!("adder{n}"), ..Adder::default() })).collect();
+    let adders: Vec<_> = (0..count)
+        .map(|n| Arc::new(Adder { name: format!("adder{n}"), ..Adder::default() }))
+        .collect();
     adders.iter().for_each(|adder| engine.add_plugin(adder.clone()).unwrap());
     engine.start().unwrap();
     (engine, adders)
@@ -53,7 +55,8 @@ fn stop_bus(engine: MainEngine) {
 pub fn ask_by_name(count: u64) -> f64 {
     let (engine, adders) = start(2);
     let (context, begun) = (adders[0].context.get().unwrap(), Instant::now());
-    let total = (0..count).map(|number| context.ask::<u64, u64>("adder1", number, TIMEOUT).unwrap()).last();
+    let total =
+        (0..count).map(|number| context.ask::<u64, u64>("adder1", number, TIMEOUT).unwrap()).last();
     let time = each(begun, count);
     assert_eq!(total, Some(sum_below(count)));
     stop_bus(engine);

@@ -26,7 +26,12 @@ impl Actor for Ractor {
         Ok(State::default())
     }
 
-    async fn handle(&self, _: ActorRef<Mail>, mail: Mail, state: &mut State) -> Result<(), ActorProcessingErr> {
+    async fn handle(
+        &self,
+        _: ActorRef<Mail>,
+        mail: Mail,
+        state: &mut State,
+    ) -> Result<(), ActorProcessingErr> {
         match mail {
             Mail::Ask(number, reply) => {
                 state.total += number;

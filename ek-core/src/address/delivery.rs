@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::task::{Poll, ready};
 
+use super::channel::Publish;
 use super::pause::{How, Pause};
 use super::{Bus, Channel, Handle, Hub};
 use crate::base::caller::{Caller, Role};
@@ -16,7 +17,7 @@ pub(super) enum Target {
     Direct(Handle),
     /// One plugin, by name.
     Named(Handle, Arc<Bus>),
-    Channel(Arc<Channel>),
+    Channel(Arc<Channel>, Publish),
     Topic(Arc<Hub>),
     /// The name or topic was wrong. The error waits for the call to be sent.
     Nowhere(Box<SendError>),
@@ -69,7 +70,7 @@ impl Sending<'_> {
 }
 
 pub(super) struct Delivery {
-    /// Empty once a mailbox has taken it. A broadcast's is copied, and stays.
+    /// Empty once it has been taken. A topic event's is copied, and stays.
     pub(super) mail: Mail,
     target: Target,
     pub(super) key: Option<u64>,
@@ -96,7 +97,7 @@ impl Delivery {
     pub(super) fn target_name(&self) -> String {
         match &self.target {
             Target::Direct(address) | Target::Named(address, _) => address.name().to_owned(),
-            Target::Channel(channel) => channel.type_name.to_owned(),
+            Target::Channel(channel, _) => channel.type_name.to_owned(),
             Target::Topic(_) => super::escaped(
                 self.mail.shared().and_then(|it| it.topic.as_deref()).unwrap_or_default(),
             )
@@ -150,7 +151,8 @@ impl Delivery {
                     if is_ask {
                         self.pause.timeout.get_or_insert(mailbox.owner.site.limits.ask_timeout);
                     }
-                    let leaves = !self.mail.is_broadcast() && (is_ask || matches!(how, How::Block));
+                    let leaves = matches!(self.target, Target::Direct(_) | Target::Named(..))
+                        && (is_ask || matches!(how, How::Block));
                     self.pause.join(Turn::join(mailbox, leaves.then(|| self.mail.take())));
                 }
             }
@@ -165,12 +167,12 @@ impl Delivery {
         let mail = &mut self.mail;
         assert!(mail.payload.is_some(), "a call was polled after it had finished");
         let (address, bus) = match (&mut self.target, mail.shared()) {
-            (Target::Channel(channel), Some(shared)) => return channel.publish(shared, &sending),
+            (Target::Channel(channel, publish), _) => return publish(channel, mail, &sending),
             (Target::Topic(hub), Some(shared)) => return hub.bus.put(&hub.site, shared, &sending),
             (Target::Nowhere(error), _) => return Err(Blocked::Failed(error.clone())),
             (Target::Direct(address), _) => (address, None),
             (Target::Named(address, bus), _) => (address, Some(&**bus)),
-            (Target::Channel(_) | Target::Topic(_), None) => unreachable!("a broadcast is shared"),
+            (Target::Topic(_), None) => unreachable!("a broadcast is shared"),
         };
         loop {
             let route = &address.routes[mail.route as usize];

@@ -5,6 +5,7 @@
 //! no room while it waits for more, since that would be a wait which the graph of waits cannot
 //! see; it overdraws where it has already waited, so that it cannot starve.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -12,19 +13,25 @@ use smallvec::SmallVec;
 use super::Address;
 use super::delivery::{Blocked, Sending};
 use crate::base::guard::discard;
-use crate::base::sync::Lock;
-use crate::envelope::{Mail, Shared};
-use crate::error::SendError;
-use crate::mailbox::{Mailbox, Pass, Phase, Refusal, Site, Terms};
+use crate::envelope::{Mail, Run, Shared, Stretch};
+use crate::mailbox::{Mailbox, Overflow, Pass, Phase, Refusal, Terms};
 
 struct Subscription {
     address: Arc<Address>,
     route: u32,
     /// A pool's next instance.
-    cursor: usize,
+    cursor: u32,
 }
 
 impl Subscription {
+    /// Whether it deals events out, drops them, or takes them in batches.
+    fn is_particular(&self) -> bool {
+        let Address { instances, owner, routes, .. } = &*self.address;
+        instances.len() > 1
+            || owner.overflow != Overflow::Wait
+            || routes[self.route as usize].batch > 1
+    }
+
     /// The instances that get this broadcast, and how far that moves the cursor.
     #[inline]
     fn instances(&self, sending: &Sending<'_>) -> (&[Arc<Mailbox>], usize) {
@@ -39,8 +46,8 @@ impl Subscription {
             (Some(key), _) => (address.by_key(key), 0),
             (None, Some(at)) => (at, 1),
             (None, None) => {
-                let skipped = address.skips_from(self.cursor, |it| !it.is_down());
-                (self.cursor.wrapping_add(skipped) % instances.len(), skipped + 1)
+                let skipped = address.skips_from(self.cursor as usize, |it| !it.is_down());
+                ((self.cursor as usize + skipped) % instances.len(), skipped + 1)
             }
         };
         (&instances[at..=at], step)
@@ -63,33 +70,59 @@ impl Drop for Aftermath {
     }
 }
 
-/// The subscribers to one type or topic, in the order of their ids.
+/// The subscribers to one type or topic, by plugin id and route.
 #[derive(Default)]
-pub(super) struct Subscribers(Vec<Subscription>);
+pub(super) struct Subscribers {
+    list: BTreeMap<(u64, u32), Subscription>,
+    /// How many need each event as an entry of its own.
+    particular: usize,
+}
 
 impl Subscribers {
     pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.list.is_empty()
     }
 
     pub(super) fn add(&mut self, address: &Arc<Address>, route: u32) {
-        let place =
-            self.0.binary_search_by_key(&(address.id(), route), |it| (it.address.id(), it.route));
-        if let Err(at) = place {
-            self.0.insert(at, Subscription { address: address.clone(), route, cursor: 0 });
-        }
+        self.list.entry((address.id(), route)).or_insert_with(|| {
+            let subscription = Subscription { address: address.clone(), route, cursor: 0 };
+            self.particular += usize::from(subscription.is_particular());
+            subscription
+        });
     }
 
     pub(super) fn remove(&mut self, address: &Address) {
-        let from = self.0.partition_point(|it| it.address.id() < address.id());
-        let to = self.0.partition_point(|it| it.address.id() <= address.id());
-        self.0.drain(from..to);
+        let its = self.list.extract_if((address.id(), 0)..=(address.id(), u32::MAX), |_, _| true);
+        self.particular -= its.filter(|(_, subscription)| subscription.is_particular()).count();
+    }
+
+    pub(super) fn can_share_runs(&self) -> bool {
+        self.particular == 0 && !self.list.is_empty()
+    }
+
+    /// Gives every subscriber a run of one event. Returns how long it may grow.
+    pub(super) fn deliver_run(&self, run: &Arc<dyn Run>) -> u64 {
+        let deliver = |subscription: &Subscription| {
+            let mailbox = &subscription.address.instances[0];
+            let mut mail =
+                Mail::new(subscription.route, Stretch { run: run.clone(), next: 0, end: 1 });
+            mailbox.offer_run(&mut mail).unwrap_or_else(|| {
+                run.seal();
+                let terms =
+                    Terms { pass: Pass::Overdraw, ticket: 0, priority: false, broadcast: true };
+                if mailbox.offer(&mut mail, terms).is_err() {
+                    mailbox.count_refused();
+                }
+                1
+            })
+        };
+        self.list.values().map(deliver).min().unwrap_or(1)
     }
 
     /// Whether every subscriber has room.
     #[inline]
     pub(super) fn check(&self, sending: &Sending<'_>) -> Result<(), Blocked> {
-        for mailbox in self.0.iter().flat_map(|it| it.instances(sending).0) {
+        for mailbox in self.list.values().flat_map(|it| it.instances(sending).0) {
             let pass = sending.pass_for(mailbox);
             match mailbox.probe(Terms { pass, ticket: 0, priority: false, broadcast: true }) {
                 Ok(()) | Err(Refusal::Gone(_)) => {}
@@ -110,7 +143,7 @@ impl Subscribers {
         after: &mut Aftermath,
     ) {
         let terms = Terms { pass: Pass::Overdraw, ticket, priority: false, broadcast: true };
-        for subscription in &mut self.0 {
+        for subscription in self.list.values_mut() {
             let (instances, step) = subscription.instances(sending);
             for mailbox in instances {
                 let site = &mailbox.owner.site;
@@ -133,42 +166,10 @@ impl Subscribers {
                     after.dropped.push(mail);
                 }
             }
-            subscription.cursor = subscription.cursor.wrapping_add(step);
+            if step > 0 {
+                let size = subscription.address.instances.len();
+                subscription.cursor = ((subscription.cursor as usize + step) % size) as u32;
+            }
         }
-    }
-}
-
-/// The typed lane for one event type in one engine.
-pub(crate) struct Channel {
-    pub(super) type_name: &'static str,
-    site: Arc<Site>,
-    pub(super) subscribers: Lock<Subscribers>,
-}
-
-impl Channel {
-    pub(super) fn new(type_name: &'static str, site: &Arc<Site>) -> Arc<Self> {
-        Arc::new(Self {
-            type_name,
-            site: site.clone(),
-            subscribers: Lock::new(Subscribers::default()),
-        })
-    }
-
-    #[inline]
-    pub(super) fn publish(&self, shared: &Shared, sending: &Sending<'_>) -> Result<(), Blocked> {
-        let mut after = Aftermath::default();
-        let mut subscribers = self.subscribers.lock();
-        if !self.site.admits_caller() {
-            return Err(SendError::Stopped.into());
-        }
-        subscribers.check(sending)?;
-        subscribers.deliver(shared, sending, self.site.id, 0, &mut after);
-        Ok(())
-    }
-
-    /// Publishes one of the engine's own reports, which neither waits nor fails.
-    pub(super) fn report(&self, shared: &Shared) {
-        let mut after = Aftermath::default();
-        self.subscribers.lock().deliver(shared, &Sending::AT_ONCE, self.site.id, 0, &mut after);
     }
 }

@@ -50,7 +50,7 @@ impl Hub {
     pub(crate) fn subscribe(&self, address: &Arc<Address>) {
         for (index, route) in (0..).zip(address.routes.iter()) {
             match route.kind {
-                Kind::Event => self.channel(route.payload).subscribers.lock().add(address, index),
+                Kind::Event => self.channel(route.payload).subscribe(address, index),
                 Kind::Topic(topic) => self.bus.subscribe(address, index, topic),
                 Kind::Request | Kind::Notice => {}
             }
@@ -60,7 +60,7 @@ impl Hub {
     /// Once this returns, no broadcast is on its way into the plugin's mailboxes.
     pub(crate) fn unsubscribe(&self, address: &Address) {
         for route in address.routes.iter().filter(|route| route.kind == Kind::Event) {
-            self.channel(route.payload).subscribers.lock().remove(address);
+            self.channel(route.payload).unsubscribe(address);
         }
         self.bus.unsubscribe_all(address);
     }
@@ -88,7 +88,7 @@ impl Hub {
     /// Once this returns, no broadcast that the earlier phase let through is still under way.
     pub(crate) fn enter(&self, phase: Phase) {
         self.site.enter(phase);
-        locked(&self.channels).values().for_each(|channel| drop(channel.subscribers.lock()));
+        locked(&self.channels).values().for_each(|channel| channel.change(|_| ()));
         drop(locked(&self.bus.board));
     }
 
@@ -119,34 +119,32 @@ impl Hub {
         if mails.is_empty() {
             return;
         }
-        let text = format!("{} messages became dead letters: {cause}", mails.len());
+        let text = format!(
+            "{} messages became dead letters: {cause}",
+            mails.iter().map(Mail::count).sum::<u64>()
+        );
         self.log(Level::Error, address.name(), text);
         let letters = TypeTag::of::<DeadLetter>();
         let channel = self.channel(letters);
-        for Mail { route, payload, replier } in mails {
-            let route = &address.routes[route as usize];
-            discard(payload);
-            // A dead letter about a dead letter could go round for ever.
-            if route.payload.id != letters.id {
-                let letter = DeadLetter {
-                    target: address.name().to_owned(),
-                    route: route.name,
-                    reason: cause.clone(),
-                };
-                channel.report(&Shared { data: Arc::new(letter), topic: None });
+        for mail in mails {
+            let (route, count, replier) =
+                (&address.routes[mail.route as usize], mail.count(), mail.replier);
+            discard(mail);
+            for _ in 0..count {
+                // A dead letter about a dead letter could go round for ever.
+                if route.payload.id != letters.id {
+                    let letter = DeadLetter {
+                        target: address.name().to_owned(),
+                        route: route.name,
+                        reason: cause.clone(),
+                    };
+                    channel.report(&Shared { data: Arc::new(letter), topic: None });
+                }
+                mailbox.count_dead();
             }
-            mailbox.count_dead();
             if let Some(replier) = replier {
                 replier.answer(&mut gone(cause.clone()));
             }
         }
-    }
-}
-
-impl Channel {
-    #[inline]
-    pub(crate) fn call<T: Broadcast>(self: Arc<Self>, event: T) -> SendCall {
-        let shared = Shared { data: Arc::new(event), topic: None };
-        SendCall::new(Delivery::new(Target::Channel(self), Mail::new(0, shared)))
     }
 }

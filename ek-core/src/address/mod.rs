@@ -3,6 +3,7 @@
 
 mod bus;
 mod call;
+mod channel;
 mod delivery;
 mod fanout;
 mod forwarder;
@@ -18,7 +19,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 pub(crate) use bus::Bus;
 pub use call::{AskCall, SendCall};
-pub(crate) use fanout::Channel;
+pub(crate) use channel::Channel;
 pub(crate) use handle::{Handle, Spares};
 pub(crate) use hub::Hub;
 pub use link::{Link, Stub};

@@ -77,7 +77,8 @@ impl<T> Injector<T> {
 /// A future's worker and its place there. Waking one that has ended only polls its successor.
 #[derive(Clone, Copy)]
 pub(crate) struct Home {
-    worker: usize,
+    /// Zero for no worker.
+    worker: u32,
     place: u32,
 }
 
@@ -141,16 +142,16 @@ impl Ready {
 impl Home {
     const NOWHERE: Self = Self { worker: 0, place: 0 };
 
-    /// Where the running future lives, if that is on a shared worker.
-    pub(crate) fn current() -> Option<Self> {
-        Some(LOCAL.with(|local| local.current.get())).filter(|home| home.worker != 0)
+    /// Where the running future lives.
+    pub(crate) fn current() -> Self {
+        LOCAL.with(|local| local.current.get())
     }
 
     /// Queues the future, if this thread is its worker. Tells whether it is.
     #[inline]
     pub(crate) fn wake_if_here(self) -> bool {
         LOCAL.with(|local| {
-            let here = local.current.get().worker == self.worker;
+            let here = self.worker != 0 && local.current.get().worker == self.worker;
             if here {
                 local.ready.borrow_mut().push(self.place);
             }
@@ -197,12 +198,13 @@ impl Executor {
         Some(self.steps.load(Relaxed)).filter(|steps| steps % 2 == 1)
     }
 
-    /// Makes this thread the worker, until it is retired.
-    pub(crate) fn run(self: &Arc<Self>, linger: Linger) {
+    /// Makes this thread the worker, until it is retired. It calls `on_news` each time another
+    /// thread has given it work.
+    pub(crate) fn run(self: &Arc<Self>, linger: Linger, on_news: impl Fn()) {
         LOCAL.with(|local| {
             local.executor.replace(Some(self.clone()));
-            // While a `Home` is kept, so is its waker, whose `Weak` reserves this address.
-            let worker = Arc::as_ptr(self).addr();
+            static WORKERS: std::sync::atomic::AtomicU32 = std::sync::atomic::AtomicU32::new(0);
+            let worker = WORKERS.fetch_add(1, Relaxed) % u32::MAX + 1;
             let (mut residents, mut vacant) = (Vec::<Option<Resident>>::new(), Vec::new());
             let (parker, mut spin, mut jobs) = (Parker::new(), Spin::new(), Vec::new());
             let (mut retired, mut steps) = (false, 0);
@@ -236,10 +238,15 @@ impl Executor {
                     spin.until(linger, || self.remote.is_ready());
                 }
                 self.remote.take(&mut jobs, &parker);
+                on_news();
                 for job in jobs.drain(..) {
                     match job {
                         Job::Spawn(caller, launch) => {
                             let place = vacant.pop().unwrap_or_else(|| {
+                                // In small steps, since the slack counts against every idle instance.
+                                if residents.len() == residents.capacity() {
+                                    residents.reserve_exact(residents.len() / 8 + 4);
+                                }
                                 residents.push(None);
                                 local.ready.borrow_mut().queued.push(false);
                                 residents.len() as u32 - 1

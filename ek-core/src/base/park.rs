@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::AcqRel;
 use std::task::{Context, Wake, Waker};
 use std::time::Instant;
 
-use super::sync::{AtomicBool, thread};
+use super::sync::{AtomicBool, Sleeper};
 
 /// Parks the thread that made it.
 ///
@@ -14,12 +14,12 @@ use super::sync::{AtomicBool, thread};
 /// swallow the thread's unpark token, so each keeps its own flag and trusts only that.
 pub(crate) struct Parker {
     woken: AtomicBool,
-    thread: thread::Thread,
+    thread: Sleeper,
 }
 
 impl Parker {
     pub(crate) fn new() -> Arc<Self> {
-        Arc::new(Self { woken: AtomicBool::new(false), thread: thread::current() })
+        Arc::new(Self { woken: AtomicBool::new(false), thread: Sleeper::new() })
     }
 
     /// The parker that blocking calls on this thread share.
@@ -30,7 +30,7 @@ impl Parker {
 
     pub(crate) fn park(&self) {
         while !self.woken.swap(false, AcqRel) {
-            thread::park();
+            self.thread.wait();
         }
     }
 
@@ -45,7 +45,7 @@ impl Parker {
 
     pub(crate) fn unpark(&self) {
         if !self.woken.swap(true, AcqRel) {
-            self.thread.unpark();
+            self.thread.notify();
         }
     }
 }

@@ -7,13 +7,11 @@ use std::sync::PoisonError;
 pub(crate) use loom::{
     sync::atomic::{AtomicBool, AtomicU32, AtomicU64},
     sync::{Mutex, MutexGuard as Guard},
-    thread,
 };
 #[cfg(not(test))]
 pub(crate) use {
     spin::mutex::{SpinMutex as Mutex, SpinMutexGuard as Guard},
     std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64},
-    std::thread,
 };
 
 /// The lock of the mail paths. No user code runs under it, `Drop` included.
@@ -56,6 +54,29 @@ impl<T> Lock<T> {
         }
     }
 }
+
+/// The thread that made it, as something to park and unpark.
+#[cfg(not(test))]
+pub(crate) struct Sleeper(std::thread::Thread);
+
+#[cfg(not(test))]
+impl Sleeper {
+    pub(crate) fn new() -> Self {
+        Self(std::thread::current())
+    }
+
+    pub(crate) fn wait(&self) {
+        std::thread::park();
+    }
+
+    pub(crate) fn notify(&self) {
+        self.0.unpark();
+    }
+}
+
+/// Not loom's `unpark`, which also wakes a thread that is waiting for a mutex.
+#[cfg(test)]
+pub(crate) use loom::sync::Notify as Sleeper;
 
 /// Locks a std mutex. No user code runs under ours, so poison carries no news.
 pub(crate) fn locked<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

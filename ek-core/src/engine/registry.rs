@@ -3,32 +3,27 @@
 use std::any::TypeId;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 
 use super::{Core, Settings};
 use crate::address::{Address, Link, Seat};
 use crate::base::fresh_id;
-use crate::base::sync::locked;
 use crate::envelope::TypeTag;
 use crate::error::PluginError;
 use crate::mailbox::waits;
 use crate::mailbox::{Activity, Owner};
 use crate::plugin::{Need, OnPanic, Placement};
-use crate::worker::{Blueprint, Description, Instance, PluginState, Workers};
+use crate::worker::{Blueprint, Description, Instance, PluginState, Recipe, Workers};
 
 /// Past this a mailbox or a pool is a slip, which would otherwise show as memory running out.
 const LARGEST_MAILBOX: usize = u32::MAX as usize;
 const LARGEST_POOL: usize = 1 << 20;
 
 pub(super) struct Entry {
-    pub(super) blueprint: Blueprint,
+    pub(super) recipe: Recipe,
     pub(super) description: Arc<Description>,
     pub(super) address: Arc<Address>,
     pub(super) instances: Box<[Arc<Instance>]>,
-    /// The shared worker of each instance that is on one and has not exited.
-    pub(super) workers: Mutex<Box<[Option<u32>]>>,
-    /// The names of the plugins it cannot do without.
-    pub(super) required: Mutex<Box<[Arc<str>]>>,
     /// Its place in the order of starting.
     pub(super) rank: AtomicUsize,
     pub(super) leaving: AtomicBool,
@@ -71,7 +66,7 @@ impl Entry {
     fn offers(&self) -> impl Iterator<Item = (TypeId, u32)> {
         let services =
             self.description.options.provides.iter().map(|(service, base)| (service.id, *base));
-        std::iter::once((self.blueprint.kind.id, 0)).chain(services)
+        std::iter::once((self.description.kind.id, 0)).chain(services)
     }
 }
 
@@ -91,6 +86,8 @@ pub(super) struct Registry {
     offers: HashMap<TypeId, BTreeMap<Arc<str>, u32>>,
     /// For each name, the plugins that have come to depend on it.
     dependents: HashMap<Arc<str>, BTreeSet<Arc<str>>>,
+    /// The reverse, for the plugins that have dependencies.
+    required: HashMap<Arc<str>, Vec<Arc<str>>>,
     /// The seats of removed plugins, for as long as a stub remembers them.
     vacant: HashMap<Arc<str>, Weak<Seat>>,
     pub(super) workers: Workers,
@@ -102,11 +99,12 @@ pub(super) struct Registry {
 
 impl Registry {
     pub(super) fn new(workers: usize) -> Self {
-        let (entries, offers, dependents, vacant) = Default::default();
+        let (entries, offers, dependents, required, vacant) = Default::default();
         Self {
             entries,
             offers,
             dependents,
+            required,
             vacant,
             workers: Workers::new(workers),
             started: 0,
@@ -161,11 +159,9 @@ impl Registry {
             address.instances.iter().enumerate().map(|(at, it)| Instance::new(it.clone(), at));
         let entry = Entry {
             instances: instances.collect(),
-            workers: Mutex::new(vec![None; size].into()),
-            required: Mutex::default(),
             rank: AtomicUsize::new(usize::MAX),
             leaving: AtomicBool::new(false),
-            blueprint,
+            recipe: blueprint.recipe,
             description,
             address,
         };
@@ -184,7 +180,7 @@ impl Registry {
             return Err(PluginError::IllegalName(name.to_owned()));
         }
         if let Some(other) = self.entries.get(name) {
-            let mut types = [other.blueprint.kind.name, blueprint.kind.name];
+            let mut types = [other.description.kind.name, blueprint.kind.name];
             types.sort_unstable();
             return Err(PluginError::Duplicate {
                 name: name.to_owned(),
@@ -200,11 +196,11 @@ impl Registry {
             format!("has a mailbox of {capacity}; the range is 1 to {LARGEST_MAILBOX}")
         } else if !(1..=LARGEST_POOL).contains(&size) {
             format!("has a pool of {size}; the range is 1 to {LARGEST_POOL}")
-        } else if blueprint.built
+        } else if blueprint.recipe.built
             && (size > 1 || description.options.placement == Placement::PerCore)
         {
             format!("is a pool, which one value cannot fill; {instead}")
-        } else if blueprint.built && description.options.on_panic == OnPanic::Restart {
+        } else if blueprint.recipe.built && description.options.on_panic == OnPanic::Restart {
             format!("has `on_panic = restart`, and a value cannot be built again; {instead}")
         } else {
             return Ok(());
@@ -224,6 +220,7 @@ impl Registry {
     pub(super) fn note_needs(&mut self, entry: &Entry, needs: &Needs) {
         for name in &needs.required {
             self.dependents.entry(name.clone()).or_default().insert(entry.name().clone());
+            self.required.entry(entry.name().clone()).or_default().push(name.clone());
         }
     }
 
@@ -237,7 +234,7 @@ impl Registry {
         for (offer, _) in entry.offers() {
             self.offers.get_mut(&offer).and_then(|names| names.remove(name));
         }
-        for needed in locked(&entry.required).iter() {
+        for needed in &self.required.remove(name).unwrap_or_default() {
             if self.dependents.get_mut(needed).is_some_and(|it| it.remove(name) && it.is_empty()) {
                 self.dependents.remove(needed);
             }
@@ -266,7 +263,7 @@ impl Registry {
                 plugin: name.to_owned(),
                 problem: format!(
                     "is a `{}`, which neither is nor provides `{}`",
-                    entry.blueprint.kind.name, wanted.name
+                    entry.description.kind.name, wanted.name
                 ),
             }),
         }
@@ -291,7 +288,7 @@ impl Registry {
             return self.link(first.name(), wanted).map(Some);
         }
         let usual = Some(first.description.default_name)
-            .filter(|&name| first.blueprint.kind.id == wanted.id && name != except);
+            .filter(|&name| first.description.kind.id == wanted.id && name != except);
         usual.and_then(|name| self.link(name, wanted).ok()).map(Some).ok_or_else(|| {
             PluginError::Ambiguous {
                 wanted: wanted.name.to_owned(),

@@ -9,7 +9,6 @@ use super::registry::{Entry, Needs, Registry};
 use super::{Core, LogPlugin};
 use crate::address::{Bus, Link};
 use crate::base::caller::{Caller, Role};
-use crate::base::sync::locked;
 use crate::base::{deadline, fresh_id};
 use crate::envelope::{Kind, TypeTag};
 use crate::error::{Cause, PluginError};
@@ -120,10 +119,8 @@ impl Core {
         registry.started += 1;
         let options = &entry.description.options;
         let said = self.settings.overrides.get(&**entry.name());
-        let alone = |dep: &Arc<Entry>| match **locked(&dep.workers) {
-            [worker] => worker.map(|it| it as usize),
-            _ => None,
-        };
+        let alone =
+            |dep: &Arc<Entry>| if let [only] = &*dep.instances { only.worker() } else { None };
         let near = needs.first.iter().find_map(alone).filter(|_| entry.instances.len() == 1);
         let wiring = Arc::new(Wiring {
             hub: self.hub.clone(),
@@ -132,7 +129,6 @@ impl Core {
             deps: needs.links.into(),
             channels: options.publishes.iter().map(|&event| self.hub.channel(event)).collect(),
         });
-        *locked(&entry.required) = needs.required.into();
         let waits =
             entry.instances.iter().map(|it| Wait::for_start(starter, &it.mailbox)).collect();
         for instance in &entry.instances {
@@ -143,11 +139,10 @@ impl Core {
                 (_, Placement::PerCore) => Spot::Worker(instance.index % registry.workers.count()),
             };
             let context = PluginContext { wiring: wiring.clone(), instance: instance.clone() };
-            match registry.workers.launch(&entry.blueprint, context, options.on_panic, spot) {
-                Ok(worker) => locked(&entry.workers)[instance.index] = worker.map(|it| it as u32),
-                Err(error) => {
-                    instance.enter(PluginState::Exited, Some(format!("it has no thread: {error}")))
-                }
+            if let Err(error) =
+                registry.workers.launch(&entry.recipe, context, options.on_panic, spot)
+            {
+                instance.enter(PluginState::Exited, Some(format!("it has no thread: {error}")));
             }
         }
         waits
@@ -271,7 +266,7 @@ impl Core {
 
 impl Entry {
     pub(super) fn is_log(&self) -> bool {
-        self.blueprint.kind.id == TypeTag::of::<LogPlugin>().id
+        self.description.kind.id == TypeTag::of::<LogPlugin>().id
     }
 }
 

@@ -8,7 +8,6 @@ use super::registry::Entry;
 use super::{Core, PluginStats, start};
 use crate::address::{Bus, Level};
 use crate::base::Deadline;
-use crate::base::sync::locked;
 use crate::error::{Cause, PluginError, Undone};
 use crate::mailbox::{Door, Phase};
 use crate::worker::{Instance, PluginState};
@@ -172,8 +171,7 @@ impl Core {
             instance.mailbox.narrow(Door::Shut(cause.clone()));
         }
         let until = &until.or_after(GRACE);
-        let late: Vec<_> =
-            running.iter().filter(|(it, _)| !self.await_exit(entry, it, until)).collect();
+        let late: Vec<_> = running.iter().filter(|(it, _)| !self.await_exit(it, until)).collect();
         for (instance, _) in &late {
             let queued = instance.mailbox.abandon(Cause::OutOfTime);
             self.hub.dead_letter(&entry.address, &instance.mailbox, queued, &Cause::OutOfTime);
@@ -181,7 +179,7 @@ impl Core {
         // One that was only slow has now lost its backlog, and may yet get through `on_stop`.
         let (until, mut undone) = (&Deadline::after(GRACE), Vec::new());
         for &(instance, done_before) in late {
-            if done(instance) == done_before || !self.await_exit(entry, instance, until) {
+            if done(instance) == done_before || !self.await_exit(instance, until) {
                 let doing = entry.doing(instance);
                 self.hub.log(
                     Level::Error,
@@ -203,15 +201,13 @@ impl Core {
         undone
     }
 
-    fn await_exit(&self, entry: &Entry, instance: &Instance, until: &Deadline) -> bool {
-        let worker = locked(&entry.workers)[instance.index].map(|it| it as usize);
+    fn await_exit(&self, instance: &Instance, until: &Deadline) -> bool {
+        let worker = instance.worker();
         let hopeless = worker.is_some_and(|it| self.registry().workers.is_stuck(it));
         let exit = |until| instance.wait(until, |state| state == PluginState::Exited);
         let exited = if hopeless { exit(Instant::now()) } else { until.wait(exit) }.is_some();
         if exited {
-            instance.join();
-            let vacated = locked(&entry.workers)[instance.index].take();
-            vacated.into_iter().for_each(|it| self.registry().workers.vacate(it as usize));
+            instance.join().into_iter().for_each(|worker| self.registry().workers.vacate(worker));
         } else if let Some(worker) = worker {
             self.registry().workers.mark_stuck(worker);
         }

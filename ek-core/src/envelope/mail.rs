@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use ek_event::EventData;
 
-use super::Payload;
 use super::slot::Replier;
+use super::{Payload, Stretch};
 
 /// What a request, a notice or a reply can carry: any type that is `Send + 'static`.
 #[diagnostic::on_unimplemented(
@@ -69,6 +69,39 @@ impl Mail {
     #[inline(always)]
     pub(crate) fn shared(&self) -> Option<&Shared> {
         self.payload.as_ref()?.get()
+    }
+
+    #[inline(always)]
+    pub(crate) fn stretch(&self) -> Option<&Stretch> {
+        self.payload.as_ref()?.get()
+    }
+
+    #[inline(always)]
+    pub(crate) fn stretch_mut(&mut self) -> Option<&mut Stretch> {
+        self.payload.as_mut()?.get_mut()
+    }
+
+    /// Moves on to the next event of a run. Tells whether there is one.
+    #[inline(always)]
+    pub(crate) fn advance(&mut self) -> bool {
+        self.stretch_mut().is_some_and(|stretch| {
+            stretch.next += 1;
+            stretch.next < stretch.end
+        })
+    }
+
+    /// Takes away the events of a run that follow the current one.
+    pub(crate) fn split_off_rest(&mut self) -> Option<Self> {
+        let route = self.route;
+        let stretch = self.stretch_mut().filter(|it| it.next + 1 < it.end)?;
+        let rest = Stretch { next: stretch.next + 1, ..stretch.clone() };
+        stretch.end = rest.next;
+        Some(Self::new(route, rest))
+    }
+
+    /// How many messages this stands for.
+    pub(crate) fn count(&self) -> u64 {
+        self.stretch().map_or(1, |it| (it.end - it.next).into())
     }
 
     pub(crate) fn is_broadcast(&self) -> bool {

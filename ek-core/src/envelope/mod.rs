@@ -6,6 +6,7 @@ mod opened;
 mod payload;
 mod reply;
 mod route;
+mod run;
 pub(crate) mod slot;
 
 pub use mail::{Broadcast, Message};
@@ -15,3 +16,4 @@ pub(crate) use payload::Payload;
 pub use reply::Reply;
 pub use route::Route;
 pub(crate) use route::{Kind, TypeTag, is_reserved};
+pub(crate) use run::{Run, Stretch};

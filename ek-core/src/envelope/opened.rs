@@ -80,7 +80,10 @@ impl Envelope {
     /// The payload of a broadcast.
     #[inline]
     pub fn event<T: 'static>(&self) -> Result<&T, BoxError> {
-        let event = self.mail.shared().and_then(|shared| shared.data.downcast_ref());
+        let event = match self.mail.stretch() {
+            Some(stretch) => stretch.event(),
+            None => self.mail.shared().and_then(|shared| shared.data.downcast_ref()),
+        };
         event.ok_or_else(|| self.not_event::<T>())
     }
 

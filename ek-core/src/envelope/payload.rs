@@ -74,6 +74,15 @@ impl Payload {
         })
     }
 
+    #[inline(always)]
+    pub(crate) fn get_mut<T: 'static>(&mut self) -> Option<&mut T> {
+        let space = self.space.get();
+        // SAFETY: as in `get`, and the borrow of `self` is exclusive.
+        self.is::<T>().then(|| unsafe {
+            if fits::<T>() { &mut *space.cast::<T>() } else { &mut **space.cast::<Box<T>>() }
+        })
+    }
+
     /// Takes the value out of `place`, if there is one and it is a `T`.
     #[inline(always)]
     pub(crate) fn take<T: 'static>(place: &mut Option<Self>) -> Option<T> {

@@ -64,10 +64,17 @@ impl Inbox {
         self.mailbox.front.ready.load(Acquire)
     }
 
-    /// Moves the next message, if there is one, into the empty `into`.
+    /// Moves the next message, if there is one, into `into`. That is empty, or holds the rest of a
+    /// run, whose next event is then the next message.
     #[inline(always)]
     pub(crate) fn next(&mut self, into: &mut Mail) -> Next {
-        if self.batch.is_empty() {
+        if into.payload.is_some() {
+            if !self.is_interrupted() {
+                self.make_room();
+                return Next::Mail;
+            }
+            self.put_back(into.take());
+        } else if self.batch.is_empty() {
             if self.armed && !self.has_news() {
                 return Next::Nothing;
             }
@@ -77,6 +84,12 @@ impl Inbox {
             return Next::Mail;
         }
         self.refill(into)
+    }
+
+    /// Returns the rest of a run, none of which has been taken.
+    #[cold]
+    pub(crate) fn put_back(&mut self, rest: Mail) {
+        self.batch.push_front(rest);
     }
 
     /// The next message, if it is here already and `fits`.
@@ -111,7 +124,8 @@ impl Inbox {
 
     /// Gives up what was swapped out and not handled. The caller must dead-letter it.
     pub(crate) fn leftovers(&mut self) -> Vec<Mail> {
-        self.mailbox.change(|queue, _| queue.removed += self.batch.len() as u64);
+        self.mailbox
+            .change(|queue, _| queue.removed += self.batch.iter().map(Mail::count).sum::<u64>());
         std::mem::take(&mut self.batch).into()
     }
 
@@ -158,7 +172,7 @@ impl Inbox {
     #[inline]
     fn refill(&mut self, into: &mut Mail) -> Next {
         let mailbox = &*self.mailbox;
-        let mut queue = mailbox.lock();
+        let mut queue = mailbox.front.queue.lock();
         let word = mailbox.progress.taken.load(Acquire);
         if word & (LINE | INTERRUPT) != 0 || queue.mail.is_empty() || !self.batch.is_empty() {
             drop(queue);
@@ -166,14 +180,19 @@ impl Inbox {
         }
         // Others change this word only under the lock, so here it needs no read-modify-write.
         mailbox.progress.taken.store(word + ONE, Release);
+        // With other mail to get on with, it leaves an open run to grow.
+        if queue.has_run && queue.mail.len() == 1 {
+            queue.seal_run();
+        }
         into.fill_from(&mut queue.mail);
         Self::swap_out(mailbox, &mut queue, &mut self.batch);
+        if queue.has_run {
+            queue.mail.extend(self.batch.pop_back());
+        }
         let more = !queue.mail.is_empty() || queue.shut;
         mailbox.front.ready.store(more, Release);
         self.armed = self.wakes_cheaply && !more;
         (queue.asleep, queue.has_buffers) = (self.armed, true);
-        drop(queue);
-        mailbox.owner.site.note_activity();
         Next::Mail
     }
 
@@ -200,7 +219,6 @@ impl Inbox {
         if let Some(mail) = mail {
             (queue.asleep, queue.has_buffers) = (false, true);
             drop(queue);
-            mailbox.owner.site.note_activity();
             self.make_room();
             *into = mail;
             return Next::Mail;
@@ -221,7 +239,10 @@ impl Inbox {
     #[inline(always)]
     fn swap_out(mailbox: &Mailbox, queue: &mut Queue, batch: &mut VecDeque<Mail>) {
         // Senders can drop the oldest only while it is within their reach.
-        if !queue.mail.is_empty() && mailbox.owner.overflow != Overflow::DropOldest {
+        if queue.mail.is_empty() {
+            // Starting again at the front keeps a quiet mailbox on one cache line.
+            queue.mail.clear();
+        } else if mailbox.owner.overflow != Overflow::DropOldest {
             std::mem::swap(&mut queue.mail, batch);
         }
     }

@@ -64,7 +64,7 @@ pub(crate) struct Owner {
 pub(crate) struct Mailbox {
     pub(crate) id: u64,
     pub(crate) owner: Arc<Owner>,
-    worker: OnceLock<(Waker, Option<Home>)>,
+    worker: OnceLock<(Waker, Home)>,
     /// The worker has stopped for good or is quarantined, so pools pass it over.
     down: AtomicBool,
     /// A sender might not find room at once. A hint for broadcasts, which look before they leap.
@@ -182,9 +182,14 @@ impl Mailbox {
         self.lock().starter = Some(starter);
     }
 
-    #[inline]
+    /// Whoever locks it this way sees the queue with no run open.
+    #[inline(always)]
     fn lock(&self) -> Guard<'_, Queue> {
-        self.front.queue.lock()
+        let mut queue = self.front.queue.lock();
+        if queue.has_run {
+            queue.seal_run();
+        }
+        queue
     }
 
     /// Changes the queue, brings the line and the fast path up to date, then wakes whoever is due.
@@ -211,7 +216,7 @@ impl Mailbox {
     #[inline]
     fn wake_worker(&self) {
         if let Some((waker, home)) = self.worker.get()
-            && !home.is_some_and(Home::wake_if_here)
+            && !home.wake_if_here()
         {
             waker.wake_by_ref();
         }

@@ -70,21 +70,33 @@ impl Mailbox {
     /// Takes plain mail, if there is known to be room and nothing else to think of.
     #[inline]
     pub(crate) fn offer_simply(&self, mail: &mut Mail) -> bool {
+        self.offer_if_open(mail, false).is_some()
+    }
+
+    /// Takes a run of one event, as [`offer_simply`](Self::offer_simply) would. Returns how long
+    /// it may grow. That leaves one place free, so that `crowded` stays true to the queue.
+    pub(crate) fn offer_run(&self, mail: &mut Mail) -> Option<u64> {
+        self.offer_if_open(mail, true).map(|room_left| room_left.max(1))
+    }
+
+    #[inline(always)]
+    fn offer_if_open(&self, mail: &mut Mail, is_run: bool) -> Option<u64> {
         let mut queue = self.lock();
-        if queue.accepted >= queue.open_until {
-            return false;
-        }
+        let room_left = queue.open_until.checked_sub(queue.accepted + 1)?;
         queue.accepted += 1;
-        if queue.accepted == queue.open_until {
+        if room_left == 0 {
             self.crowded.store(true, Release);
         }
         queue.mail.push_back(mail.take());
+        if is_run {
+            queue.has_run = true;
+        }
         let asleep = self.stir_worker(&mut queue);
         drop(queue);
         if asleep {
             self.wake_worker();
         }
-        true
+        Some(room_left)
     }
 
     /// Whether [`offer`](Self::offer) would refuse now.

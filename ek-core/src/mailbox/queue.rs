@@ -73,6 +73,8 @@ pub(super) struct Queue {
     pub(super) asleep: bool,
     pub(super) has_buffers: bool,
     pub(super) trim: bool,
+    /// The last of `mail` is a run that may be open, and has been counted as one message.
+    pub(super) has_run: bool,
     /// The door is shut. Kept here too, since the worker reads it each time it comes.
     pub(super) shut: bool,
     pub(super) abandoned: bool,
@@ -102,6 +104,7 @@ impl Queue {
             asleep: false,
             has_buffers: false,
             trim: false,
+            has_run: false,
             shut: false,
             abandoned: false,
             listed: false,
@@ -114,6 +117,16 @@ impl Queue {
             door: Door::Open,
             quarantine: None,
             starter: Some(0),
+        }
+    }
+
+    /// Ends the run that the queue ends with, and counts the events that were added to it.
+    #[cold]
+    pub(super) fn seal_run(&mut self) {
+        self.has_run = false;
+        if let Some(stretch) = self.mail.back_mut().and_then(Mail::stretch_mut) {
+            stretch.end = stretch.run.seal();
+            self.accepted += u64::from(stretch.end) - 1;
         }
     }
 
@@ -185,7 +198,7 @@ impl Queue {
         let held = std::mem::take(&mut self.held).into_iter().map(|(_, mail)| mail);
         let urgent = self.rare.iter_mut().flat_map(|rare| std::mem::take(&mut rare.urgent));
         let all: Vec<_> = urgent.chain(std::mem::take(&mut self.mail)).chain(held).collect();
-        self.removed += all.len() as u64;
+        self.removed += all.iter().map(Mail::count).sum::<u64>();
         all
     }
 }

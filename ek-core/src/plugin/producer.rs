@@ -67,13 +67,21 @@ struct State {
     released: bool,
     up: bool,
     closed: bool,
+    /// Made for the first producer, since most plugins have none.
+    threads: Option<Box<Threads>>,
+}
+
+#[derive(Default)]
+struct Threads {
     held: Vec<(PluginContext, Work)>,
     running: Vec<(StopToken, JoinHandle<()>)>,
 }
 
 impl Producers {
     pub(super) fn add(&self, context: &PluginContext, work: Work) {
-        self.update(|state| state.held.push((context.clone(), work)));
+        self.update(|state| {
+            state.threads.get_or_insert_default().held.push((context.clone(), work))
+        });
     }
 
     /// The whole engine has started.
@@ -90,8 +98,9 @@ impl Producers {
     pub(crate) fn interrupt(&self) {
         let mut state = locked(&self.0);
         state.up = false;
-        let held = std::mem::take(&mut state.held);
-        let tokens: Vec<_> = state.running.iter().map(|(stop, _)| stop.clone()).collect();
+        let Some(threads) = &mut state.threads else { return };
+        let held = std::mem::take(&mut threads.held);
+        let tokens: Vec<_> = threads.running.iter().map(|(stop, _)| stop.clone()).collect();
         drop(state);
         held.into_iter().for_each(discard);
         tokens.iter().for_each(StopToken::stop);
@@ -106,9 +115,10 @@ impl Producers {
     /// Joins those that have ended. Returns whether that was all.
     pub(crate) fn reap(&self) -> bool {
         let mut state = locked(&self.0);
+        let Some(threads) = &mut state.threads else { return true };
         let ended: Vec<_> =
-            state.running.extract_if(.., |(_, thread)| thread.is_finished()).collect();
-        let all = state.running.is_empty();
+            threads.running.extract_if(.., |(_, thread)| thread.is_finished()).collect();
+        let all = threads.running.is_empty();
         drop(state);
         ended.into_iter().for_each(|(_, thread)| drop(thread.join()));
         all
@@ -116,18 +126,21 @@ impl Producers {
 
     /// Refuses the sends of those that were told to stop and have not.
     pub(crate) fn cut_off(&self) {
-        locked(&self.0).running.iter().for_each(|(stop, _)| stop.cut_off());
+        locked(&self.0)
+            .threads
+            .iter()
+            .flat_map(|it| &it.running)
+            .for_each(|(stop, _)| stop.cut_off());
     }
 
     fn update(&self, change: impl FnOnce(&mut State)) {
         self.reap();
         let mut state = locked(&self.0);
         change(&mut state);
-        if !(state.closed || (state.released && state.up)) {
-            return;
-        }
+        let State { released, up, closed, ref mut threads } = *state;
+        let Some(threads) = threads.as_mut().filter(|_| closed || (released && up)) else { return };
         let mut unstarted = Vec::new();
-        for (context, work) in std::mem::take(&mut state.held) {
+        for (context, work) in std::mem::take(&mut threads.held) {
             // Handed over after the spawn, so that a failed spawn drops no user's value here.
             let (hand_over, handed) = crossbeam_channel::bounded(1);
             let stop = StopToken::new();
@@ -136,10 +149,10 @@ impl Producers {
                 move || handed.into_iter().for_each(|work| produce(&context, work, stop.clone()))
             };
             let name = format!("{}-producer", context.name());
-            match (!state.closed).then(|| context.wiring.threads.spawn(name, body)) {
+            match (!closed).then(|| context.wiring.threads.spawn(name, body)) {
                 Some(Ok(thread)) => {
                     let _ = hand_over.send(work);
-                    state.running.push((stop, thread));
+                    threads.running.push((stop, thread));
                 }
                 refused => unstarted.push((context, work, refused.and_then(Result::err))),
             }

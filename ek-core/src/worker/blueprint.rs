@@ -19,6 +19,12 @@ pub struct Blueprint {
     pub(crate) name: Arc<str>,
     pub(crate) kind: TypeTag,
     pub(crate) describe: fn() -> Description,
+    pub(crate) recipe: Recipe,
+}
+
+/// How to make its instances.
+#[derive(Clone)]
+pub(crate) struct Recipe {
     /// Handed over as a value, so there can never be a second.
     pub(crate) built: bool,
     pub(super) source: Arc<dyn Source>,
@@ -26,6 +32,7 @@ pub struct Blueprint {
 
 /// What a plugin's type declares.
 pub(crate) struct Description {
+    pub(crate) kind: TypeTag,
     pub(crate) default_name: &'static str,
     pub(crate) deps: Vec<Dep>,
     pub(crate) routes: Arc<[Route]>,
@@ -55,6 +62,7 @@ impl Blueprint {
             let options = P::options();
             let routes = with_origins(P::routes(), TypeTag::of::<P>(), &options);
             Description {
+                kind: TypeTag::of::<P>(),
                 default_name: P::name(),
                 deps: P::deps(),
                 routes,
@@ -66,8 +74,7 @@ impl Blueprint {
             name: name.into(),
             kind: TypeTag::of::<P>(),
             describe,
-            built,
-            source: Arc::new(Maker(make)),
+            recipe: Recipe { built, source: Arc::new(Maker(make)) },
         }
     }
 
@@ -85,7 +92,7 @@ impl Blueprint {
     pub(crate) fn built<P: Plugin + Send>(name: &str, plugin: P) -> Self {
         let plugin = Unstarted(Mutex::new(Some(plugin)));
         let made = Self::made(name, move |_| plugin.take().ok_or("its one value is gone".into()));
-        Self { built: true, ..made }
+        Self { recipe: Recipe { built: true, ..made.recipe }, ..made }
     }
 }
 

@@ -6,11 +6,11 @@
 use std::task::{Context, Poll};
 
 use super::PluginState;
+use super::pace::Pace;
 use crate::address::{Level, LogRecord};
 use crate::base::caller::{Caller, Role};
 use crate::base::executor::wake_again;
 use crate::base::guard::{discard, guarded};
-use crate::base::spin::{Linger, Spin};
 use crate::envelope::{Envelope, Mail};
 use crate::error::{BoxError, Cause, describe};
 use crate::mailbox::{Activity, Hook, Inbox, Next, Outcome};
@@ -19,21 +19,12 @@ use crate::plugin::{OnPanic, PluginContext};
 const PANICS_TO_QUARANTINE: u32 = 3;
 /// How many messages an instance takes before its neighbours on a shared worker get a turn.
 const TURN: u32 = 32;
-/// How many spins a worker gives a stream of notices to gather: about a microsecond.
-const GATHER: u32 = 32;
 
 /// Why an instance stopped taking mail.
 pub(super) enum Break {
     Drained,
     Restart,
     Quarantined,
-}
-
-enum Pace {
-    /// On its own thread.
-    Alone { spin: Spin, linger: Linger, streaming: bool },
-    /// On a shared worker, where it has taken this many messages in this turn.
-    Shared(u32),
 }
 
 pub(super) struct Desk {
@@ -46,27 +37,26 @@ pub(super) struct Desk {
     pub(super) panics: u32,
     on_panic: OnPanic,
     takes_batches: bool,
-    pace: Pace,
+    /// Messages taken in this turn on a shared worker, or else since the last look at the mailbox.
+    taken: u32,
+    /// `None` on a shared worker.
+    alone: Option<Pace>,
 }
 
 impl Desk {
     pub(super) fn new(context: PluginContext, on_panic: OnPanic) -> Self {
         let (address, shared) =
             (&context.wiring.address, matches!(Caller::current().role, Role::Shared(_)));
-        let alone = Pace::Alone {
-            spin: Spin::new(),
-            linger: address.owner.site.limits.linger,
-            streaming: false,
-        };
         Self {
             inbox: Inbox::new(context.instance.mailbox.clone(), shared),
             envelope: Envelope::empty(address.routes.clone()),
             takes_batches: address.routes.iter().any(|route| route.batch > 1),
-            context,
             messages: 1,
             panics: 0,
             on_panic,
-            pace: if shared { Pace::Shared(0) } else { alone },
+            taken: 0,
+            alone: (!shared).then(|| Pace::new(&address.owner)),
+            context,
         }
     }
 
@@ -74,25 +64,26 @@ impl Desk {
     #[inline(always)]
     pub(super) fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<bool> {
         loop {
-            match &mut self.pace {
-                Pace::Alone { .. } if self.inbox.in_hand() > 0 => {}
-                Pace::Alone { .. } => self.await_news(),
-                Pace::Shared(taken @ TURN) => {
-                    *taken = 0;
+            match &mut self.alone {
+                Some(pace) if self.inbox.in_hand() == 0 && self.envelope.is_clear() => {
+                    let last_was_ask = self.envelope.mail.replier.is_some();
+                    pace.await_news(&self.inbox, std::mem::take(&mut self.taken), last_was_ask);
+                }
+                None if self.taken >= TURN => {
+                    self.taken = 0;
                     wake_again(cx.waker());
                     return Poll::Pending;
                 }
-                Pace::Shared(taken) => *taken += 1,
+                _ => {}
             }
+            self.taken += 1;
             match self.inbox.next(&mut self.envelope.mail) {
                 Next::Mail if self.envelope.mail.replier.is_some_and(|it| !it.is_wanted()) => {
                     self.expire()
                 }
                 Next::Mail => break,
                 Next::Nothing => {
-                    if let Pace::Shared(taken) = &mut self.pace {
-                        *taken = 0;
-                    }
+                    self.taken = 0;
                     return Poll::Pending;
                 }
                 Next::Trim => self.envelope.trim(),
@@ -104,24 +95,6 @@ impl Desk {
             self.gather_batch();
         }
         Poll::Ready(true)
-    }
-
-    /// Lingers for more mail.
-    ///
-    /// A worker that follows a stream of notices closely takes the mailbox's cache line from their
-    /// sender every few messages, which slows both. So when it keeps finding mail already waiting,
-    /// and nobody is waiting for an answer, it first lets some gather.
-    #[inline(never)]
-    fn await_news(&mut self) {
-        let Pace::Alone { spin, linger, streaming } = &mut self.pace else { return };
-        if *streaming && *linger > Linger::Never {
-            (0..GATHER).for_each(|_| std::hint::spin_loop());
-        }
-        let waiting = self.inbox.has_news();
-        *streaming = waiting && self.envelope.mail.replier.is_none();
-        if !waiting {
-            spin.until(*linger, || self.inbox.has_news());
-        }
     }
 
     #[inline(never)]
@@ -158,7 +131,7 @@ impl Desk {
 
     #[inline(always)]
     fn close_round(&mut self, outcome: Outcome, next: Activity) {
-        if !self.envelope.is_clear() {
+        if !self.envelope.is_clear() && !self.envelope.mail.advance() {
             self.clear_envelope();
         }
         self.inbox.mailbox.set_activity(next);
@@ -184,6 +157,9 @@ impl Desk {
     #[cold]
     fn panicked(&mut self, panic: String) -> Option<Break> {
         self.log_failure("panicked", &panic);
+        if let Some(rest) = self.envelope.mail.split_off_rest() {
+            self.inbox.put_back(rest);
+        }
         self.panics = self.panics.saturating_add(1);
         let next = match self.on_panic {
             OnPanic::Continue if self.panics < PANICS_TO_QUARANTINE => None,

@@ -48,6 +48,8 @@ struct Status {
     has_started: bool,
     /// The engine no longer waits for it.
     left_behind: bool,
+    /// Its shared worker, until it has exited.
+    worker: Option<u32>,
     thread: Option<JoinHandle<()>>,
 }
 
@@ -58,6 +60,7 @@ impl Instance {
             failure: None,
             has_started: false,
             left_behind: false,
+            worker: None,
             thread: None,
         };
         Arc::new(Self {
@@ -154,11 +157,20 @@ impl Instance {
         locked(&self.status).thread = Some(thread);
     }
 
-    /// Joins the thread of an instance that has exited.
-    pub(crate) fn join(&self) {
-        let thread = locked(&self.status).thread.take();
-        if let Some(thread) = thread {
-            let _ = thread.join();
-        }
+    pub(super) fn share_worker(&self, worker: usize) {
+        locked(&self.status).worker = Some(worker as u32);
+    }
+
+    pub(crate) fn worker(&self) -> Option<usize> {
+        locked(&self.status).worker.map(|it| it as usize)
+    }
+
+    /// Joins the thread of an instance that has exited. Returns its shared worker, once.
+    pub(crate) fn join(&self) -> Option<usize> {
+        let mut status = locked(&self.status);
+        let (thread, worker) = (status.thread.take(), status.worker.take());
+        drop(status);
+        thread.into_iter().for_each(|thread| drop(thread.join()));
+        worker.map(|it| it as usize)
     }
 }

@@ -5,10 +5,11 @@ mod blueprint;
 mod desk;
 mod instance;
 mod life;
+mod pace;
 mod placement;
 
 pub use blueprint::Blueprint;
-pub(crate) use blueprint::Description;
+pub(crate) use blueprint::{Description, Recipe};
 pub(crate) use instance::Instance;
 pub use instance::PluginState;
 pub(crate) use placement::{Spot, Workers};

@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
-use super::Blueprint;
+use super::Recipe;
 use super::life::live;
 use crate::address::Spares;
 use crate::base::caller::{Caller, Role};
@@ -53,16 +53,16 @@ impl Workers {
         self.workers.len()
     }
 
-    /// Starts an instance. Returns its shared worker, if it has one.
+    /// Starts an instance.
     pub(crate) fn launch(
         &mut self,
-        blueprint: &Blueprint,
+        recipe: &Recipe,
         context: PluginContext,
         on_panic: OnPanic,
         spot: Spot<'_>,
-    ) -> io::Result<Option<usize>> {
+    ) -> io::Result<()> {
         let PluginContext { wiring, instance } = context.clone();
-        let (source, built) = (blueprint.source.clone(), blueprint.built);
+        let Recipe { source, built } = recipe.clone();
         let life = move || live(source, context, on_panic, built);
         let owner = &wiring.address.owner;
         let caller = |role| Caller {
@@ -78,7 +78,7 @@ impl Workers {
                 let _spares = Spares::keep(16);
                 block_on(life());
             })?);
-            return Ok(None);
+            return Ok(());
         };
         let worker = &mut self.workers[index];
         let (executor, _) = match &mut worker.running {
@@ -86,10 +86,10 @@ impl Workers {
             unstarted => {
                 let executor = Executor::new();
                 let run = {
-                    let (executor, linger) = (executor.clone(), owner.site.limits.linger);
+                    let (executor, site) = (executor.clone(), owner.site.clone());
                     move || {
                         let _spares = Spares::keep(2048);
-                        executor.run(linger);
+                        executor.run(site.limits.linger, || site.note_activity());
                     }
                 };
                 unstarted
@@ -98,7 +98,8 @@ impl Workers {
         };
         executor.spawn(caller(Role::Shared(index as u32)), Box::new(life));
         worker.instances += 1;
-        Ok(Some(index))
+        instance.share_worker(index);
+        Ok(())
     }
 
     fn choose(&mut self, spot: Spot<'_>) -> Option<usize> {

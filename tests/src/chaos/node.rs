@@ -75,7 +75,7 @@ pub(super) trait Peer {
 }
 
 macro_rules! annotated {
-    ($name:ident, $($key:tt)*) => {
+    ($name:ident, $($event:literal)?, $($key:tt)*) => {
         #[plugin(manual, provides = [Peer], $($key)*)]
         struct $name(Mind);
 
@@ -96,7 +96,7 @@ macro_rules! annotated {
                 self.0.read("urgent", &[letter]).await;
             }
 
-            #[on_event]
+            #[on_event($($event)?)]
             async fn event(&mut self, letter: &Letter) {
                 self.0.read("event", std::slice::from_ref(letter)).await;
             }
@@ -115,9 +115,9 @@ macro_rules! annotated {
     };
 }
 
-annotated!(Plain,);
-annotated!(Restarting, shared, on_panic = restart);
-annotated!(Pooled, pool = 2, on_panic = quarantine);
+annotated!(Plain,,);
+annotated!(Restarting,, shared, on_panic = restart);
+annotated!(Pooled, "eLetter", pool = 2, on_panic = quarantine);
 
 /// Something that plugins can be added to.
 pub(super) trait Host {

@@ -38,9 +38,11 @@ impl Plan {
         let mut order: Vec<_> = (0..NODES).collect();
         rng.shuffle(&mut order);
         let mut nodes = vec![Shape::default(); NODES];
+        // Typed events go in shared runs only while no subscriber is a pool or drops them.
+        let plain = rng.bool();
         for (place, &node) in order.iter().enumerate() {
             let deps = order[..place].iter().copied().filter(|_| rng.bool()).collect();
-            nodes[node] = Shape::random(rng, deps);
+            nodes[node] = Shape::random(rng, deps, plain);
         }
         // The first three are annotated, and their attributes have the last word.
         let annotated =
@@ -61,7 +63,7 @@ impl Plan {
 }
 
 impl Shape {
-    fn random(rng: &mut Rng, deps: Vec<usize>) -> Self {
+    fn random(rng: &mut Rng, deps: Vec<usize>, plain: bool) -> Self {
         let on_panic = pick(
             rng,
             &[OnPanic::Continue, OnPanic::Continue, OnPanic::Restart, OnPanic::Quarantine],
@@ -80,8 +82,9 @@ impl Shape {
             .on_panic(on_panic)
             .overflow(overflow)
             .pool(pick(rng, &[1, 1, 2, LARGEST_POOL]));
+        let options = if plain { Options::new().on_panic(on_panic) } else { options };
         let (options, shared) = match rng.u8(..6) {
-            0 => (options.pool_per_core(), true),
+            0 if !plain => (options.pool_per_core(), true),
             1 => (options.shared(), true),
             2 => (options.shared_with("group"), true),
             _ => (options, false),

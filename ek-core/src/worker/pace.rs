@@ -1,0 +1,51 @@
+//! How a worker on a thread of its own waits for more mail.
+//!
+//! One that follows a fast stream closely takes the mailbox's cache line from the sender every few
+//! messages, and cuts runs of events short, which slows everyone. So while a stream lasts, and
+//! nobody is waiting for an answer, it lets mail gather for a moment before each look.
+
+use std::time::{Duration, Instant};
+
+use crate::base::spin::{Linger, Spin};
+use crate::mailbox::{Inbox, Owner};
+
+const GATHER_FOR: Duration = Duration::from_micros(8);
+/// A smaller mailbox would fill meanwhile.
+const SMALLEST_MAILBOX: u64 = 512;
+/// How many looks in a row must find several messages before it is a stream.
+const STREAK: u8 = 4;
+/// Having gathered fewer than this, the stream has ended; having more, there is no need.
+const WORTH_GATHERING: std::ops::Range<u32> = 8..256;
+
+pub(super) struct Pace {
+    spin: Spin,
+    linger: Linger,
+    may_gather: bool,
+    streak: u8,
+}
+
+impl Pace {
+    pub(super) fn new(owner: &Owner) -> Self {
+        let linger = owner.site.limits.linger;
+        let may_gather = linger > Linger::Never && owner.capacity >= SMALLEST_MAILBOX;
+        Self { spin: Spin::new(), linger, may_gather, streak: 0 }
+    }
+
+    /// Lingers, having handled the `taken` messages of its last look.
+    #[inline(never)]
+    pub(super) fn await_news(&mut self, inbox: &Inbox, taken: u32, last_was_ask: bool) {
+        inbox.mailbox.owner.site.note_activity();
+        let least = if self.streak > STREAK { WORTH_GATHERING.start } else { 2 };
+        let streaming = self.may_gather && !last_was_ask && taken >= least;
+        self.streak = if streaming { self.streak.saturating_add(1) } else { 0 };
+        if self.streak >= STREAK && taken < WORTH_GATHERING.end {
+            let begun = Instant::now();
+            while begun.elapsed() < GATHER_FOR {
+                std::thread::yield_now();
+            }
+        }
+        if !inbox.has_news() {
+            self.spin.until(self.linger, || inbox.has_news());
+        }
+    }
+}
