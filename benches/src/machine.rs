@@ -21,7 +21,7 @@ pub fn round_trip() -> f64 {
     };
     std::thread::scope(|scope| {
         scope.spawn(|| {
-            while let number @ ..STOP = wait_for(&|it| it % 2 == 1) {
+            while let Some(number) = Some(wait_for(&|it| it % 2 == 1)).filter(|&it| it != STOP) {
                 ball.store(number + 1, Release);
             }
         });

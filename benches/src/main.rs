@@ -5,6 +5,7 @@
 //! `--alone` leaves the rivals out, for profiling.
 
 mod build_time;
+mod event_loops;
 mod machine;
 mod ours;
 mod peers;

@@ -1,5 +1,6 @@
 //! The rows of the table: what is compared with what, and how many times as fast it should be.
 
+use crate::event_loops::{self, Loop};
 use crate::peers::{self, Actix, Kameo, Peer, Ractor, Xtra, on_namesake};
 use crate::work::Layout::{self, Apart, OneThread, TwoWorkers};
 use crate::work::Work;
@@ -101,6 +102,22 @@ pub fn all() -> Vec<Row> {
             entry("1,000 plugins", move |count| each(count / 10)),
         ))
     };
+    let dispatching = |which, watched| move |count| event_loops::dispatch(which, watched, count);
+    let dispatch = |name, watched| {
+        duel(
+            name,
+            500_000,
+            1.0,
+            dispatching(Loop::Ours, watched),
+            entry("calloop", dispatching(Loop::Calloop, watched)),
+        )
+    };
+    let late = |which, wanted| move |count| event_loops::lateness(which, wanted, count);
+    let lateness = |name, wanted, library, which| Row {
+        samples: 5,
+        ..duel(name, 500, 1.0, late(Loop::Ours, wanted), entry(library, late(which, wanted)))
+    };
+    let untargeted = |row| Row { target: None, ..row };
     vec![
         race("Ask, own threads", ask, Apart, &[TwoWorkers, Apart], 20_000, Some(2.5)),
         race("Ask, same shared worker", ask, OneThread, &[OneThread], 200_000, Some(3.0)),
@@ -139,6 +156,28 @@ pub fn all() -> Vec<Row> {
                 entry("kameo", |_| build_time::measure("on-kameo")),
             )
         },
+        dispatch("Loop: dispatch, 10 descriptors", 10),
+        dispatch("Loop: dispatch, 10,000 descriptors", 10_000),
+        untargeted(duel(
+            "Loop: dispatch, beside the limit",
+            500_000,
+            1.0,
+            dispatching(Loop::Ours, 10_000),
+            entry("bare epoll", dispatching(Loop::Other, 10_000)),
+        )),
+        Row {
+            samples: 1,
+            ..duel(
+                "Loop: arm and cancel, each of 100,000 timers",
+                100_000,
+                1.0,
+                |count| event_loops::arm_and_cancel(Loop::Ours, count),
+                entry("calloop", |count| event_loops::arm_and_cancel(Loop::Calloop, count)),
+            )
+        },
+        lateness("Loop: lateness of a 1 ms timer, p50", 50, "tokio", Loop::Other),
+        lateness("Loop: lateness of a 1 ms timer, p99", 99, "tokio", Loop::Other),
+        untargeted(lateness("Loop: the same p50, beside calloop", 50, "calloop", Loop::Calloop)),
         crowded("Ask, 16 busy plugins", 8, false),
         crowded("Ask, pinned to one core", 1, true),
         alone(duel(

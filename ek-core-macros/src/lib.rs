@@ -38,7 +38,8 @@ pub fn plugin(args: TokenStream, item: TokenStream) -> TokenStream {
 /// Turns the marked methods of a plugin's impl block into its routes and hooks, and makes its stub
 /// type: `RiskRef` for `Risk`. On `impl Service for Plugin`, implements a [`macro@service`].
 ///
-/// The marks are [`macro@on_req`], [`macro@on_notice`], [`macro@on_event`], [`macro@new`],
+/// The marks are [`macro@on_req`], [`macro@on_notice`], [`macro@on_event`], [`macro@on_timer`],
+/// [`macro@on_signal`], [`macro@new`],
 /// [`macro@on_start`] and [`macro@on_stop`]. Any marked function may be `async`, and may take
 /// `ctx: &Ctx<Self>` before its other arguments. Its one key is `crate`, as on [`macro@plugin`].
 #[proc_macro_attribute]
@@ -74,6 +75,19 @@ pub fn on_notice(_: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro_attribute]
 pub fn on_event(_: TokenStream, item: TokenStream) -> TokenStream {
     misplaced("on_event", item)
+}
+
+/// A timer: `#[on_timer(every = "100ms")]`. It starts after `on_start` and does not drift. The
+/// handler may take a `Tick`, which says how many it missed by being slow.
+#[proc_macro_attribute]
+pub fn on_timer(_: TokenStream, item: TokenStream) -> TokenStream {
+    misplaced("on_timer", item)
+}
+
+/// Signals: `#[on_signal(SIGHUP, SIGUSR1)]`. The handler may take the `Signal`.
+#[proc_macro_attribute]
+pub fn on_signal(_: TokenStream, item: TokenStream) -> TokenStream {
+    misplaced("on_signal", item)
 }
 
 /// The constructor, run on the plugin's worker. It returns `Self` or a `Result` of it. Without

@@ -36,6 +36,7 @@ mod mailbox;
 #[cfg(test)]
 mod models;
 mod plugin;
+pub mod reactor;
 mod worker;
 
 #[doc(hidden)]
@@ -43,7 +44,8 @@ mod worker;
 pub mod __private;
 
 pub use ek_core_macros::{
-    handlers, new, on_event, on_notice, on_req, on_start, on_stop, plugin, service,
+    handlers, new, on_event, on_notice, on_req, on_signal, on_start, on_stop, on_timer, plugin,
+    service,
 };
 /// The bus. Re-exported so that an application need not match its version.
 pub use ek_event;
@@ -55,13 +57,14 @@ pub use envelope::{Broadcast, Envelope, Message, Reply, Route};
 pub use error::{AskError, BoxError, Cause, PluginError, SendError, Undone};
 pub use mailbox::{Counts, Overflow};
 pub use plugin::wiring::{Addressable, Construct};
-pub use plugin::{Ctx, Dep, OnPanic, Options, Plugin, PluginContext, Producer};
+pub use plugin::{Ctx, Dep, OnPanic, Options, Plugin, PluginContext, Producer, Watch};
 pub use worker::PluginState;
 
 /// What most programs need: `use ek_core::prelude::*;`.
 pub mod prelude {
     pub use ek_core_macros::{
-        handlers, new, on_event, on_notice, on_req, on_start, on_stop, plugin, service,
+        handlers, new, on_event, on_notice, on_req, on_signal, on_start, on_stop, on_timer, plugin,
+        service,
     };
 
     pub use crate::Stub as _;

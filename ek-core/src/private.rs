@@ -15,6 +15,7 @@ pub use std::future::Future;
 pub use std::marker::{PhantomData, Sized};
 pub use std::option::Option::Some;
 pub use std::result::Result::{self, Ok};
+pub use std::time::Duration;
 pub use std::vec::Vec;
 pub use std::{clone::Clone, fmt, unreachable, vec};
 

@@ -18,4 +18,6 @@ mod docs {
     mod guide {}
     #[doc = include_str!("../../docs/addresses.md")]
     mod addresses {}
+    #[doc = include_str!("../../docs/event-loop.md")]
+    mod event_loop {}
 }

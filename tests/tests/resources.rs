@@ -228,3 +228,31 @@ fn small_typed_asks_and_notices_allocate_nothing_in_steady_state() {
         assert!((0..50).any(|n| round(n) == 0), "shared: {shared}, blocking: {blocking}");
     }
 }
+
+#[test]
+fn any_number_of_timers_take_one_descriptor_for_each_clock() {
+    use ek_core::reactor::{Clock, EventLoop, Timer};
+
+    let _alone = alone();
+    let mut event_loop = EventLoop::new().unwrap();
+    for clock in [Clock::Monotonic, Clock::Realtime, Clock::Boottime].repeat(1_000) {
+        event_loop.add_timer(Timer::after(PATIENCE).on(clock), |_, _| Ok(())).unwrap();
+    }
+    let links = std::fs::read_dir("/proc/self/fd")
+        .unwrap()
+        .filter_map(|it| it.unwrap().path().read_link().ok());
+    assert_eq!(links.filter(|it| it.to_string_lossy().contains("timerfd")).count(), 3);
+}
+
+#[test]
+fn the_event_thread_starts_with_the_first_watch_and_ends_with_the_engine() {
+    let _alone = alone();
+    let (descriptors, running) =
+        (descriptor_count(), || engine_threads().contains(&"ek-events\n".to_owned()));
+    let engine = quiet().plugin(Puppet::default()).start().unwrap();
+    assert!(!running());
+    engine.get::<Puppet>().unwrap().does(|ctx| ctx.watch_path("/", |_, _, _| Ok(())).unwrap());
+    assert!(running());
+    drop(engine);
+    eventually(|| !running() && descriptor_count() == descriptors);
+}

@@ -153,8 +153,8 @@ pub fn idle(span: Duration) -> f64 {
     for adder in stages.iter().flat_map(|stage| &stage.adders) {
         assert_eq!(adder.add(1).wait(), Ok(1));
     }
-    // The watchdog takes three looks, a second apart, to be sure that nothing is happening.
-    std::thread::sleep(span.min(Duration::from_secs(4)));
+    // The watchdog takes a few looks, a second apart, to be sure that nothing is happening.
+    std::thread::sleep(span.min(Duration::from_secs(8)));
     let others = || {
         let [process, thread] =
             [ClockId::ProcessCPUTime, ClockId::ThreadCPUTime].map(clock_gettime);

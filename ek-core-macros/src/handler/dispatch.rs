@@ -17,8 +17,7 @@ pub(crate) struct Table<'a> {
 
 impl<'a> Table<'a> {
     pub(crate) fn new(krate: &'a Krate, self_ty: &'a Type, handlers: &'a [Handler]) -> Self {
-        let routed =
-            |it: &&Handler| !it.broken && (it.mark.role.is_direct() || it.mark.role == Role::Event);
+        let routed = |it: &&Handler| !it.broken && it.mark.role.has_route();
         Self { krate, self_ty, handlers: handlers.iter().filter(routed).collect() }
     }
 
@@ -49,6 +48,15 @@ impl<'a> Table<'a> {
             let route = match (mark.role, &mark.topic) {
                 (Role::Request, _) => quote!(request::<#payload, #reply>(#name)),
                 (Role::Notice, _) => quote!(notice::<#payload>(#name)),
+                (Role::Timer, _) => {
+                    let (seconds, nanoseconds) =
+                        (mark.period.as_secs(), mark.period.subsec_nanos());
+                    quote!(timer(#name, #private::Duration::new(#seconds, #nanoseconds)))
+                }
+                (Role::Signal, _) => {
+                    let signals = &mark.signals;
+                    quote!(signals(#name, &[#(#krate::reactor::Signal::#signals),*]))
+                }
                 (_, None) => quote!(event::<#payload>(#name)),
                 (_, Some(topic)) => quote!(topic::<#payload>(#name, #topic)),
             };
@@ -93,7 +101,7 @@ impl<'a> Table<'a> {
         let pattern = tuple(&names);
         let mut open = match (handler.mark.role, handler.mark.batch.is_some()) {
             (Role::Event, true) => quote!(let #pattern = #mail.event_batch::<#payload>()?;),
-            (Role::Event, false) if names.is_empty() => quote!(),
+            (Role::Event | Role::Timer | Role::Signal, false) if names.is_empty() => quote!(),
             (Role::Event, false) => quote!(let #pattern = #mail.event::<#payload>()?;),
             (_, true) => quote!(let #pattern = #mail.take_batch::<#payload>()?;),
             (_, false) => quote!(let #pattern = #mail.take::<#payload>()?;),

@@ -1,12 +1,14 @@
 //! Reads the helper attributes, and takes them off the item.
 
+use std::time::Duration;
+
 use proc_macro2::{TokenStream, TokenTree};
 use quote::ToTokens;
 use syn::{Attribute, Expr, Ident, LitStr, Meta};
 
 use super::{Mark, Role};
 use crate::errors::Errors;
-use crate::keys;
+use crate::keys::{self, Key};
 
 /// Removes every helper attribute, and returns the first.
 pub(crate) fn take_mark(attrs: &mut Vec<Attribute>, errors: &mut Errors) -> Option<Mark> {
@@ -41,16 +43,33 @@ pub(crate) fn take_mark(attrs: &mut Vec<Attribute>, errors: &mut Errors) -> Opti
             );
         }
     }
+    let errors_before = errors.count();
+    let signals = if role == Role::Signal {
+        signals(std::mem::take(&mut entries), errors)
+    } else {
+        Vec::new()
+    };
     let known: &[&str] = match role {
         Role::Request => &["priority"],
         Role::Notice => &["priority", "batch"],
         Role::Event => &["all", "batch"],
-        Role::New | Role::Start | Role::Stop => &[],
+        Role::Timer => &["every"],
+        Role::Signal | Role::New | Role::Start | Role::Stop => &[],
     };
-    let mut mark = Mark { role, attr, topic, priority: false, all: false, batch: None };
+    let mut mark = Mark {
+        role,
+        attr,
+        topic,
+        priority: false,
+        all: false,
+        batch: None,
+        period: Duration::ZERO,
+        signals,
+    };
     for key in keys::parse(entries, role.name(), known, errors) {
         match key.name.to_string().as_str() {
             "priority" => mark.priority = key.flag(errors),
+            "every" => mark.period = period(&key, errors).unwrap_or_default(),
             "all" => mark.all = key.flag(errors),
             _ => mark.batch = key.count("256", errors).or(Some(syn::parse_quote!(1))),
         }
@@ -58,7 +77,41 @@ pub(crate) fn take_mark(attrs: &mut Vec<Attribute>, errors: &mut Errors) -> Opti
     if let (true, Some(batch)) = (mark.priority, &mark.batch) {
         errors.at(batch, "priority mail is not batched; keep one of `priority` and `batch`");
     }
+    match role {
+        _ if errors.count() > errors_before => {}
+        Role::Timer if mark.period.is_zero() => {
+            errors.at(&mark.attr, "say how often: `#[on_timer(every = \"100ms\")]`")
+        }
+        Role::Signal if mark.signals.is_empty() => {
+            errors.at(&mark.attr, "say which: `#[on_signal(SIGHUP)]`")
+        }
+        _ => {}
+    }
     Some(mark)
+}
+
+fn period(key: &Key, errors: &mut Errors) -> Option<Duration> {
+    let text = key.value::<LitStr>("\"100ms\"", errors)?;
+    let period = humantime::parse_duration(&text.value()).ok().filter(|period| !period.is_zero());
+    if period.is_none() {
+        errors.at(text, "write a duration above zero, with its unit: \"250us\", \"100ms\", \"1.5s\" or \"1h 30m\"");
+    }
+    period
+}
+
+/// Whether each is the name of a signal is left to rustc.
+fn signals(entries: Vec<TokenStream>, errors: &mut Errors) -> Vec<Ident> {
+    let mut signals = Vec::new();
+    for entry in entries {
+        match syn::parse2::<Ident>(entry.clone()) {
+            Ok(name) if signals.contains(&name) => {
+                errors.at(name, "this is listed twice; keep one")
+            }
+            Ok(name) => signals.push(name),
+            Err(_) => errors.at(entry, "write the signal's name alone: `SIGHUP`"),
+        }
+    }
+    signals
 }
 
 /// A string, a constant or a macro call. A bare word in lower case is a key, perhaps misspelt.

@@ -20,6 +20,8 @@ pub(crate) enum Role {
     Request,
     Notice,
     Event,
+    Timer,
+    Signal,
     New,
     Start,
     Stop,
@@ -33,6 +35,8 @@ pub(crate) struct Mark {
     priority: bool,
     all: bool,
     batch: Option<Expr>,
+    period: std::time::Duration,
+    signals: Vec<Ident>,
 }
 
 pub(crate) struct Handler {
@@ -61,18 +65,32 @@ pub(crate) struct Arg {
 }
 
 impl Role {
-    const ALL: [Self; 6] =
-        [Self::Request, Self::Notice, Self::Event, Self::New, Self::Start, Self::Stop];
+    const ALL: [Self; 8] = [
+        Self::Request,
+        Self::Notice,
+        Self::Event,
+        Self::Timer,
+        Self::Signal,
+        Self::New,
+        Self::Start,
+        Self::Stop,
+    ];
 
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Request => "on_req",
             Self::Notice => "on_notice",
             Self::Event => "on_event",
+            Self::Timer => "on_timer",
+            Self::Signal => "on_signal",
             Self::New => "new",
             Self::Start => "on_start",
             Self::Stop => "on_stop",
         }
+    }
+
+    pub(crate) fn has_route(self) -> bool {
+        !matches!(self, Self::New | Self::Start | Self::Stop)
     }
 
     /// Whether senders address it through a stub.

@@ -50,6 +50,22 @@ pub(crate) fn handler(
     match handler.mark.role {
         Role::Request | Role::Notice => handler.direct(inputs, errors),
         Role::Event => handler.event(&inputs, errors),
+        role @ (Role::Timer | Role::Signal) => {
+            let wanted = if role == Role::Timer { "Tick" } else { "Signal" };
+            match inputs.as_slice() {
+                [] => {}
+                [only] if is_named(&only.ty, wanted) => {
+                    handler.args.push(Arg { name: Locals::arg(0), ty: (*only.ty).clone() })
+                }
+                [.., last] => errors.at(
+                    last,
+                    format!(
+                        "`#[{}]` takes `ctx` and a `reactor::{wanted}`, by value, or less",
+                        role.name()
+                    ),
+                ),
+            }
+        }
         role => inputs.iter().take(1).for_each(|extra| {
             errors.at(
                 extra,

@@ -12,12 +12,12 @@ use crossbeam_channel::Sender;
 use ek_event::{EVENT_TIMER, Event, EventData, EventEngine, HandlerId};
 use smallvec::SmallVec;
 
-use super::Address;
 use super::delivery::{Blocked, Sending};
 use super::fanout::{Aftermath, Subscribers};
+use super::{Address, Outlet};
 use crate::base::guard::discard;
 use crate::base::sync::locked;
-use crate::envelope::Shared;
+use crate::envelope::{Pulse, Shared};
 use crate::error::{PluginError, SendError};
 use crate::mailbox::{Mailbox, Site};
 
@@ -37,6 +37,8 @@ pub(crate) struct Bus {
 pub(super) struct Board {
     pub(super) names: HashMap<Arc<str>, Arc<Address>>,
     pub(super) topics: HashMap<Arc<str>, Subscribers>,
+    /// The subscribers to `eTimer`, by plugin. Each instance gets it as it would a timer of its own.
+    pub(super) ticks: HashMap<u64, Vec<Outlet>>,
     topics_of: HashMap<u64, HashSet<Arc<str>>>,
     /// Our events on the bus, in the order they will come off it.
     pub(super) transit: VecDeque<Transit>,
@@ -183,7 +185,19 @@ impl Bus {
         // A plugin left behind may call this long after it was forgotten.
         if !address.is_down() {
             let topic: Arc<str> = topic.into();
-            board.topics.entry(topic.clone()).or_default().add(address, route);
+            if &*topic == EVENT_TIMER {
+                let outlet = |it: &Arc<Mailbox>| Outlet {
+                    pulse: Pulse::new(None),
+                    mailbox: it.clone(),
+                    route,
+                };
+                let outlets = board.ticks.entry(address.id()).or_default();
+                if outlets.iter().all(|it| it.route != route) {
+                    outlets.extend(address.instances.iter().map(outlet));
+                }
+            } else {
+                board.topics.entry(topic.clone()).or_default().add(address, route);
+            }
             board.topics_of.entry(address.id()).or_default().insert(topic);
         }
         if topic == EVENT_TIMER && self.private && !board.dead {
@@ -307,6 +321,9 @@ impl Bus {
 
 impl Board {
     fn leave(&mut self, address: &Address, topic: &str) {
+        if topic == EVENT_TIMER {
+            self.ticks.remove(&address.id());
+        }
         if let Some(subscribers) = self.topics.get_mut(topic) {
             subscribers.remove(address);
             if subscribers.is_empty() {

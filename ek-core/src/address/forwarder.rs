@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::sync::{Arc, Weak};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError};
-use ek_event::Event;
+use ek_event::{EVENT_TIMER, Event};
 use smallvec::SmallVec;
 
 use super::bus::{Board, Bus, Transit};
@@ -45,6 +45,9 @@ impl Bus {
         let mut board = locked(&self.board);
         let previous = board.last_payload.take();
         let (mut fence, mut forged) = (None, None);
+        if topic == EVENT_TIMER {
+            board.ticks.values().flatten().for_each(|outlet| outlet.tick(1));
+        }
         if let Some(mut ours) = board.transit.pop_front_if(|it| it.mark == topic.as_ptr().addr()) {
             ours.let_through();
             fence = ours.fence;

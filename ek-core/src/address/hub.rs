@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 
 use super::delivery::{Delivery, Target};
+use super::event_thread::EventThread;
 use super::{
     Address, Bus, Channel, DeadLetter, LOG_TOPIC, Level, Link, LogRecord, PluginEvent, SendCall,
 };
@@ -19,6 +20,7 @@ use crate::mailbox::{Mailbox, Phase, Site};
 pub(crate) struct Hub {
     pub(crate) site: Arc<Site>,
     pub(crate) bus: Arc<Bus>,
+    pub(crate) events: EventThread,
     /// Fires at `request_close`, or when a close begins.
     pub(crate) close_wanted: StopToken,
     channels: Mutex<BTreeMap<TypeId, Arc<Channel>>>,
@@ -28,8 +30,8 @@ pub(crate) struct Hub {
 
 impl Hub {
     pub(crate) fn new(site: Arc<Site>, bus: Arc<Bus>) -> Arc<Self> {
-        let (channels, providers) = Default::default();
-        Arc::new(Self { site, bus, close_wanted: StopToken::new(), channels, providers })
+        let (events, channels, providers) = Default::default();
+        Arc::new(Self { site, bus, events, close_wanted: StopToken::new(), channels, providers })
     }
 
     pub(crate) fn channel(&self, event: TypeTag) -> Arc<Channel> {
@@ -52,7 +54,7 @@ impl Hub {
             match route.kind {
                 Kind::Event => self.channel(route.payload).subscribe(address, index),
                 Kind::Topic(topic) => self.bus.subscribe(address, index, topic),
-                Kind::Request | Kind::Notice => {}
+                _ => {}
             }
         }
     }

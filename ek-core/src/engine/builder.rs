@@ -30,6 +30,7 @@ pub struct EngineBuilder {
     by_type: Vec<fn() -> Blueprint>,
     handed_over: Vec<Blueprint>,
     without_log: bool,
+    handle_signals: bool,
     bus: Option<Arc<EventEngine>>,
     ambience: Ambience,
     settings: Settings,
@@ -130,6 +131,13 @@ impl EngineBuilder {
         self
     }
 
+    /// Handles SIGINT and SIGTERM from the start, and not only once [`run`](MainEngine::run) is
+    /// called. One that comes earlier then makes `run` close at once, and does not end the process.
+    pub fn handle_signals(mut self) -> Self {
+        self.handle_signals = true;
+        self
+    }
+
     /// Sets the number of shared workers, which is at least one. Default: one for each core.
     pub fn workers(mut self, count: usize) -> Self {
         self.settings.workers = Some(count.max(1));
@@ -195,12 +203,16 @@ impl EngineBuilder {
             registry: Mutex::new(Registry::new(self.settings.workers.unwrap_or_else(cores))),
             settings: self.settings,
             watchdog: Watchdog::new(),
+            signals: OnceLock::new(),
             close_by: Deadline::after(Duration::MAX),
             closed: OnceLock::new(),
         });
         // From here on, an early return closes the engine by dropping it.
         let engine = MainEngine::new(core.clone());
         core.watchdog.start(&core).map_err(no_thread)?;
+        if self.handle_signals {
+            core.handle_signals()?;
+        }
         core.start_all(plugins)?;
         Ok(engine)
     }

@@ -157,12 +157,13 @@ impl MainEngine {
         self.core().settle()
     }
 
-    /// Blocks until a plugin calls [`request_close`](crate::PluginContext::request_close), then
-    /// closes.
+    /// Blocks until a plugin calls [`request_close`](crate::PluginContext::request_close), or
+    /// until SIGINT or SIGTERM, then closes. A second signal ends the process at once.
     pub fn run(&self) -> Result<(), PluginError> {
         if self.core().insider().is_some() {
             return Err(PluginError::FromInside("run"));
         }
+        self.core().handle_signals()?;
         let _ = self.core().hub.close_wanted.channel().recv();
         self.close()
     }

@@ -6,6 +6,7 @@ mod log;
 mod order;
 mod registry;
 mod settle;
+mod signals;
 mod start;
 mod stats;
 mod stop;
@@ -74,6 +75,7 @@ struct Core {
     settings: Settings,
     registry: Mutex<Registry>,
     watchdog: Watchdog,
+    signals: OnceLock<Result<(), PluginError>>,
     close_by: Deadline,
     closed: OnceLock<Result<(), PluginError>>,
 }

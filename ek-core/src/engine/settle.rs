@@ -23,11 +23,13 @@ impl Core {
         self.may_settle()?;
         let (until, _stall) = (Deadline::after(self.settings.settle_timeout), Bus::stall());
         let entries = || self.registry().entries.values().cloned().collect::<Vec<_>>();
-        let settled = until.poll(|| {
-            let before = at_rest(&entries());
-            before.is_some()
-                && self.hub.bus.fence(&until) == Some(true)
-                && at_rest(&entries()) == before
+        let settled = self.hub.site.while_settling(|| {
+            until.poll(|| {
+                let before = at_rest(&entries());
+                before.is_some()
+                    && self.hub.bus.fence(&until) == Some(true)
+                    && at_rest(&entries()) == before
+            })
         });
         if settled {
             return Ok(());

@@ -171,7 +171,7 @@ impl Core {
             self.hub.dead_letter(&entry.address, &instance.mailbox, queued, &Cause::NeverStarted);
             // One whose start failed has exited, and is joined like any other.
             if instance.state() != PluginState::Exited {
-                instance.leave_behind();
+                self.leave_behind(instance);
             }
         }
     }

@@ -54,6 +54,7 @@ impl Core {
             self.disconnect(entry);
         }
         self.hub.bus.detach();
+        self.hub.events.stop();
         self.watchdog.stop();
         let workers = self.registry().workers.retire();
         workers.into_iter().for_each(|worker| drop(worker.join()));
@@ -187,7 +188,7 @@ impl Core {
                     format!("is stuck {doing}, and is left behind"),
                 );
                 undone.push(Undone::Stuck { plugin: plugin.clone(), doing });
-                instance.leave_behind();
+                self.leave_behind(instance);
             }
         }
         let stopped =
@@ -199,6 +200,12 @@ impl Core {
             undone.push(Undone::Unhandled { plugin, count });
         }
         undone
+    }
+
+    /// Stops waiting for an instance, and cancels what it cannot cancel for itself.
+    pub(super) fn leave_behind(&self, instance: &Instance) {
+        instance.leave_behind();
+        self.hub.events.cancel_all(&instance.mailbox);
     }
 
     fn await_exit(&self, instance: &Instance, until: &Deadline) -> bool {

@@ -4,6 +4,7 @@
 mod mail;
 mod opened;
 mod payload;
+mod pulse;
 mod reply;
 mod route;
 mod run;
@@ -13,6 +14,7 @@ pub use mail::{Broadcast, Message};
 pub(crate) use mail::{Mail, Shared};
 pub use opened::Envelope;
 pub(crate) use payload::Payload;
+pub(crate) use pulse::{Callback, Due, Happened, Pulse};
 pub use reply::Reply;
 pub use route::Route;
 pub(crate) use route::{Kind, TypeTag, is_reserved};

@@ -154,7 +154,8 @@ impl Envelope {
         let carried = |shared: &super::Shared| std::any::Any::type_id(&*shared.data);
         let fits =
             |mail: &Mail| mail.shared().is_none_or(|it| carried(it) == self.current().payload.id);
-        next.route == self.mail.route && fits(&self.mail) && fits(next)
+        let is_due = next.payload.as_ref().is_some_and(Payload::is::<super::Due>);
+        next.route == self.mail.route && !is_due && fits(&self.mail) && fits(next)
     }
 
     #[inline(always)]

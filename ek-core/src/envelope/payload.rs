@@ -1,7 +1,7 @@
 //! Any `Send` value, with its type erased. Up to five words are stored in place.
 //!
-//! This is the crate's only `unsafe` code. A `dyn Any` in a small box costs an indirect call and
-//! several copies each time it is opened, which was a fifth of the time of a message.
+//! It is `unsafe` for speed: a `dyn Any` in a small box costs an indirect call and several copies
+//! each time it is opened.
 //!
 //! Invariant: `space` holds a valid `T` if `fits::<T>()`, and otherwise a `Box<T>`, where `T` is the
 //! type that `kind` was made for.

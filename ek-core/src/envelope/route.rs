@@ -2,8 +2,10 @@
 
 use std::any::{TypeId, type_name};
 use std::fmt;
+use std::time::Duration;
 
 use super::Broadcast;
+use crate::reactor::{Signal, Tick};
 
 /// A type's identity, with its name for messages.
 #[derive(Clone, Copy, Debug)]
@@ -24,6 +26,10 @@ pub(crate) enum Kind {
     Notice,
     Event,
     Topic(&'static str),
+    Timer(Duration),
+    Signals(&'static [Signal]),
+    /// The last route of every plugin, for the callbacks that it registers while running.
+    Watch,
 }
 
 /// A kind of mail that a plugin takes. `#[handlers]` makes one for each handler; a hand-written
@@ -68,6 +74,20 @@ impl Route {
         Self::new::<T, ()>(name, Kind::Topic(topic))
     }
 
+    /// A timer that starts after `on_start`. Its mail carries a [`Tick`].
+    pub fn timer(name: &'static str, period: Duration) -> Self {
+        Self::new::<Tick, ()>(name, Kind::Timer(period))
+    }
+
+    /// These signals, from after `on_start`. Its mail carries the [`Signal`].
+    pub fn signals(name: &'static str, signals: &'static [Signal]) -> Self {
+        Self::new::<Signal, ()>(name, Kind::Signals(signals))
+    }
+
+    pub(crate) fn watch() -> Self {
+        Self::new::<(), ()>("a timer or watch", Kind::Watch)
+    }
+
     /// Lets this request or notice pass queued mail and waiting senders.
     pub fn priority(mut self) -> Self {
         self.priority = true;
@@ -96,6 +116,8 @@ impl Route {
     pub(crate) fn problem(&self) -> Option<&'static str> {
         match self.kind {
             Kind::Topic(topic) if is_reserved(topic) => Some("subscribes to another's mail"),
+            Kind::Timer(Duration::ZERO) => Some("has a period of zero"),
+            Kind::Timer(_) | Kind::Signals(_) if self.batch != 1 => Some("cannot take batches"),
             Kind::Request if self.batch != 1 => Some("is a request, so cannot take batches"),
             _ if self.batch == 0 => Some("has a batch limit of 0"),
             _ if self.priority && self.batch != 1 => Some("cannot have both priority and batches"),
@@ -113,6 +135,9 @@ impl fmt::Display for Route {
             Kind::Request => write!(f, "request {name}({payload}) -> {}", self.reply.name),
             Kind::Notice => write!(f, "notice {name}({payload})"),
             Kind::Event => write!(f, "event {name}({payload})"),
+            Kind::Timer(period) => write!(f, "timer {name} every {period:?}"),
+            Kind::Signals(signals) => write!(f, "signal {name} on {signals:?}"),
+            Kind::Watch => f.write_str(name),
             Kind::Topic(topic) => write!(f, "topic {topic:?} {name}({payload})"),
         }
     }

@@ -32,6 +32,8 @@ pub(crate) enum Pass {
     Wait,
     /// Goes in regardless: it has waited its turn, or cannot wait.
     Overdraw,
+    /// Goes in even past the overdraft limit, since each pulse has only one notice at a time.
+    Pulse,
 }
 
 #[derive(Clone, Copy)]
@@ -155,6 +157,7 @@ impl Mailbox {
             Pass::Try => terms.priority,
             Pass::Wait => terms.priority || endless,
             Pass::Overdraw => true,
+            Pass::Pulse => return Ok(Entry::Room),
         };
         // Room kept for called waiters is not yet mail, and this sender may be one of them.
         let limit = owner.capacity.max(owner.site.limits.overdraft as u64);

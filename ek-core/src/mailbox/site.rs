@@ -42,6 +42,8 @@ pub(crate) enum Phase {
     Closed,
 }
 
+type Held = Box<dyn FnOnce() + Send>;
+
 pub(crate) struct Site {
     /// The engine's id.
     pub(crate) id: u64,
@@ -55,6 +57,8 @@ pub(crate) struct Site {
     /// Mailboxes that took mail through a narrowed door. A closing engine waits for these alone,
     /// so that it need not scan them all after each `on_stop`.
     listed: Mutex<Vec<Weak<Mailbox>>>,
+    /// How many threads are settling, and what is held back until one of them is done.
+    settling: Mutex<(usize, Vec<Held>)>,
 }
 
 impl Site {
@@ -67,6 +71,7 @@ impl Site {
             unwatched: AtomicBool::new(false),
             bell: crossbeam_channel::bounded(1),
             listed: Mutex::default(),
+            settling: Mutex::default(),
         })
     }
 
@@ -98,6 +103,25 @@ impl Site {
     pub(crate) fn next_activity(&self) -> &Receiver<()> {
         self.unwatched.store(true, Relaxed);
         &self.bell.1
+    }
+
+    /// Does `work` now, or when the engine has settled.
+    pub(crate) fn unless_settling(&self, work: impl FnOnce() + Send + 'static) {
+        let mut settling = locked(&self.settling);
+        match settling.0 {
+            // Under the lock, so that once `settle` has begun none is still on its way.
+            0 => work(),
+            _ => settling.1.push(Box::new(work)),
+        }
+    }
+
+    pub(crate) fn while_settling<T>(&self, settle: impl FnOnce() -> T) -> T {
+        locked(&self.settling).0 += 1;
+        let settled = settle();
+        let mut settling = locked(&self.settling);
+        settling.0 -= 1;
+        settling.1.drain(..).for_each(|work| work());
+        settled
     }
 
     pub(crate) fn list(&self, mailbox: &Arc<Mailbox>) {

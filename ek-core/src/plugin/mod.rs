@@ -3,6 +3,7 @@
 mod context;
 mod options;
 mod producer;
+mod watch;
 pub(crate) mod wiring;
 
 pub(crate) use context::Wiring;
@@ -11,6 +12,7 @@ pub use options::{Dep, OnPanic, Options};
 pub(crate) use options::{Need, Placement};
 pub use producer::Producer;
 pub(crate) use producer::Producers;
+pub use watch::Watch;
 
 use crate::envelope::{Envelope, Route};
 use crate::error::BoxError;

@@ -103,6 +103,7 @@ fn with_origins(mut routes: Vec<Route>, plugin: TypeTag, options: &Options) -> A
         let (origin, base) = service.copied().unwrap_or((plugin, 0));
         route.origin = Some((origin.id, index - base));
     }
+    routes.push(Route::watch());
     routes.into()
 }
 
@@ -157,7 +158,9 @@ impl<P: Plugin> Host for Hosted<P> {
         let (plugin, ctx) = (self.plugin.as_mut().expect("it has started"), &self.ctx);
         Box::pin(async move {
             while poll_fn(|cx| desk.poll_next(cx)).await {
-                let outcome = {
+                let outcome = if desk.callback.is_some() {
+                    desk.call_back(plugin, ctx)
+                } else {
                     let handling =
                         pin!(async { plugin.on_mail_async(ctx, &mut desk.envelope).await });
                     guarded_future(handling).await

@@ -3,7 +3,11 @@
 //! The order within `finish` is: log, quarantine, count, answer. So whoever has a reply, or has
 //! seen the engine settle, also sees the counts and the state that go with it.
 
+use std::any::{Any, TypeId};
+use std::sync::Arc;
 use std::task::{Context, Poll};
+
+use ek_event::{EVENT_TIMER, EventData};
 
 use super::PluginState;
 use super::pace::Pace;
@@ -11,10 +15,11 @@ use crate::address::{Level, LogRecord};
 use crate::base::caller::{Caller, Role};
 use crate::base::executor::wake_again;
 use crate::base::guard::{discard, guarded};
-use crate::envelope::{Envelope, Mail};
+use crate::envelope::{Due, Envelope, Happened, Kind, Mail, Payload, Pulse, Shared};
 use crate::error::{BoxError, Cause, describe};
 use crate::mailbox::{Activity, Hook, Inbox, Next, Outcome};
 use crate::plugin::{OnPanic, PluginContext};
+use crate::reactor::Tick;
 
 const PANICS_TO_QUARANTINE: u32 = 3;
 /// How many messages an instance takes before its neighbours on a shared worker get a turn.
@@ -31,6 +36,8 @@ pub(super) struct Desk {
     pub(super) context: PluginContext,
     pub(super) inbox: Inbox,
     pub(super) envelope: Envelope,
+    /// What the message is, if it is for the callback of a watch.
+    pub(super) callback: Option<Box<(Arc<Pulse>, Happened)>>,
     /// How many messages the envelope holds.
     messages: u32,
     /// Panics since a handler last returned.
@@ -51,6 +58,7 @@ impl Desk {
             inbox: Inbox::new(context.instance.mailbox.clone(), shared),
             envelope: Envelope::empty(address.routes.clone()),
             takes_batches: address.routes.iter().any(|route| route.batch > 1),
+            callback: None,
             messages: 1,
             panics: 0,
             on_panic,
@@ -81,6 +89,12 @@ impl Desk {
                 Next::Mail if self.envelope.mail.replier.is_some_and(|it| !it.is_wanted()) => {
                     self.expire()
                 }
+                Next::Mail
+                    if self.envelope.mail.payload.as_ref().is_some_and(Payload::is::<Due>)
+                        && !self.open_due() =>
+                {
+                    self.expire()
+                }
                 Next::Mail => break,
                 Next::Nothing => {
                     self.taken = 0;
@@ -106,6 +120,45 @@ impl Desk {
             self.envelope.append(mail);
             self.messages += 1;
         }
+    }
+
+    /// Turns the notice of a pulse into what its handler takes. `false` if it has been cancelled.
+    #[inline(never)]
+    fn open_due(&mut self) -> bool {
+        let Some((pulse, happened)) =
+            Payload::take(&mut self.envelope.mail.payload).and_then(Due::open)
+        else {
+            return false;
+        };
+        let (route, tick) = (self.envelope.current(), Tick::of(happened.times));
+        self.envelope.mail.payload = match route.kind {
+            Kind::Watch => {
+                self.callback = Some(Box::new((pulse, happened)));
+                None
+            }
+            Kind::Signals(_) => happened.signal.map(Payload::new),
+            Kind::Timer(_) => Some(Payload::new(tick)),
+            _ => {
+                let takes_tick = route.payload.id == TypeId::of::<Tick>();
+                let data: EventData = if takes_tick { Arc::new(tick) } else { Arc::new(()) };
+                Some(Payload::new(Shared { data, topic: Some(EVENT_TIMER.into()) }))
+            }
+        };
+        true
+    }
+
+    /// Runs the callback of a watch, in place of a handler.
+    #[inline(never)]
+    pub(super) fn call_back(
+        &mut self,
+        plugin: &mut dyn Any,
+        ctx: &dyn Any,
+    ) -> Result<Result<(), BoxError>, String> {
+        let Some((pulse, happened)) = self.callback.take().map(|it| *it) else { return Ok(Ok(())) };
+        let Some(mut callback) = pulse.take_callback() else { return Ok(Ok(())) };
+        let outcome = guarded(|| callback(plugin, ctx, happened));
+        discard(pulse.return_callback(callback));
+        outcome
     }
 
     #[cold]

@@ -90,7 +90,12 @@ impl Life {
             self.run(Hook::Constructor).await?;
             self.run(Hook::Init).await?;
         }
-        self.run(Hook::Start).await
+        self.run(Hook::Start).await?;
+        let Err(error) = self.desk.context.watch_routes() else { return Ok(()) };
+        let reason = format!("its timers or signals could not be set up: {error}");
+        self.desk.context.hook_failed(&reason);
+        self.stop().await;
+        Err(reason)
     }
 
     fn up(&mut self) {
@@ -103,6 +108,7 @@ impl Life {
     async fn stop(&mut self) {
         let PluginContext { wiring, instance } = self.desk.context.clone();
         instance.producers.interrupt();
+        self.desk.context.cancel_watches();
         // After a close or a removal, whoever shut the door has already waited for them.
         let grace = if self.desk.inbox.is_leaving() { Duration::ZERO } else { PRODUCER_GRACE };
         let until = Instant::now() + grace;
@@ -117,6 +123,7 @@ impl Life {
     /// Drops the plugin, unless nothing could replace it.
     async fn discard(&mut self) {
         self.desk.context.instance.producers.interrupt();
+        self.desk.context.cancel_watches();
         if !self.irreplaceable {
             let dropped = self.run(Hook::Drop).await;
             self.note_stop(dropped);

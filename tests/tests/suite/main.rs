@@ -4,6 +4,7 @@ mod async_handlers;
 mod batches;
 mod by_name;
 mod changing_plugins;
+mod event_loop;
 mod event_streams;
 mod hand_written;
 mod payloads;
@@ -22,6 +23,7 @@ mod raw_bus;
 mod replies;
 mod services;
 mod shared_workers;
+mod timers_and_watches;
 mod watchdog;
 mod what_compiles;
 #[cfg(feature = "tokio")]

@@ -1,0 +1,45 @@
+//! An event loop for descriptors, timers and signals, run by priority. It needs no engine.
+//!
+//! ```
+//! use std::io::{Read, Write};
+//! use std::time::Duration;
+//!
+//! use ek_core::reactor::{EventLoop, Interest, Timer};
+//!
+//! let (reader, mut writer) = std::io::pipe()?;
+//! let mut event_loop = EventLoop::new()?;
+//! event_loop.add_timer(Timer::after(Duration::from_millis(1)), move |_, _| Ok(writer.write_all(b"!")?))?;
+//! event_loop.add_io(reader, Interest::Read, |event_loop, reader, _| {
+//!     reader.read_exact(&mut [0])?;
+//!     event_loop.exit();
+//!     Ok(())
+//! })?;
+//! event_loop.rloop()?;
+//! # Ok::<(), std::io::Error>(())
+//! ```
+//!
+//! Plugins get the same events as mail: see [`Ctx::every`](crate::Ctx::every) and its neighbours.
+
+mod event_loop;
+#[cfg(target_os = "linux")]
+mod paths;
+mod poll;
+mod signal;
+mod source;
+mod sources;
+mod table;
+mod timers;
+mod turn;
+
+pub use event_loop::{EventLoop, LoopHandle};
+#[cfg(target_os = "linux")]
+pub(crate) use paths::note_change;
+pub use poll::{Interest, Poll, Ready, Registered};
+pub use signal::Signal;
+pub use source::{Failure, Mode, Source, SourceId};
+#[cfg(target_os = "linux")]
+pub(crate) use sources::exit_descriptor;
+pub use timers::{Clock, Tick, Timer};
+
+/// What a callback returns. An error switches its source off, and is reported.
+type Outcome = Result<(), Box<dyn std::error::Error + Send + Sync>>;

@@ -1,0 +1,142 @@
+//! The sources that come with the loop. Each is a callback, which is given the loop itself.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+
+use super::signal::Listener;
+use super::table::{Action, News, Trigger};
+use super::{EventLoop, Interest, Mode, Outcome, Ready, Signal, Source, SourceId, Tick, Timer};
+
+struct Io<F, C> {
+    fd: F,
+    interest: Interest,
+    callback: C,
+}
+
+impl<F: AsFd + 'static, C: FnMut(&mut EventLoop, &mut F, Ready) -> Outcome + 'static> Source
+    for Io<F, C>
+{
+    fn fd(&self) -> BorrowedFd<'_> {
+        self.fd.as_fd()
+    }
+
+    fn interest(&self) -> Interest {
+        self.interest
+    }
+
+    #[inline]
+    fn dispatch(&mut self, event_loop: &mut EventLoop, ready: Ready) -> Outcome {
+        (self.callback)(event_loop, &mut self.fd, ready)
+    }
+}
+
+impl EventLoop {
+    /// Calls back in each turn in which `fd` is ready. The end of a stream stays readable, so remove
+    /// the source then. The callback must not put another descriptor in the place of `fd`.
+    pub fn add_io<F: AsFd + 'static>(
+        &mut self,
+        fd: F,
+        interest: Interest,
+        callback: impl FnMut(&mut Self, &mut F, Ready) -> Outcome + 'static,
+    ) -> io::Result<SourceId> {
+        self.add_source(Io { fd, interest, callback })
+    }
+
+    /// Calls back when the timer fires. One that does not repeat is then removed.
+    pub fn add_timer(
+        &mut self,
+        timer: Timer,
+        mut callback: impl FnMut(&mut Self, Tick) -> Outcome + 'static,
+    ) -> io::Result<SourceId> {
+        let callback = move |event_loop: &mut Self, news| {
+            callback(
+                event_loop,
+                Tick { missed: if let News::Missed(missed) = news { missed } else { 0 } },
+            )
+        };
+        let mode = if timer.repeats() { Mode::On } else { Mode::OneShot };
+        self.add(Trigger::Timer(timer.schedule()?), Action::Callback(Box::new(callback)), mode)
+    }
+
+    /// Calls back each time the process gets the signal, whichever thread it lands on. No signal is
+    /// blocked. When the last source for it is removed, it does again what it did before the first.
+    pub fn add_signal(
+        &mut self,
+        signal: Signal,
+        mut callback: impl FnMut(&mut Self, Signal) -> Outcome + 'static,
+    ) -> io::Result<SourceId> {
+        self.add_io(Listener::new(signal)?, Interest::Read, move |event_loop, listener, _| {
+            if listener.take_one() { callback(event_loop, signal) } else { Ok(()) }
+        })
+    }
+
+    /// Calls back once, when the child has exited, having reaped it. Removing the source earlier
+    /// neither kills nor reaps it.
+    #[cfg(target_os = "linux")]
+    pub fn add_child(
+        &mut self,
+        mut child: std::process::Child,
+        callback: impl FnOnce(&mut Self, std::process::ExitStatus) -> Outcome + 'static,
+    ) -> io::Result<SourceId> {
+        let mut callback = Some(callback);
+        let Some(exit) = exit_descriptor(&mut child)? else {
+            return self.add_defer(move |event_loop| {
+                callback.take().map_or(Ok(()), |it| it(event_loop, child.wait()?))
+            });
+        };
+        self.add_io(exit, Interest::Read, move |event_loop, _, _| {
+            event_loop.current.map(|id| event_loop.remove(id));
+            callback.take().map_or(Ok(()), |it| it(event_loop, child.wait()?))
+        })
+    }
+
+    /// Calls back in the next turn, and is then removed. Switched on, it runs in every turn.
+    pub fn add_defer(
+        &mut self,
+        callback: impl FnMut(&mut Self) -> Outcome + 'static,
+    ) -> io::Result<SourceId> {
+        self.add_plain(Trigger::Defer, Mode::OneShot, callback)
+    }
+
+    /// Calls back at the end of each turn in which any other kind of source was dispatched.
+    pub fn add_post(
+        &mut self,
+        callback: impl FnMut(&mut Self) -> Outcome + 'static,
+    ) -> io::Result<SourceId> {
+        self.add_plain(Trigger::Post, Mode::On, callback)
+    }
+
+    /// Calls back once, when the loop [exits](Self::exit).
+    pub fn add_exit(
+        &mut self,
+        callback: impl FnMut(&mut Self) -> Outcome + 'static,
+    ) -> io::Result<SourceId> {
+        self.add_plain(Trigger::Exit, Mode::OneShot, callback)
+    }
+
+    fn add_plain(
+        &mut self,
+        trigger: Trigger,
+        mode: Mode,
+        mut callback: impl FnMut(&mut Self) -> Outcome + 'static,
+    ) -> io::Result<SourceId> {
+        self.add(
+            trigger,
+            Action::Callback(Box::new(move |event_loop, _| callback(event_loop))),
+            mode,
+        )
+    }
+}
+
+/// A descriptor that is readable once the child has exited, or `None` if it has already. Asking
+/// first matters: the id of a child that has been reaped may be another process's by now.
+#[cfg(target_os = "linux")]
+pub(crate) fn exit_descriptor(
+    child: &mut std::process::Child,
+) -> io::Result<Option<std::os::fd::OwnedFd>> {
+    use rustix::process::{Pid, PidfdFlags, pidfd_open};
+    match child.try_wait()? {
+        Some(_) => Ok(None),
+        None => Ok(Some(pidfd_open(Pid::from_child(child), PidfdFlags::empty())?)),
+    }
+}

@@ -1,0 +1,223 @@
+//! Signals are the whole process's, so each scenario runs in a process of its own: this binary
+//! again, with the scenario's name in its environment.
+
+use std::io::{BufRead, BufReader, Lines};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
+
+use ek_core::prelude::*;
+use ek_core::reactor::{EventLoop, Signal};
+use ek_tests::*;
+use rustix::process::{Pid, Signal as Raw, getpid, kill_process};
+
+struct Scenario(Child, Lines<BufReader<ChildStdout>>);
+
+/// In the test, starts the scenario. In the process that this starts, runs it.
+fn scenario(body: impl FnOnce()) -> Scenario {
+    if std::env::var_os("EK_SCENARIO").is_some() {
+        body();
+        std::process::exit(0);
+    }
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command
+        .args([std::thread::current().name().unwrap(), "--exact", "--nocapture"])
+        .env("EK_SCENARIO", "1");
+    let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
+    let lines = BufReader::new(child.stdout.take().unwrap()).lines();
+    Scenario(child, lines)
+}
+
+impl Scenario {
+    #[track_caller]
+    fn says(mut self, words: &str) -> Self {
+        assert!(self.1.any(|line| line.unwrap().ends_with(words)), "it never said {words:?}");
+        self
+    }
+
+    fn gets(self, signal: Raw) -> Self {
+        kill_process(Pid::from_child(&self.0), signal).unwrap();
+        self
+    }
+
+    fn ends(mut self) -> ExitStatus {
+        eventually(|| self.0.try_wait().unwrap().is_some());
+        self.0.wait().unwrap()
+    }
+}
+
+impl Drop for Scenario {
+    fn drop(&mut self) {
+        let _ = (self.0.kill(), self.0.wait());
+    }
+}
+
+fn raise(signal: Raw) {
+    kill_process(getpid(), signal).unwrap();
+}
+
+fn listen(event_loop: &mut EventLoop, signal: Signal) -> ek_core::reactor::SourceId {
+    event_loop.add_signal(signal, |_, _| Ok(())).unwrap()
+}
+
+/// The line of `/proc` status that lists the signals of one kind.
+fn mask(status: &str, kind: &str) -> String {
+    status.lines().find(|line| line.starts_with(kind)).unwrap().to_owned()
+}
+
+#[test]
+fn every_loop_hears_a_signal_though_other_threads_came_first_and_children_are_unaffected() {
+    let scenario = scenario(|| {
+        (0..4).for_each(|_| drop(std::thread::spawn(|| std::thread::sleep(PATIENCE))));
+        let child = || {
+            String::from_utf8(Command::new("cat").arg("/proc/self/status").output().unwrap().stdout)
+                .unwrap()
+        };
+        let (before, mut loops) = (child(), [(); 2].map(|()| EventLoop::new().unwrap()));
+        loops.iter_mut().for_each(|it| _ = listen(it, Signal::SIGUSR1));
+        for _ in 0..20 {
+            raise(Raw::USR1);
+            loops.iter_mut().for_each(|it| assert_eq!(it.run(Some(PATIENCE)).unwrap(), 1));
+        }
+        assert_eq!(
+            ["SigBlk", "SigIgn"].map(|it| mask(&child(), it)),
+            ["SigBlk", "SigIgn"].map(|it| mask(&before, it))
+        );
+    });
+    assert!(scenario.ends().success());
+}
+
+#[test]
+fn a_signal_does_again_what_it_did_once_its_last_source_is_gone() {
+    let scenario = scenario(|| {
+        let mut event_loop = EventLoop::new().unwrap();
+        let ids = [(); 2].map(|()| listen(&mut event_loop, Signal::SIGUSR1));
+        event_loop.remove(ids[0]);
+        raise(Raw::USR1);
+        assert_eq!(event_loop.run(Some(PATIENCE)).unwrap(), 1);
+        event_loop.remove(ids[1]);
+        println!("removed");
+        std::thread::sleep(PATIENCE);
+    });
+    assert_eq!(scenario.says("removed").gets(Raw::USR1).ends().signal(), Some(libc::SIGUSR1));
+}
+
+#[test]
+fn a_signal_that_interrupts_the_wait_is_no_error() {
+    let scenario = scenario(|| {
+        let (mut handling, mut waiting) = (EventLoop::new().unwrap(), EventLoop::new().unwrap());
+        listen(&mut handling, Signal::SIGUSR2);
+        #[expect(unsafe_code, reason = "only `pthread_kill` aims a signal at one thread")]
+        // SAFETY: this thread outlives the one that signals it.
+        let interrupt = unsafe {
+            let this = libc::pthread_self();
+            move || libc::pthread_kill(this, libc::SIGUSR2)
+        };
+        let handle = waiting.handle();
+        let interrupter = std::thread::spawn(move || {
+            (0..20).for_each(|_| {
+                std::thread::sleep(BRIEFLY / 10);
+                interrupt();
+            });
+            handle.exit();
+        });
+        assert_eq!((waiting.run(None).unwrap(), waiting.has_exited()), (0, true));
+        interrupter.join().unwrap();
+    });
+    assert!(scenario.ends().success());
+}
+
+#[cfg(feature = "tokio")]
+#[test]
+fn it_lives_beside_tokios_handler_whichever_came_first() {
+    use tokio::signal::unix::{SignalKind, signal};
+
+    let scenario = scenario(|| {
+        let runtime = tokio::runtime::Runtime::new().unwrap();
+        let (_inside, mut event_loop) = (runtime.enter(), EventLoop::new().unwrap());
+        let early = signal(SignalKind::user_defined1()).unwrap();
+        let ours = [Signal::SIGUSR1, Signal::SIGUSR2];
+        let mut ids = ours.map(|it| listen(&mut event_loop, it));
+        let mut theirs =
+            [(Raw::USR1, early), (Raw::USR2, signal(SignalKind::user_defined2()).unwrap())];
+        for listening in [true, false, true] {
+            for (raw, stream) in &mut theirs {
+                raise(*raw);
+                runtime.block_on(stream.recv()).unwrap();
+                assert_eq!(
+                    event_loop.run(Some(if listening { PATIENCE } else { BRIEFLY })).unwrap(),
+                    usize::from(listening)
+                );
+            }
+            if listening {
+                ids.into_iter().for_each(|id| _ = event_loop.remove(id))
+            } else {
+                ids = ours.map(|it| listen(&mut event_loop, it))
+            }
+        }
+    });
+    assert!(scenario.ends().success());
+}
+
+#[plugin(manual)]
+struct Daemon {
+    hangs: bool,
+}
+
+#[handlers]
+impl Daemon {
+    #[on_signal(SIGHUP, SIGUSR1)]
+    fn heard(&self, signal: Signal) {
+        println!("heard {signal:?}");
+    }
+
+    #[on_stop]
+    fn stop(&self) {
+        println!("stopping");
+        if self.hangs {
+            std::thread::sleep(PATIENCE * 2);
+        }
+    }
+}
+
+fn run_daemon(hangs: bool) {
+    let engine = quiet().plugin(Daemon { hangs }).close_timeout(PATIENCE * 2).start().unwrap();
+    let caught = || mask(&std::fs::read_to_string("/proc/self/status").unwrap(), "SigCgt");
+    let before = caught();
+    std::thread::scope(|scope| {
+        scope.spawn(|| engine.run().unwrap());
+        let both = 1 << (libc::SIGINT - 1) | 1 << (libc::SIGTERM - 1);
+        let bits = |mask: &str| u64::from_str_radix(&mask[8..], 16).unwrap() & both;
+        assert_eq!(bits(&before), 0);
+        eventually(|| bits(&caught()) == both);
+        println!("running");
+    });
+}
+
+#[test]
+fn a_plugin_gets_its_signals_and_run_closes_cleanly_on_sigint_or_sigterm() {
+    for signal in [Raw::INT, Raw::TERM] {
+        let daemon = scenario(|| run_daemon(false)).says("running");
+        let daemon =
+            daemon.gets(Raw::HUP).says("heard SIGHUP").gets(Raw::USR1).says("heard SIGUSR1");
+        assert!(daemon.gets(signal).says("stopping").ends().success());
+    }
+}
+
+#[test]
+fn a_second_signal_ends_the_process_at_once() {
+    let daemon = scenario(|| run_daemon(true)).says("running").gets(Raw::TERM).says("stopping");
+    assert_eq!(daemon.gets(Raw::INT).ends().signal(), Some(libc::SIGINT));
+}
+
+#[test]
+fn an_engine_leaves_signals_alone_unless_asked_and_after_it_has_closed() {
+    let scenario = scenario(|| {
+        let asked = quiet().plugin(Daemon { hangs: false }).handle_signals().start().unwrap();
+        raise(Raw::TERM);
+        asked.run().unwrap();
+        let _not_asked = quiet().plugin(Daemon { hangs: false }).start().unwrap();
+        println!("running");
+        std::thread::sleep(PATIENCE);
+    });
+    assert_eq!(scenario.says("running").gets(Raw::TERM).ends().signal(), Some(libc::SIGTERM));
+}
