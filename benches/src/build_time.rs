@@ -10,6 +10,8 @@ pub fn measure(package: &str) -> f64 {
     let cargo = |args: &[&str]| {
         let mut command = Command::new(env!("CARGO"));
         command.current_dir(env!("CARGO_MANIFEST_DIR")).env("CARGO_TARGET_DIR", target.path());
+        // ek-core is a path dependency here, which cargo would build incrementally, as it builds no other kind.
+        command.env("CARGO_INCREMENTAL", "0");
         assert!(command.args(args).args(["--quiet", "--locked"]).status().unwrap().success());
     };
     cargo(&["fetch"]);

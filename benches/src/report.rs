@@ -9,7 +9,7 @@ use crate::rows::{Entry, Row};
 
 pub const HEADER: &str = "| Work | ek-core | Fastest rival | Times as fast | Target | The others | Cache line |\n|---|---|---|---|---|---|---|";
 
-/// The samples of one entry, sorted.
+/// The samples of one entry, in the order that they were taken.
 pub struct Figure {
     library: &'static str,
     set_up: &'static str,
@@ -30,20 +30,24 @@ impl Figure {
                 .zip(&mut figures)
                 .for_each(|(entry, figure)| figure.samples.push((entry.run)(count)));
         }
-        figures.iter_mut().for_each(|figure| figure.samples.sort_by(f64::total_cmp));
         figures
     }
 
     fn median(&self) -> f64 {
-        self.samples[self.samples.len() / 2]
+        quartiles(self.samples.clone())[1]
     }
 
     /// The median, and half the range of the middle half of the samples.
     pub fn show(&self) -> String {
-        let quarter = self.samples.len() / 4;
-        let spread = (self.samples[self.samples.len() - 1 - quarter] - self.samples[quarter]) / 2.0;
-        format!("{} ±{:.0}%", time(self.median()), 100.0 * spread / self.median())
+        let [low, median, high] = quartiles(self.samples.clone());
+        format!("{} ±{:.0}%", time(median), 50.0 * (high - low) / median)
     }
+}
+
+fn quartiles(mut values: Vec<f64>) -> [f64; 3] {
+    values.sort_by(f64::total_cmp);
+    let quarter = values.len() / 4;
+    [quarter, values.len() / 2, values.len() - 1 - quarter].map(|at| values[at])
 }
 
 pub struct Outcome {
@@ -71,8 +75,16 @@ impl Outcome {
         Self { row, ours, rivals, round_trip }
     }
 
+    /// The median over the rounds, each of which ran both within a second or so.
     fn ratio(&self) -> f64 {
-        self.rivals[0].median() / self.ours.median()
+        quartiles(
+            self.rivals[0]
+                .samples
+                .iter()
+                .zip(&self.ours.samples)
+                .map(|(theirs, ours)| theirs / ours)
+                .collect(),
+        )[1]
     }
 
     pub fn line(&self) -> String {

@@ -52,13 +52,23 @@ impl SendCall {
     /// Sends, blocking while there is no room. On a shared worker this always fails.
     #[inline(always)]
     pub fn send(mut self) -> Result<(), SendError> {
-        if self.0.send_simply(true) { Ok(()) } else { finished(self.0.poll_accept(How::Block)) }
+        if !self.0.send_simply(true) {
+            return finished(self.0.poll_accept(How::Block));
+        }
+        self.0.release();
+        std::mem::forget(self);
+        Ok(())
     }
 
     /// Sends if there is room now and nobody is waiting for it.
     #[inline(always)]
     pub fn try_send(mut self) -> Result<(), SendError> {
-        if self.0.send_simply(false) { Ok(()) } else { self.0.try_once() }
+        if !self.0.send_simply(false) {
+            return self.0.try_once();
+        }
+        self.0.release();
+        std::mem::forget(self);
+        Ok(())
     }
 }
 

@@ -120,6 +120,15 @@ impl Delivery {
             && address.simple(self.mail.route).is_some_and(|it| it.offer_simply(&mut self.mail))
     }
 
+    /// Lets go of all that is left after [`send_simply`](Self::send_simply). The caller may then
+    /// forget this, which is quicker than dropping it.
+    #[inline(always)]
+    pub(super) fn release(&mut self) {
+        if let Target::Direct(address) = &mut self.target {
+            address.release();
+        }
+    }
+
     #[inline(never)]
     pub(super) fn try_once(&mut self) -> Result<(), SendError> {
         self.attempt(Pass::Try).map_err(|blocked| match blocked {

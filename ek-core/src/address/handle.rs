@@ -74,9 +74,10 @@ impl Deref for Handle {
     }
 }
 
-impl Drop for Handle {
+impl Handle {
+    /// Lets go of the address, as dropping does.
     #[inline(always)]
-    fn drop(&mut self) {
+    pub(super) fn release(&mut self) {
         let Some(address) = &self.0 else { return };
         let serial = address.serial as usize;
         // What is pushed out is left in `self`, to be dropped once the list is no longer borrowed.
@@ -87,5 +88,13 @@ impl Drop for Handle {
             }
             Some(())
         });
+        self.0 = None;
+    }
+}
+
+impl Drop for Handle {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.release();
     }
 }

@@ -143,6 +143,7 @@ impl Home {
     const NOWHERE: Self = Self { worker: 0, place: 0 };
 
     /// Where the running future lives.
+    #[inline]
     pub(crate) fn current() -> Self {
         LOCAL.with(|local| local.current.get())
     }
@@ -150,13 +151,11 @@ impl Home {
     /// Queues the future, if this thread is its worker. Tells whether it is.
     #[inline]
     pub(crate) fn wake_if_here(self) -> bool {
-        LOCAL.with(|local| {
-            let here = self.worker != 0 && local.current.get().worker == self.worker;
-            if here {
-                local.ready.borrow_mut().push(self.place);
-            }
-            here
-        })
+        let here = self.worker != 0 && Self::current().worker == self.worker;
+        if here {
+            LOCAL.with(|local| local.ready.borrow_mut().push(self.place));
+        }
+        here
     }
 }
 

@@ -169,7 +169,7 @@ impl Inbox {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn refill(&mut self, into: &mut Mail) -> Next {
         let mailbox = &*self.mailbox;
         let mut queue = mailbox.front.queue.lock();

@@ -1,12 +1,11 @@
 //! A plugin with its type erased. The loop over its mail is the only code compiled for each type.
 
 use std::future::poll_fn;
-use std::pin::pin;
 use std::sync::{Arc, Mutex};
 
-use super::desk::{Break, Desk};
+use super::desk::Desk;
 use crate::base::executor::LocalFuture;
-use crate::base::guard::{discard, guarded_future};
+use crate::base::guard::discard;
 use crate::base::sync::locked;
 use crate::envelope::{Route, TypeTag};
 use crate::error::BoxError;
@@ -49,7 +48,9 @@ pub(super) trait Source: Send + Sync {
 pub(super) trait Host {
     fn is_built(&self) -> bool;
     fn run(&mut self, hook: Hook) -> LocalFuture<'_, Result<(), BoxError>>;
-    fn serve<'a>(&'a mut self, desk: &'a mut Desk) -> LocalFuture<'a, Break>;
+    /// Handles mail until there is no more. A handler's panic unwinds out of it, to be caught once
+    /// and not guarded against for each message.
+    fn serve<'a>(&'a mut self, desk: &'a mut Desk) -> LocalFuture<'a, ()>;
 }
 
 type Make<P> = dyn for<'a> Fn(&'a Ctx<P>) -> LocalFuture<'a, Result<P, BoxError>> + Send + Sync;
@@ -154,22 +155,16 @@ impl<P: Plugin> Host for Hosted<P> {
         })
     }
 
-    fn serve<'a>(&'a mut self, desk: &'a mut Desk) -> LocalFuture<'a, Break> {
+    fn serve<'a>(&'a mut self, desk: &'a mut Desk) -> LocalFuture<'a, ()> {
         let (plugin, ctx) = (self.plugin.as_mut().expect("it has started"), &self.ctx);
         Box::pin(async move {
             while poll_fn(|cx| desk.poll_next(cx)).await {
-                let outcome = if desk.callback.is_some() {
-                    desk.call_back(plugin, ctx)
-                } else {
-                    let handling =
-                        pin!(async { plugin.on_mail_async(ctx, &mut desk.envelope).await });
-                    guarded_future(handling).await
+                let outcome = match desk.callback {
+                    Some(_) => desk.call_back(plugin, ctx),
+                    None => plugin.on_mail_async(ctx, &mut desk.envelope).await,
                 };
-                if let Some(reason) = desk.finish(outcome) {
-                    return reason;
-                }
+                desk.finish(outcome);
             }
-            Break::Drained
         })
     }
 }

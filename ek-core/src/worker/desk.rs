@@ -153,12 +153,12 @@ impl Desk {
         &mut self,
         plugin: &mut dyn Any,
         ctx: &dyn Any,
-    ) -> Result<Result<(), BoxError>, String> {
-        let Some((pulse, happened)) = self.callback.take().map(|it| *it) else { return Ok(Ok(())) };
-        let Some(mut callback) = pulse.take_callback() else { return Ok(Ok(())) };
+    ) -> Result<(), BoxError> {
+        let Some((pulse, happened)) = self.callback.take().map(|it| *it) else { return Ok(()) };
+        let Some(mut callback) = pulse.take_callback() else { return Ok(()) };
         let outcome = guarded(|| callback(plugin, ctx, happened));
         discard(pulse.return_callback(callback));
-        outcome
+        outcome.unwrap_or_else(|panic| std::panic::resume_unwind(Box::new(panic)))
     }
 
     #[cold]
@@ -167,19 +167,14 @@ impl Desk {
         self.inbox.mailbox.count(Outcome::Expired, 1);
     }
 
-    /// Settles the message in the envelope, given what its handler returned or panicked with.
+    /// Settles the message in the envelope, given what its handler returned.
     #[inline(always)]
-    pub(super) fn finish(
-        &mut self,
-        outcome: Result<Result<(), BoxError>, String>,
-    ) -> Option<Break> {
+    pub(super) fn finish(&mut self, outcome: Result<(), BoxError>) {
         match outcome {
-            Ok(Ok(())) => self.close_round(Outcome::Handled, Activity::Idle),
-            Ok(Err(error)) => self.failed(error),
-            Err(panic) => return self.panicked(panic),
+            Ok(()) => self.close_round(Outcome::Handled, Activity::Idle),
+            Err(error) => self.failed(error),
         }
         self.panics = 0;
-        None
     }
 
     #[inline(always)]
@@ -207,8 +202,8 @@ impl Desk {
         self.close_round(Outcome::Failed, Activity::Idle);
     }
 
-    #[cold]
-    fn panicked(&mut self, panic: String) -> Option<Break> {
+    /// Settles the message whose handler panicked. Says whether that ends the serving.
+    pub(super) fn panicked(&mut self, panic: String) -> Option<Break> {
         self.log_failure("panicked", &panic);
         if let Some(rest) = self.envelope.mail.split_off_rest() {
             self.inbox.put_back(rest);

@@ -43,7 +43,12 @@ pub(super) fn live(
         // Boxed, so that an idle instance does not carry the state of what it is not doing.
         if Box::pin(life.begin()).await {
             loop {
-                let interruption = life.host.serve(&mut life.desk).await;
+                let served = guarded_future(life.host.serve(&mut life.desk).as_mut()).await;
+                let Some(interruption) = served
+                    .map_or_else(|panic| life.desk.panicked(panic), |()| Some(Break::Drained))
+                else {
+                    continue;
+                };
                 if !Box::pin(life.after(interruption)).await {
                     break;
                 }
