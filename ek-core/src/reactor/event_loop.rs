@@ -194,7 +194,8 @@ impl EventLoop {
     }
 
     /// Lets a source be dispatched `burst` times in each `interval`. It then rests until the
-    /// interval is over, and loses nothing. A burst of zero lifts the limit.
+    /// interval is over, and what happens meanwhile waits for it; only a post callback skips those
+    /// turns. A burst of zero lifts the limit.
     pub fn set_rate_limit(
         &mut self,
         id: SourceId,

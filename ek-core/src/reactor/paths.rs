@@ -1,11 +1,12 @@
 //! Changes to files, through one inotify descriptor for the whole loop.
 //!
 //! A file is watched through its directory. Editors save by renaming a new file over the old, and a
-//! watch on the file itself would stay with the old one.
+//! watch on the file itself would stay with the old one. The same goes for each directory and link
+//! on the way to it, so all of them are watched, and the path is traced anew when one is replaced.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
-use std::io;
+use std::io::{self, ErrorKind::NotADirectory, ErrorKind::NotFound};
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
@@ -22,6 +23,9 @@ const MOST_CHANGES: usize = 1024;
 /// How many events are read in one turn, so that a storm of them cannot hold up the loop.
 const READS_PER_TURN: usize = 4096;
 
+/// As many links as Linux follows in one path.
+const MOST_LINKS: usize = 40;
+
 /// For each directory, the sources that want all of it (`None`) or the entry of one name.
 type Watchers = HashMap<i32, HashMap<Option<OsString>, Vec<SourceId>>>;
 
@@ -33,6 +37,8 @@ pub(super) struct Paths {
 /// One source's path, and what has changed since it was last dispatched.
 pub(crate) struct Changes {
     path: PathBuf,
+    /// Fixed when the watch is made, since the working directory may change.
+    absolute: PathBuf,
     watches: Vec<(i32, Option<OsString>)>,
     changed: BTreeSet<PathBuf>,
 }
@@ -52,23 +58,54 @@ pub(crate) fn note_change(changed: &mut BTreeSet<PathBuf>, root: &Path, path: Pa
     changed.insert(if changed.len() < MOST_CHANGES { path } else { root.to_owned() });
 }
 
+/// Each directory that is looked in on the way to `absolute` and the name looked for, and the end.
+fn trace(absolute: &Path) -> (Vec<(PathBuf, OsString)>, PathBuf) {
+    let backwards = |path: &Path| path.iter().rev().map(OsStr::to_owned).collect::<Vec<_>>();
+    let (mut steps, mut at, mut left) = (Vec::new(), PathBuf::new(), backwards(absolute));
+    let mut links = 0;
+    while let Some(name) = left.pop() {
+        match name.to_str() {
+            Some("/") => at = name.into(),
+            Some(".") => {}
+            Some("..") => _ = at.pop(),
+            _ => {
+                let next = at.join(&name);
+                steps.push((at.clone(), name));
+                match next.read_link() {
+                    Ok(target) if links < MOST_LINKS => {
+                        links += 1;
+                        left.extend(backwards(&target));
+                    }
+                    _ => at = next,
+                }
+            }
+        }
+    }
+    (steps, at)
+}
+
 impl Paths {
-    fn watch(
-        &mut self,
-        id: SourceId,
-        directory: &Path,
-        name: Option<&OsStr>,
-    ) -> io::Result<(i32, Option<OsString>)> {
-        let entries = WatchFlags::CREATE
-            | WatchFlags::DELETE
-            | WatchFlags::MOVE
-            | WatchFlags::MODIFY
-            | WatchFlags::ATTRIB;
-        let flags = entries | WatchFlags::DELETE_SELF | WatchFlags::MOVE_SELF | WatchFlags::ONLYDIR;
-        let (watch, name) =
-            (inotify::add_watch(&*self.fd, directory, flags)?, name.map(OsStr::to_owned));
-        self.watchers.entry(watch).or_default().entry(name.clone()).or_default().push(id);
-        Ok((watch, name))
+    /// Watches as much of the way to a path as exists now. Fails if the last directory does not.
+    fn follow(&mut self, id: SourceId, changes: &mut Changes) -> io::Result<()> {
+        self.forget(id, changes);
+        changes.watches.clear();
+        let replaced = WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE;
+        let changed = replaced | WatchFlags::MODIFY | WatchFlags::ATTRIB;
+        let mut watch = |directory: &Path, name: Option<OsString>, flags| {
+            let flags = flags | WatchFlags::ONLYDIR | WatchFlags::MASK_ADD;
+            let watch = inotify::add_watch(&*self.fd, directory, flags)?;
+            self.watchers.entry(watch).or_default().entry(name.clone()).or_default().push(id);
+            changes.watches.push((watch, name));
+            Ok(())
+        };
+        let (steps, end) = trace(&changes.absolute);
+        let mut outcome = Ok(());
+        for (directory, name) in steps {
+            let flags = if directory.join(&name) == end { changed } else { replaced };
+            // One on the way that may be passed through but not read is no reason to refuse.
+            outcome = watch(&directory, Some(name), flags);
+        }
+        if end.is_dir() { watch(&end, None, changed) } else { outcome }
     }
 
     pub(super) fn forget(&mut self, id: SourceId, changes: &Changes) {
@@ -93,28 +130,37 @@ impl EventLoop {
     /// Calls back with the paths that have been written, created, removed or renamed: the entries
     /// of `path` if it is a directory, and otherwise `path` itself, which need not exist yet.
     ///
-    /// A directory is given itself if it goes away, which ends the watch, or if too much changed to list.
+    /// `path` itself is given if it, or a directory or link on the way to it, is replaced, goes or
+    /// comes back, and if too much changed to list. The watch stays with the path.
     pub fn add_path(
         &mut self,
         path: impl AsRef<Path>,
         mut callback: impl FnMut(&mut Self, Vec<PathBuf>) -> Outcome + 'static,
     ) -> io::Result<SourceId> {
         let path = path.as_ref();
-        let changes =
-            Changes { path: path.to_owned(), watches: Vec::new(), changed: BTreeSet::new() };
+        let failed = |error: io::Error| {
+            io::Error::new(error.kind(), format!("cannot watch {path:?}: {error}"))
+        };
+        let absolute = std::path::absolute(path).map_err(failed)?;
+        let changes = Changes {
+            path: path.to_owned(),
+            absolute,
+            watches: Vec::new(),
+            changed: BTreeSet::new(),
+        };
         let callback = move |event_loop: &mut Self, news| match news {
             News::Paths(paths) => callback(event_loop, paths),
             _ => Ok(()),
         };
         let id =
             self.add(Trigger::Path(changes), Action::Callback(Box::new(callback)), Mode::On)?;
-        self.watch_path(id, path).map(|()| id).map_err(|error| {
+        self.watch_path(id).map(|()| id).map_err(|error| {
             self.remove(id);
-            io::Error::new(error.kind(), format!("cannot watch {path:?}: {error}"))
+            failed(error)
         })
     }
 
-    fn watch_path(&mut self, id: SourceId, path: &Path) -> io::Result<()> {
+    fn watch_path(&mut self, id: SourceId) -> io::Result<()> {
         let paths = match &mut self.paths {
             Some(paths) => paths,
             none => {
@@ -128,23 +174,19 @@ impl EventLoop {
         let Some(Entry { trigger: Trigger::Path(changes), .. }) = self.table.get_mut(id) else {
             return Ok(());
         };
-        if path.is_dir() {
-            return paths.watch(id, path, None).map(|watch| changes.watches.push(watch));
-        }
-        // A link can change by being replaced, or by a change to its target.
-        let target = path.is_symlink().then(|| path.canonicalize().ok()).flatten();
-        for file in [Some(std::path::absolute(path)?), target].into_iter().flatten() {
-            let (directory, name) =
-                file.parent().zip(file.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
-            changes.watches.push(paths.watch(id, directory, Some(name))?);
-        }
-        Ok(())
+        paths.follow(id, changes)
     }
 
     /// Hands the kernel's events to their sources, and makes the armed ones ready.
     pub(super) fn read_path_changes(&mut self) -> io::Result<()> {
         let Some(Paths { fd, watchers }) = &self.paths else { return Ok(()) };
-        let mut note = |id: &SourceId, name: Option<&OsStr>| {
+        // Sources whose path may lead elsewhere now, so that names from the old place would be false.
+        let mut astray = HashSet::new();
+        let mut note = |id: &SourceId, name: Option<&OsStr>, replaced: bool| {
+            if astray.contains(id) {
+                return;
+            }
+            astray.extend(replaced.then_some(*id));
             let Some(Entry { trigger: Trigger::Path(changes), armed, .. }) =
                 self.table.get_mut(*id)
             else {
@@ -165,7 +207,7 @@ impl EventLoop {
                 Err(rustix::io::Errno::INTR) => continue,
                 event => event?,
             };
-            let gone = ReadFlags::DELETE_SELF | ReadFlags::MOVE_SELF | ReadFlags::UNMOUNT;
+            let replaced = !event.events().intersects(ReadFlags::MODIFY | ReadFlags::ATTRIB);
             match (
                 watchers.get(&event.wd()),
                 event.file_name().map(|it| OsStr::from_bytes(it.to_bytes())),
@@ -175,18 +217,30 @@ impl EventLoop {
                         .values()
                         .flat_map(HashMap::values)
                         .flatten()
-                        .for_each(|id| note(id, None));
+                        .for_each(|id| note(id, None, true));
                 }
                 (Some(names), Some(name)) => {
-                    names.get(&None).into_iter().flatten().for_each(|id| note(id, Some(name)));
+                    names
+                        .get(&None)
+                        .into_iter()
+                        .flatten()
+                        .for_each(|id| note(id, Some(name), false));
                     names
                         .get(&Some(name.to_owned()))
                         .into_iter()
                         .flatten()
-                        .for_each(|id| note(id, None));
+                        .for_each(|id| note(id, None, replaced));
                 }
-                (Some(names), None) if event.events().intersects(gone) => {
-                    names.values().flatten().for_each(|id| note(id, None))
+                (Some(names), None) if event.events().contains(ReadFlags::UNMOUNT) => {
+                    names.values().flatten().for_each(|id| note(id, None, true))
+                }
+                _ => {}
+            }
+        }
+        for id in astray {
+            match self.watch_path(id) {
+                Err(error) if !matches!(error.kind(), NotFound | NotADirectory) => {
+                    self.fail(id, format!("its path can no longer be watched: {error}"));
                 }
                 _ => {}
             }

@@ -112,9 +112,15 @@ impl Poll {
         #[expect(unsafe_code, reason = "`polling` cannot see how long a descriptor lives")]
         // SAFETY: `polling` asks that it be deleted before it is closed. `Registered` and the loop's
         // table each own what they add, and delete it before they drop it.
-        unsafe {
-            self.poller.add_with_mode(&fd, event(token, interest), PollMode::Level)
-        }
+        let added =
+            unsafe { self.poller.add_with_mode(&fd, event(token, interest), PollMode::Level) };
+        added.map_err(|error| match error.raw_os_error() {
+            Some(libc::EPERM) => io::Error::new(
+                io::ErrorKind::InvalidInput,
+                "this descriptor cannot be waited for: like a regular file, it is always ready",
+            ),
+            _ => error,
+        })
     }
 
     pub(super) fn modify(

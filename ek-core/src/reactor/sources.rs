@@ -71,7 +71,7 @@ impl EventLoop {
     }
 
     /// Calls back once, when the child has exited, having reaped it. Removing the source earlier
-    /// neither kills nor reaps it.
+    /// neither kills nor reaps it. A piped `stdin` that you have not taken is closed, as by `wait`.
     #[cfg(target_os = "linux")]
     pub fn add_child(
         &mut self,
@@ -79,6 +79,7 @@ impl EventLoop {
         callback: impl FnOnce(&mut Self, std::process::ExitStatus) -> Outcome + 'static,
     ) -> io::Result<SourceId> {
         let mut callback = Some(callback);
+        child.stdin = None;
         let Some(exit) = exit_descriptor(&mut child)? else {
             return self.add_defer(move |event_loop| {
                 callback.take().map_or(Ok(()), |it| it(event_loop, child.wait()?))

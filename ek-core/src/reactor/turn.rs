@@ -205,7 +205,7 @@ impl EventLoop {
     }
 
     #[cold]
-    fn fail(&mut self, id: SourceId, reason: String) {
+    pub(super) fn fail(&mut self, id: SourceId, reason: String) {
         let _ = self.set_mode(id, Mode::Off);
         (self.report)(Failure { source_id: id, reason });
     }

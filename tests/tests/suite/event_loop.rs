@@ -213,9 +213,8 @@ fn a_callback_that_fails_or_panics_switches_off_its_own_source_only() {
 #[test]
 fn what_cannot_be_watched_is_refused() {
     let mut event_loop = EventLoop::new().unwrap();
-    assert!(
-        event_loop.add_io(tempfile::tempfile().unwrap(), Interest::Read, |_, _, _| Ok(())).is_err()
-    );
+    let file = event_loop.add_io(tempfile::tempfile().unwrap(), Interest::Read, |_, _, _| Ok(()));
+    assert!(file.unwrap_err().to_string().contains("a regular file"));
     assert!(event_loop.add_timer(Timer::every(Duration::ZERO), |_, _| Ok(())).is_err());
     let error = event_loop.add_path("/no/such/directory/file", |_, _| Ok(())).unwrap_err();
     assert!(error.to_string().contains("/no/such/directory/file"));
@@ -361,4 +360,41 @@ fn a_file_is_followed_through_renames_and_links_and_a_directory_by_its_entries()
     assert_eq!(changes(&mut event_loop), ["link: link"]);
     event_loop.set_mode(ids[0], Mode::On).unwrap();
     assert_eq!(changes(&mut event_loop), ["file: file"]);
+}
+
+#[test]
+fn a_path_is_followed_when_a_directory_or_link_on_the_way_to_it_is_replaced() {
+    use std::fs::{create_dir_all, remove_dir_all, rename, write};
+
+    let (mut event_loop, folder) = (EventLoop::new().unwrap(), tempfile::tempdir().unwrap());
+    let at = |name: &str| folder.path().join(name);
+    let point_at = |release: &str| {
+        std::os::unix::fs::symlink(release, at("next")).unwrap();
+        rename(at("next"), at("current")).unwrap();
+    };
+    ["a/etc", "b/etc"].iter().for_each(|it| create_dir_all(at(it)).unwrap());
+    point_at("a");
+    let changed = Rc::new(RefCell::new(Vec::new()));
+    let noted = changed.clone();
+    let note = move |_: &mut EventLoop, paths| {
+        noted.borrow_mut().extend(paths);
+        Ok(())
+    };
+    event_loop.add_path(at("current/etc"), note).unwrap();
+    let mut after = |change: &dyn Fn()| -> Vec<std::path::PathBuf> {
+        change();
+        turns(&mut event_loop, 2);
+        changed.take()
+    };
+    let touch = |name: &str| write(at(name), "x").unwrap();
+    assert_eq!(after(&|| point_at("b")), [at("current/etc")]);
+    assert_eq!(after(&|| _ = ["a/etc/old", "b/etc/new"].map(touch)), [at("current/etc/new")]);
+    let move_away = || {
+        rename(at("b"), at("moved")).unwrap();
+        touch("moved/etc/gone");
+    };
+    assert_eq!(after(&move_away), [at("current/etc")]);
+    assert!(after(&|| remove_dir_all(at("moved")).unwrap()).is_empty());
+    assert_eq!(after(&|| create_dir_all(at("b/etc")).unwrap()), [at("current/etc")]);
+    assert_eq!(after(&|| touch("b/etc/back")), [at("current/etc/back")]);
 }
