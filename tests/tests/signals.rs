@@ -221,3 +221,46 @@ fn an_engine_leaves_signals_alone_unless_asked_and_after_it_has_closed() {
     });
     assert_eq!(scenario.says("running").gets(Raw::TERM).ends().signal(), Some(libc::SIGTERM));
 }
+
+/// Panics at SIGUSR1. Its second start raises SIGHUP, and so does its stop.
+#[plugin(manual, on_panic = restart)]
+#[derive(Default)]
+struct Fragile;
+
+#[handlers]
+impl Fragile {
+    #[on_start]
+    fn start(&self) {
+        static STARTED: std::sync::OnceLock<()> = std::sync::OnceLock::new();
+        if STARTED.set(()).is_err() {
+            raise(Raw::HUP);
+        }
+    }
+
+    #[on_signal(SIGUSR1)]
+    fn crash(&self) {
+        panic!("on purpose");
+    }
+
+    #[on_signal(SIGHUP)]
+    fn reload(&self, ctx: &Ctx<Self>) {
+        ctx.request_close();
+    }
+
+    #[on_stop]
+    fn stop(&self) {
+        raise(Raw::HUP);
+    }
+}
+
+#[test]
+fn a_plugins_signal_waits_out_its_restart_spares_its_close_and_is_then_let_go() {
+    let scenario = scenario(|| {
+        let engine = quiet().with::<Fragile>().start().unwrap();
+        raise(Raw::USR1);
+        engine.run().unwrap();
+        println!("closed");
+        std::thread::sleep(PATIENCE);
+    });
+    assert_eq!(scenario.says("closed").gets(Raw::HUP).ends().signal(), Some(libc::SIGHUP));
+}

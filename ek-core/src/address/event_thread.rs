@@ -14,7 +14,7 @@ use crate::base::guard::discard;
 use crate::base::sync::locked;
 use crate::envelope::{Due, Happened, Mail, Pulse};
 use crate::mailbox::{Mailbox, Pass, Terms};
-use crate::reactor::{EventLoop, LoopHandle, Mode, SourceId};
+use crate::reactor::{EventLoop, LoopHandle, Mode, Signal, SourceId};
 
 /// The id of the mailbox that a watch is for, and then its own.
 pub(crate) type WatchKey = (u64, u64);
@@ -105,6 +105,23 @@ impl EventThread {
     /// Cancels all that one instance has registered.
     pub(crate) fn cancel_all(&self, mailbox: &Mailbox) -> Option<impl FnOnce() + use<>> {
         self.cancel((mailbox.id, 0)..=(mailbox.id, u64::MAX))
+    }
+
+    /// The key for a signal of one of an instance's routes, unless it is watched already. It is out
+    /// of `cancel_all`'s range: let go during a restart or a close, the signal would end the process.
+    pub(crate) fn signal_key(
+        &self,
+        mailbox: &Mailbox,
+        route: u32,
+        signal: Signal,
+    ) -> Option<WatchKey> {
+        let key = (!mailbox.id, u64::from(route) << 32 | signal as u64);
+        (!locked(&self.0).watches.contains_key(&key)).then_some(key)
+    }
+
+    /// Lets go of the signals of an instance that has left the engine.
+    pub(crate) fn release_signals(&self, mailbox: &Mailbox) {
+        self.cancel((!mailbox.id, 0)..=(!mailbox.id, u64::MAX)).into_iter().for_each(|wait| wait());
     }
 
     pub(crate) fn stop(&self) {

@@ -152,6 +152,7 @@ impl Core {
         self.withdraw_services(entry);
         self.hub.unsubscribe(&entry.address);
         self.hub.bus.forget(&entry.address);
+        entry.instances.iter().for_each(|it| self.hub.events.release_signals(&it.mailbox));
     }
 
     /// Shuts a plugin's mailboxes, and waits while it finishes its mail and runs `on_stop`.
@@ -188,6 +189,7 @@ impl Core {
                     format!("is stuck {doing}, and is left behind"),
                 );
                 undone.push(Undone::Stuck { plugin: plugin.clone(), doing });
+                instance.worker().into_iter().for_each(|it| self.registry().workers.mark_stuck(it));
                 self.leave_behind(instance);
             }
         }
@@ -209,14 +211,11 @@ impl Core {
     }
 
     fn await_exit(&self, instance: &Instance, until: &Deadline) -> bool {
-        let worker = instance.worker();
-        let hopeless = worker.is_some_and(|it| self.registry().workers.is_stuck(it));
+        let hopeless = instance.worker().is_some_and(|it| self.registry().workers.is_stuck(it));
         let exit = |until| instance.wait(until, |state| state == PluginState::Exited);
         let exited = if hopeless { exit(Instant::now()) } else { until.wait(exit) }.is_some();
         if exited {
             instance.join().into_iter().for_each(|worker| self.registry().workers.vacate(worker));
-        } else if let Some(worker) = worker {
-            self.registry().workers.mark_stuck(worker);
         }
         exited
     }

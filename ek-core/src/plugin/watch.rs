@@ -227,8 +227,10 @@ impl PluginContext {
                 }
                 Kind::Signals(signals) => {
                     for &signal in signals {
+                        let (events, mailbox) = (&self.wiring.hub.events, &self.instance.mailbox);
+                        let Some(key) = events.signal_key(mailbox, route, signal) else { continue };
                         self.register(
-                            self.new_watch(),
+                            Watch { key, ..self.new_watch() },
                             outlet(),
                             true,
                             move |event_loop, outlet| {

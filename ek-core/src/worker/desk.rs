@@ -17,7 +17,7 @@ use crate::base::executor::wake_again;
 use crate::base::guard::{discard, guarded};
 use crate::envelope::{Due, Envelope, Happened, Kind, Mail, Payload, Pulse, Shared};
 use crate::error::{BoxError, Cause, describe};
-use crate::mailbox::{Activity, Hook, Inbox, Next, Outcome};
+use crate::mailbox::{Activity, Hook, Inbox, Next, Outcome, Phase};
 use crate::plugin::{OnPanic, PluginContext};
 use crate::reactor::Tick;
 
@@ -77,7 +77,11 @@ impl Desk {
                     let last_was_ask = self.envelope.mail.replier.is_some();
                     pace.await_news(&self.inbox, std::mem::take(&mut self.taken), last_was_ask);
                 }
-                None if self.taken >= TURN => {
+                // A close gives each plugin little time, so none may keep its neighbours waiting.
+                None if self.taken >= TURN
+                    || self.taken > 0
+                        && self.inbox.mailbox.owner.site.has_reached(Phase::Closing) =>
+                {
                     self.taken = 0;
                     wake_again(cx.waker());
                     return Poll::Pending;

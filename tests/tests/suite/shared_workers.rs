@@ -117,3 +117,22 @@ fn close_does_not_wait_in_turn_for_each_neighbour_of_a_blocked_worker() {
     gate.open();
     eventually(|| engine.stats().plugins.iter().all(|it| it.state == PluginState::Exited));
 }
+
+#[test]
+fn a_slow_plugin_and_its_neighbours_all_run_on_stop_though_close_is_out_of_time() {
+    let (trace, names) = (Trace::<String>::default(), ["a", "slow", "z"]);
+    let builder = names.iter().fold(quiet(), |builder, &name| {
+        let trace = trace.clone();
+        let puppet = Puppet::default().stopping(move |_| {
+            trace.push(name.to_owned());
+            Ok(())
+        });
+        builder.plugin_as(name, puppet).shared_with(name, "group")
+    });
+    let engine = builder.start().unwrap();
+    let slow = engine.get_named::<Puppet>("slow").unwrap();
+    (0..1_000).for_each(|_| slow.go(Box::new(|_| thread::sleep(BRIEFLY * 3))).send().unwrap());
+    let error = engine.close_within(BRIEFLY).unwrap_err().to_string();
+    assert!(error.contains("unhandled") && !error.contains("stuck"), "{error}");
+    assert_eq!(trace.all(), ["z", "slow", "a"]);
+}
