@@ -116,9 +116,14 @@ impl<'a> Table<'a> {
     }
 
     fn payload(&self, handler: &Handler) -> TokenStream {
-        let types: Vec<_> =
-            handler.args.iter().map(|arg| replace_self(&arg.ty, self.self_ty)).collect();
-        tuple(&types)
+        let krate = self.krate;
+        let types = handler.args.iter().map(|arg| replace_self(&arg.ty, self.self_ty));
+        // These two are known only by name, which may be that of another type.
+        match handler.mark.role {
+            Role::Timer => quote!(#krate::reactor::Tick),
+            Role::Signal => quote!(#krate::reactor::Signal),
+            _ => tuple(&types.collect::<Vec<_>>()),
+        }
     }
 }
 
