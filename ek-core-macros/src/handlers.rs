@@ -6,7 +6,9 @@ use syn::{Generics, Ident, Type, parse_quote};
 
 use crate::block::{Block, Item};
 use crate::errors::Errors;
-use crate::handler::{Handler, Locals, Role, Table, call_hook, handler, replace_self, take_mark};
+use crate::handler::{
+    Arg, Handler, Locals, Role, Table, call_hook, handler, replace_self, take_mark,
+};
 use crate::keys::Krate;
 use crate::provider;
 use crate::stub::Stub;
@@ -160,7 +162,11 @@ fn constructor(krate: &Krate, generics: &Generics, ty: &Type, handlers: &[Handle
     let (impl_generics, _, where_clause) = generics.split_for_impl();
     let (mut output, mut conditions) = (TokenStream::new(), Vec::new());
     for new in handlers.iter().filter(|it| it.mark.role == Role::New) {
-        let (cfgs, returns, call) = (&new.cfgs, new.output(), new.call(ty, Vec::new()));
+        let config = new
+            .args
+            .iter()
+            .map(|Arg { ty: config, .. }| quote!(#private::config::<#ty, #config>(#ctx)?));
+        let (cfgs, returns, call) = (&new.cfgs, new.output(), new.call(ty, config.collect()));
         let body = match new.broken {
             true => quote!(#private::unreachable!()),
             false => quote!(<#returns as #private::Built<Self>>::into_result(#call)),

@@ -23,6 +23,7 @@ use proc_macro::TokenStream;
 /// | `deps = [Risk, dyn Pricing, all(dyn Exporter), "audit"]` | What starts before it and stops after it | none |
 /// | `publishes = [Filled]` | The types that `ctx.publish` accepts | none |
 /// | `provides = [Pricing]` | The [`macro@service`] traits that it implements | none |
+/// | `config = Settings` | The type of its table in the configuration file, which `#[new]` may take | none |
 /// | `mailbox = 64` | How many messages its mailbox holds | 1024 |
 /// | `overflow = wait \| drop_newest \| drop_oldest` | What a broadcast does at a full mailbox | `wait` |
 /// | `on_panic = continue \| restart \| quarantine` | What follows a handler's panic | `continue` |

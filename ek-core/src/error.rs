@@ -246,13 +246,18 @@ pub enum PluginError {
         plugins: String,
     },
     /// Nothing in the engine meets a dependency.
-    #[error("`{plugin}` depends on `{dep}`, which is not in the engine")]
+    #[error(
+        "`{plugin}` depends on `{dep}`, which is not in the engine{}",
+        if .switched_off.is_empty() { String::new() } else { format!("; the file switches off `{}`", .switched_off.join("`, `")) }
+    )]
     #[non_exhaustive]
     UnknownDep {
         /// The plugin that has the dependency.
         plugin: String,
         /// The type, service or name it depends on.
         dep: String,
+        /// The plugins that the configuration file has switched off.
+        switched_off: Vec<String>,
     },
     /// Several plugins have the type, or provide the service, where one is needed.
     #[error(
@@ -281,6 +286,18 @@ pub enum PluginError {
         /// The plugin.
         plugin: String,
         /// What is wrong, and how to mend it.
+        problem: String,
+    },
+    /// The configuration file cannot be read, or has a mistake.
+    #[cfg(feature = "config")]
+    #[error("{file:?}{}: {problem}", .line.map(|line| format!(", line {line}")).unwrap_or_default())]
+    #[non_exhaustive]
+    Config {
+        /// The file.
+        file: std::path::PathBuf,
+        /// The line, from 1.
+        line: Option<usize>,
+        /// What is wrong, and what was expected.
         problem: String,
     },
     /// A constructor, `on_init` or `on_start` failed, panicked or took too long.

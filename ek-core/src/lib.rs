@@ -29,6 +29,7 @@
 
 mod address;
 mod base;
+mod config;
 mod engine;
 mod envelope;
 mod error;
@@ -52,6 +53,7 @@ pub use ek_event;
 
 pub use address::{AskCall, DeadLetter, Level, LogRecord, PluginEvent, SendCall, Stub};
 pub use base::stop::StopToken;
+pub use config::Config;
 pub use engine::{EngineBuilder, LogPlugin, MainEngine, PluginStats, Stats};
 pub use envelope::{Broadcast, Envelope, Message, Reply, Route};
 pub use error::{AskError, BoxError, Cause, PluginError, SendError, Undone};

@@ -4,6 +4,7 @@ pub use inventory;
 
 pub use crate::address::Link;
 use crate::address::Stub;
+use crate::config::Config;
 use crate::envelope::{Broadcast, Envelope, Route, TypeTag};
 use crate::error::BoxError;
 use crate::plugin::wiring::{Addressable, Construct};
@@ -182,6 +183,19 @@ impl<P: Handlers<P>> Picks<P> for Pick<true> {
 
 impl<P: 'static> Picks<P> for Pick<false> {
     type Table = NoHandlers;
+}
+
+/// Implemented by `#[plugin]` for its `config`.
+#[diagnostic::on_unimplemented(
+    message = "nothing can supply this argument to the constructor of `{Self}`",
+    label = "a `#[new]` function takes `ctx` and the plugin's `config`",
+    note = "to read it from the configuration file, write `#[plugin(config = {T})]`"
+)]
+pub trait Configured<T> {}
+
+/// The settings for a `#[new]` function.
+pub fn config<P: Configured<T>, T: Config>(ctx: &Ctx<P>) -> Result<T, BoxError> {
+    Ok(ctx.config()?)
 }
 
 /// Implemented by `#[plugin]` for each type in `deps`.

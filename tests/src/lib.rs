@@ -10,7 +10,7 @@ pub use puppet::*;
 pub use waiting::*;
 
 /// Compiles and runs the code in the docs.
-#[cfg(all(doctest, feature = "tokio"))]
+#[cfg(all(doctest, feature = "config", feature = "tokio"))]
 mod docs {
     #[doc = include_str!("../../README.md")]
     mod readme {}
@@ -20,4 +20,6 @@ mod docs {
     mod addresses {}
     #[doc = include_str!("../../docs/event-loop.md")]
     mod event_loop {}
+    #[doc = include_str!("../../docs/configuration.md")]
+    mod configuration {}
 }

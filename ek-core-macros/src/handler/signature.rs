@@ -66,6 +66,19 @@ pub(crate) fn handler(
                 ),
             }
         }
+        Role::New if inputs.len() == 1 => {
+            let ty = &*inputs[0].ty;
+            if let Type::Reference(_) = bare(ty) {
+                errors.at(ty, "take the plugin's `config` by value");
+            }
+            handler.args.push(Arg { name: Locals::arg(0), ty: ty.clone() });
+        }
+        Role::New => inputs.iter().skip(1).take(1).for_each(|extra| {
+            errors.at(
+                extra,
+                "nothing can supply this; `#[new]` takes `ctx` and the plugin's `config`",
+            );
+        }),
         role => inputs.iter().take(1).for_each(|extra| {
             errors.at(
                 extra,

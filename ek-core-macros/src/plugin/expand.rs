@@ -101,7 +101,8 @@ fn declarations(plugin: &Plugin, ty: &TokenStream) -> TokenStream {
             impl #impl_generics #private::#declaration for #ty #where_clause { #body }
         }
     };
-    deps.chain(events).map(declare).collect()
+    let config = plugin.config.iter().map(|it| (quote!(Configured<#it>), quote!()));
+    deps.chain(events).chain(config).map(declare).collect()
 }
 
 fn plugin_impl(
@@ -128,7 +129,7 @@ fn plugin_impl(
         Dep::One(dep) => quote!(#private::dep::<#dep>(#private::Probe::<#dep>::BLUEPRINT)),
         Dep::All(service) => quote!(#private::dep_all::<#service>()),
     });
-    let mailbox = plugin.mailbox.iter();
+    let (mailbox, config) = (plugin.mailbox.iter(), plugin.config.iter());
     let last_first = provides.iter().rev();
     let crate::handler::Locals { ctx, mail, .. } = crate::handler::Locals::new();
     let done = quote!(impl #private::Future<Output = #private::Done>);
@@ -168,6 +169,7 @@ fn plugin_impl(
             fn options() -> #krate::Options {
                 #krate::Options::new()
                     #(.#options)*
+                    #(.config::<#config>())*
                     #(.__publishes::<#publishes>())*
                     #(.__provides::<#provides>(<Self as #private::Provides<#provides>>::BASE))*
             }

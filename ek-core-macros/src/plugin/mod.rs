@@ -20,6 +20,7 @@ struct Plugin {
     publishes: Vec<Type>,
     /// Each as `dyn Trait`.
     provides: Vec<Type>,
+    config: Option<Type>,
     mailbox: Option<Expr>,
     /// Calls on `Options`.
     options: Vec<TokenStream>,

@@ -12,11 +12,12 @@ use super::{Dep, Plugin};
 use crate::errors::Errors;
 use crate::keys::{self, Key, Krate};
 
-const KEYS: [&str; 11] = [
+const KEYS: [&str; 12] = [
     "name",
     "deps",
     "publishes",
     "provides",
+    "config",
     "mailbox",
     "overflow",
     "on_panic",
@@ -48,6 +49,7 @@ pub(super) fn plugin(args: TokenStream, input: DeriveInput, errors: &mut Errors)
         deps: Vec::new(),
         publishes: Vec::new(),
         provides: Vec::new(),
+        config: None,
         mailbox: None,
         options: Vec::new(),
     };
@@ -110,6 +112,7 @@ impl Plugin {
                     errors,
                 );
             }
+            "config" => self.config = key.value("Settings", errors),
             "mailbox" => self.mailbox = key.count("64", errors),
             "overflow" => {
                 let choices = [

@@ -30,6 +30,8 @@ pub struct EngineBuilder {
     by_type: Vec<fn() -> Blueprint>,
     handed_over: Vec<Blueprint>,
     without_log: bool,
+    #[cfg(feature = "config")]
+    config_file: Option<std::path::PathBuf>,
     handle_signals: bool,
     bus: Option<Arc<EventEngine>>,
     ambience: Ambience,
@@ -116,6 +118,14 @@ impl EngineBuilder {
 
 /// Settings for the engine.
 impl EngineBuilder {
+    /// Reads this TOML file at the start. Its table `[plugins.<name>]` holds a plugin's `config`,
+    /// and the engine's own keys `enable`, `mailbox` and `pool`. Anything else in it is an error.
+    #[cfg(feature = "config")]
+    pub fn config_file(mut self, path: impl Into<std::path::PathBuf>) -> Self {
+        self.config_file = Some(path.into());
+        self
+    }
+
     /// Uses an existing ek-event engine as the bus. `start` starts it; only
     /// [`close_all`](MainEngine::close_all) stops it.
     pub fn bus(mut self, bus: impl Into<Arc<EventEngine>>) -> Self {
@@ -196,7 +206,7 @@ impl EngineBuilder {
             reason: format!("{error}"),
         };
         self.ambience.capture();
-        let plugins = self.gather();
+        let plugins = self.configured_plugins()?;
         let core = Arc::new(Core {
             threads: Arc::new(Threads::new(self.ambience).map_err(no_thread)?),
             hub: Hub::new(Site::new(self.settings.limits), Bus::attach(self.bus)),
@@ -221,6 +231,19 @@ impl EngineBuilder {
     pub async fn start_async(mut self) -> Result<MainEngine, PluginError> {
         self.ambience.capture();
         unblock(|| self.start()).await
+    }
+
+    fn configured_plugins(&mut self) -> Result<Vec<(Blueprint, Arc<Description>)>, PluginError> {
+        let plugins = self.gather();
+        #[cfg(feature = "config")]
+        let plugins = match &self.config_file {
+            Some(path) => self.settings.apply_file(path, plugins)?,
+            None => plugins,
+        };
+        plugins.iter().try_for_each(|(plugin, description)| {
+            self.settings.check_config(plugin, description)
+        })?;
+        Ok(plugins)
     }
 
     fn gather(&mut self) -> Vec<(Blueprint, Arc<Description>)> {

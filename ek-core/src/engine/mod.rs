@@ -1,6 +1,7 @@
 //! The host: finds plugins, starts them in order, changes them while running, and closes them.
 
 mod builder;
+mod configure;
 mod handle;
 mod log;
 mod order;
@@ -13,7 +14,7 @@ mod stop;
 mod watchdog;
 
 use std::any::TypeId;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
@@ -27,6 +28,7 @@ use crate::base::Deadline;
 use crate::base::caller::Caller;
 use crate::base::sync::locked;
 use crate::base::threads::Threads;
+use crate::config::ConfigFile;
 use crate::error::PluginError;
 use crate::mailbox::Limits;
 use registry::Registry;
@@ -41,6 +43,9 @@ struct Settings {
     alarm_after: Duration,
     workers: Option<usize>,
     overrides: HashMap<String, Override>,
+    file: Option<ConfigFile>,
+    /// The plugins that the file has taken out.
+    switched_off: BTreeSet<String>,
     /// The plugin chosen for a type or service that several have.
     chosen: HashMap<TypeId, (&'static str, String)>,
 }
@@ -63,6 +68,8 @@ impl Default for Settings {
             alarm_after: Duration::from_secs(5),
             workers: None,
             overrides: HashMap::new(),
+            file: None,
+            switched_off: BTreeSet::new(),
             chosen: HashMap::new(),
         }
     }

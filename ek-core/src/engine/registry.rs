@@ -311,6 +311,7 @@ impl Registry {
         let unknown = |dep: &str| PluginError::UnknownDep {
             plugin: entry.name().to_string(),
             dep: dep.to_owned(),
+            switched_off: settings.switched_off.iter().cloned().collect(),
         };
         for dep in &entry.description.deps {
             let found = match &dep.0 {

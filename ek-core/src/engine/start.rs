@@ -125,6 +125,7 @@ impl Core {
         let wiring = Arc::new(Wiring {
             hub: self.hub.clone(),
             threads: self.threads.clone(),
+            file: self.settings.file.clone(),
             address: entry.address.clone(),
             deps: needs.links.into(),
             channels: options.publishes.iter().map(|&event| self.hub.channel(event)).collect(),
@@ -180,6 +181,7 @@ impl Core {
         let (starter, _stall) = (fresh_id(), Bus::stall());
         let _wait = self.may_wait("add_plugin")?.map(|waiter| Wait::for_starter(waiter, starter));
         let description = Arc::new((blueprint.describe)());
+        self.settings.check_config(&blueprint, &description)?;
         // Declared before the lock, so that a refused plugin's value is dropped after it.
         let entry;
         let waits = {

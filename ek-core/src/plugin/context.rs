@@ -10,6 +10,7 @@ use super::Producer;
 use super::wiring::{Addressable, AllOf, DependencyOf, PublishedBy};
 use crate::address::{Address, AskCall, Channel, Hub, Level, Link, SendCall, Stub};
 use crate::base::threads::Threads;
+use crate::config::{Config, ConfigFile};
 use crate::envelope::{Broadcast, Kind, Message, is_reserved};
 use crate::error::{BoxError, PluginError};
 use crate::mailbox::Phase;
@@ -19,6 +20,7 @@ use crate::worker::Instance;
 pub(crate) struct Wiring {
     pub(crate) hub: Arc<Hub>,
     pub(crate) threads: Arc<Threads>,
+    pub(crate) file: Option<ConfigFile>,
     pub(crate) address: Arc<Address>,
     /// One for each entry of `deps`; `Some` for those that `ctx.dep` can name.
     pub(crate) deps: Box<[Option<Link>]>,
@@ -42,6 +44,12 @@ impl PluginContext {
     /// Which instance of its pool this is, from 0.
     pub fn instance(&self) -> usize {
         self.instance.index
+    }
+
+    /// The plugin's settings, from the file as it was at the start. A `#[new]` function can take
+    /// them as an argument instead.
+    pub fn config<T: Config>(&self) -> Result<T, PluginError> {
+        T::__read(self.name(), self.wiring.file.as_ref())
     }
 
     /// Broadcasts on a topic of the bus.

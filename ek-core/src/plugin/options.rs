@@ -1,5 +1,6 @@
 //! What a plugin declares about itself, besides its routes.
 
+use crate::config::{Check, Config};
 use crate::envelope::TypeTag;
 use crate::mailbox::Overflow;
 use crate::worker::Blueprint;
@@ -35,6 +36,7 @@ pub struct Options {
     pub(crate) on_panic: OnPanic,
     pub(crate) placement: Placement,
     pub(crate) pool: usize,
+    pub(crate) config: Option<Check>,
     pub(crate) publishes: Vec<TypeTag>,
     /// Each service, and the index of its first route.
     pub(crate) provides: Vec<(TypeTag, u32)>,
@@ -54,6 +56,7 @@ impl Options {
             on_panic: OnPanic::Continue,
             placement: Placement::Thread,
             pool: 1,
+            config: None,
             publishes: Vec::new(),
             provides: Vec::new(),
         }
@@ -67,6 +70,12 @@ impl Options {
     /// Sets what happens when a handler panics.
     pub fn on_panic(self, on_panic: OnPanic) -> Self {
         Self { on_panic, ..self }
+    }
+
+    /// Says that the plugin's settings are a `T`. They are checked before any plugin starts, and
+    /// [`PluginContext::config`](crate::PluginContext::config) reads them.
+    pub fn config<T: Config>(self) -> Self {
+        Self { config: Some(|plugin, file| T::__read(plugin, file).map(drop)), ..self }
     }
 
     /// Runs this many instances behind one name.

@@ -4,6 +4,8 @@ mod async_handlers;
 mod batches;
 mod by_name;
 mod changing_plugins;
+#[cfg(feature = "config")]
+mod configuration;
 mod event_loop;
 mod event_streams;
 mod hand_written;

@@ -1,0 +1,15 @@
+use ek_core::prelude::*;
+
+#[plugin(config = u64)]
+#[derive(Default)]
+struct Risk;
+
+#[handlers]
+impl Risk {
+    #[new]
+    fn new(_limit: &u64) -> Self {
+        Self
+    }
+}
+
+fn main() {}
