@@ -57,6 +57,9 @@ pub fn run(
             scope.spawn(move || {
                 while !done.load(Relaxed) {
                     block_on(ledger.send(None, stream, &mut rng, 3));
+                    if plan.floods {
+                        ledger.flood(stream, &mut rng);
+                    }
                 }
             });
         }

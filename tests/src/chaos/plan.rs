@@ -13,6 +13,8 @@ pub(super) struct Plan {
     /// One handler call in this many panics; none if zero.
     pub(super) panic_in: u32,
     pub(super) removes: bool,
+    /// Whether mailboxes are large, and outside senders fill them in bursts.
+    pub(super) floods: bool,
     /// Whether a node may ask any other. If not it asks only its dependencies, and no cycle of
     /// asks can form.
     pub(super) asks_anyone: bool,
@@ -50,11 +52,14 @@ impl Plan {
         for (node, (on_panic, shared)) in nodes.iter_mut().zip(annotated) {
             (node.deps, node.on_panic, node.shared) = (Vec::new(), on_panic, shared);
         }
+        let floods = rng.u8(..3) == 0;
+        nodes.iter_mut().filter(|_| floods).for_each(|node| node.capacity = 1024);
         Self {
             nodes,
+            floods,
             workers: rng.usize(1..=LARGEST_POOL),
             sink_capacity: rng.usize(1..8),
-            panic_in: pick(rng, &[0, 0, 3, 50, 1_000]),
+            panic_in: if floods { 100_000 } else { pick(rng, &[0, 0, 3, 50, 1_000]) },
             removes: rng.bool(),
             asks_anyone: rng.bool(),
             fails_to_start: (may_fail_to_start && rng.u8(..10) == 0).then(|| rng.usize(..NODES)),

@@ -1,7 +1,7 @@
 //! One random send: any kind of mail, on either lane, in any manner.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use ek_core::prelude::*;
@@ -74,6 +74,23 @@ impl Ledger {
             _ if blocks => call.send(),
             _ => call.await,
         };
+        self.note_sent(sent, count);
+    }
+
+    /// Sends a burst of events or of notices from outside, as fast as it can.
+    pub(super) fn flood(self: &Arc<Self>, stream: usize, rng: &mut Rng) {
+        let Some(engine) = self.engine.read().unwrap().clone() else { return };
+        let stub = engine.get_named::<dyn Peer>(plan::name(rng.usize(..NODES))).ok();
+        for _ in 0..rng.usize(..1_000) {
+            let letter = self.letter(stream, rng.u64(..), 0);
+            match &stub {
+                Some(stub) => self.note_sent(stub.tell(letter).send(), Some(&self.direct_sent)),
+                None => self.note_sent(engine.publish(letter).send(), Some(&self.broadcasts_sent)),
+            }
+        }
+    }
+
+    fn note_sent(&self, sent: Result<(), SendError>, count: Option<&AtomicU64>) {
         match sent {
             Ok(()) => count.into_iter().for_each(|count| _ = count.fetch_add(1, Relaxed)),
             Err(
