@@ -136,7 +136,7 @@ pub fn chart(outcomes: &[Outcome], path: &Path) -> Result<(), BoxError> {
         .caption("ek-core: times as fast as the fastest rival", ("sans-serif", 22))
         .margin(10)
         .x_label_area_size(30)
-        .y_label_area_size(290)
+        .y_label_area_size(330)
         .build_cartesian_2d(range.log_scale(), (0..rows.len() - 1).into_segmented())?;
     let label = |row: &SegmentValue<usize>| match row {
         SegmentValue::CenterOf(at) => rows.get(*at).map_or("", |it| it.row.name).to_owned(),

@@ -1,17 +1,11 @@
 use ek_core::prelude::*;
 
-pub struct Tick {
-    pub price: u64,
-}
-pub struct Filled {
-    pub price: u64,
-}
+pub struct Tick { pub price: u64 }
+pub struct Filled { pub price: u64 }
 
 #[plugin]
 #[derive(Default)]
-pub struct Risk {
-    exposure: u64,
-}
+pub struct Risk { exposure: u64 }
 
 #[handlers]
 impl Risk {
@@ -19,16 +13,12 @@ impl Risk {
     #[on_req]
     fn reserve(&mut self, amount: u64) -> bool {
         let fits = self.exposure + amount <= 1_000;
-        if fits {
-            self.exposure += amount;
-        }
+        if fits { self.exposure += amount; }
         fits
     }
 
     #[on_notice]
-    fn release(&mut self, amount: u64) {
-        self.exposure -= amount;
-    }
+    fn release(&mut self, amount: u64) { self.exposure -= amount; }
 }
 
 #[plugin(deps = [Risk], publishes = [Filled])]
