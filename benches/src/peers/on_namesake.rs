@@ -55,8 +55,9 @@ fn stop_bus(engine: MainEngine) {
 pub fn ask_by_name(count: u64) -> f64 {
     let (engine, adders) = start(2);
     let (context, begun) = (adders[0].context.get().unwrap(), Instant::now());
-    let total =
-        (0..count).map(|number| context.ask::<u64, u64>("adder1", number, TIMEOUT).unwrap()).last();
+    let total = (0..count)
+        .map(|number| context.ask::<u64, u64>("adder1", number, TIMEOUT).unwrap())
+        .reduce(|_, later| later);
     let time = each(begun, count);
     assert_eq!(total, Some(sum_below(count)));
     stop_bus(engine);
