@@ -249,7 +249,10 @@ impl Fragile {
 
     #[on_stop]
     fn stop(&self) {
-        raise(Raw::HUP);
+        #[expect(unsafe_code, reason = "`kill` may deliver it to another thread, after the close")]
+        // SAFETY: it touches no memory.
+        let outcome = unsafe { libc::raise(libc::SIGHUP) };
+        assert_eq!(outcome, 0);
     }
 }
 
