@@ -18,6 +18,8 @@ mod reports;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
 
+use smallvec::SmallVec;
+
 pub(crate) use bus::Bus;
 pub use call::{AskCall, SendCall};
 pub(crate) use channel::Channel;
@@ -37,7 +39,8 @@ use crate::mailbox::{Mailbox, Owner};
 pub(crate) struct Address {
     pub(crate) owner: Arc<Owner>,
     pub(crate) routes: Arc<[Route]>,
-    pub(crate) instances: Box<[Arc<Mailbox>]>,
+    /// A single one is held in place, which saves each send a cache miss.
+    pub(crate) instances: SmallVec<[Arc<Mailbox>; 1]>,
     /// Instance `i` lives on shared worker `i`.
     per_core: bool,
     /// Addresses made one after another have numbers in a row.

@@ -69,8 +69,7 @@ impl Inbox {
     #[inline(always)]
     pub(crate) fn next(&mut self, into: &mut Mail) -> Next {
         if into.payload.is_some() {
-            if !self.is_interrupted() {
-                self.make_room();
+            if self.take_from_run() {
                 return Next::Mail;
             }
             self.put_back(into.take());
@@ -84,6 +83,16 @@ impl Inbox {
             return Next::Mail;
         }
         self.refill(into)
+    }
+
+    /// Takes the next event of the run in hand, unless the worker must look at the mailbox first.
+    #[inline(always)]
+    pub(crate) fn take_from_run(&self) -> bool {
+        let free = !self.is_interrupted();
+        if free {
+            self.make_room();
+        }
+        free
     }
 
     /// Returns the rest of a run, none of which has been taken.

@@ -161,7 +161,12 @@ impl<P: Plugin> Host for Hosted<P> {
             while poll_fn(|cx| desk.poll_next(cx)).await {
                 let outcome = match desk.callback {
                     Some(_) => desk.call_back(plugin, ctx),
-                    None => plugin.on_mail_async(ctx, &mut desk.envelope).await,
+                    None => loop {
+                        let outcome = plugin.on_mail_async(ctx, &mut desk.envelope).await;
+                        if outcome.is_err() || !desk.run_on() {
+                            break outcome;
+                        }
+                    },
                 };
                 desk.finish(outcome);
             }

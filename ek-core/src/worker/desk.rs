@@ -17,7 +17,7 @@ use crate::base::executor::wake_again;
 use crate::base::guard::{discard, guarded};
 use crate::envelope::{Due, Envelope, Happened, Kind, Mail, Payload, Pulse, Shared};
 use crate::error::{BoxError, Cause, describe};
-use crate::mailbox::{Activity, Hook, Inbox, Next, Outcome, Phase};
+use crate::mailbox::{Activity, Hook, Inbox, Next, Outcome, Phase, Site};
 use crate::plugin::{OnPanic, PluginContext};
 use crate::reactor::Tick;
 
@@ -30,6 +30,13 @@ pub(super) enum Break {
     Drained,
     Restart,
     Quarantined,
+}
+
+/// Whether the instance has its thread to itself.
+enum Seat {
+    Alone(Pace),
+    /// The mailbox knows its site too, but two cache misses away.
+    Shared(Arc<Site>),
 }
 
 pub(super) struct Desk {
@@ -46,8 +53,7 @@ pub(super) struct Desk {
     takes_batches: bool,
     /// Messages taken in this turn on a shared worker, or else since the last look at the mailbox.
     taken: u32,
-    /// `None` on a shared worker.
-    alone: Option<Pace>,
+    seat: Seat,
 }
 
 impl Desk {
@@ -63,7 +69,10 @@ impl Desk {
             panics: 0,
             on_panic,
             taken: 0,
-            alone: (!shared).then(|| Pace::new(&address.owner)),
+            seat: match shared {
+                true => Seat::Shared(address.owner.site.clone()),
+                false => Seat::Alone(Pace::new(&address.owner)),
+            },
             context,
         }
     }
@@ -72,16 +81,12 @@ impl Desk {
     #[inline(always)]
     pub(super) fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<bool> {
         loop {
-            match &mut self.alone {
-                Some(pace) if self.inbox.in_hand() == 0 && self.envelope.is_clear() => {
+            match &mut self.seat {
+                Seat::Alone(pace) if self.inbox.in_hand() == 0 && self.envelope.is_clear() => {
                     let last_was_ask = self.envelope.mail.replier.is_some();
                     pace.await_news(&self.inbox, std::mem::take(&mut self.taken), last_was_ask);
                 }
-                // A close gives each plugin little time, so none may keep its neighbours waiting.
-                None if self.taken >= TURN
-                    || self.taken > 0
-                        && self.inbox.mailbox.owner.site.has_reached(Phase::Closing) =>
-                {
+                Seat::Shared(site) if is_turn_over(self.taken, site) => {
                     self.taken = 0;
                     wake_again(cx.waker());
                     return Poll::Pending;
@@ -181,6 +186,24 @@ impl Desk {
         self.panics = 0;
     }
 
+    /// Settles an event that was handled, and moves to the next of its run, if nothing is in the way.
+    #[inline(always)]
+    pub(super) fn run_on(&mut self) -> bool {
+        let Some(stretch) = self.envelope.mail.stretch_mut().filter(|it| it.next + 1 < it.end)
+        else {
+            return false;
+        };
+        if matches!(&self.seat, Seat::Shared(site) if is_turn_over(self.taken, site))
+            || !self.inbox.take_from_run()
+        {
+            return false;
+        }
+        stretch.next += 1;
+        (self.taken, self.panics) = (self.taken + 1, 0);
+        self.inbox.mailbox.count(Outcome::Handled, 1);
+        true
+    }
+
     #[inline(always)]
     fn close_round(&mut self, outcome: Outcome, next: Activity) {
         if !self.envelope.is_clear() && !self.envelope.mail.advance() {
@@ -259,4 +282,10 @@ impl Desk {
         let wiring = &self.context.wiring;
         wiring.hub.dead_letter(&wiring.address, &self.inbox.mailbox, mails, cause);
     }
+}
+
+/// A close gives each plugin little time, so then none may keep its neighbours waiting.
+#[inline(always)]
+fn is_turn_over(taken: u32, site: &Site) -> bool {
+    taken >= TURN || taken > 0 && site.has_reached(Phase::Closing)
 }

@@ -44,7 +44,8 @@ impl Pace {
                 std::thread::yield_now();
             }
         }
-        if !inbox.has_news() {
+        // One that has just started has no reason to expect mail, and others are starting.
+        if taken > 0 && !inbox.has_news() {
             self.spin.until(self.linger, || inbox.has_news());
         }
     }
