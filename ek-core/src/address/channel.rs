@@ -12,10 +12,7 @@ use crate::envelope::{Broadcast, Mail, Payload, Run, Shared};
 use crate::error::SendError;
 use crate::mailbox::Site;
 
-const SHORTEST_RUN: u32 = 4;
-const LONGEST_RUN: u32 = 64;
-/// How many events go singly after a run that was cut short, since that is then likely again.
-const SINGLY: u32 = 16;
+const LONGEST_RUN: u64 = 256;
 
 pub(crate) struct Channel {
     pub(super) type_name: &'static str,
@@ -33,7 +30,6 @@ struct State {
     length: u32,
     /// How long the run may grow before some mailbox would be full. Zero if there is none.
     limit: u32,
-    singly: u32,
 }
 
 /// Publishes the event that is in the mail.
@@ -82,12 +78,13 @@ impl Channel {
             return Ok(());
         }
         after = Aftermath::default();
-        let capacity = state.next_capacity();
+        state.limit = 0;
         state.subscribers.check(sending)?;
-        match capacity {
-            Some(capacity) => {
-                let run = <dyn Run>::open(take(), capacity);
-                state.limit = state.subscribers.deliver_run(&run).min(capacity.into()) as u32;
+        match state.subscribers.can_share_runs() {
+            true => {
+                // The last run's length is the best guess at this one's.
+                let run = <dyn Run>::open(take(), state.length);
+                state.limit = state.subscribers.deliver_run(&run).min(LONGEST_RUN) as u32;
                 state.length = 1;
                 match std::mem::needs_drop::<T>() {
                     true => state.run = Some(Arc::downgrade(&run)),
@@ -95,7 +92,7 @@ impl Channel {
                 }
                 drop(state);
             }
-            None => {
+            false => {
                 let shared = Shared { data: Arc::new(take()), topic: None };
                 state.subscribers.deliver(&shared, sending, self.site.id, 0, &mut after);
                 drop(state);
@@ -115,17 +112,5 @@ impl Channel {
             0,
             &mut after,
         );
-    }
-}
-
-impl State {
-    /// Ends the run. Returns how long the next may be, or `None` if this event is to go singly.
-    fn next_capacity(&mut self) -> Option<u32> {
-        if std::mem::take(&mut self.limit) > self.length && self.length < SHORTEST_RUN {
-            self.singly = SINGLY;
-        }
-        let singly = self.singly > 0 || !self.subscribers.can_share_runs();
-        self.singly = self.singly.saturating_sub(1);
-        (!singly).then(|| (2 * self.length).clamp(SHORTEST_RUN, LONGEST_RUN))
     }
 }

@@ -83,8 +83,8 @@ impl Desk {
         loop {
             match &mut self.seat {
                 Seat::Alone(pace) if self.inbox.in_hand() == 0 && self.envelope.is_clear() => {
-                    let last_was_ask = self.envelope.mail.replier.is_some();
-                    pace.await_news(&self.inbox, std::mem::take(&mut self.taken), last_was_ask);
+                    let last = self.envelope.current().kind;
+                    pace.await_news(&self.inbox, std::mem::take(&mut self.taken), last);
                 }
                 Seat::Shared(site) if is_turn_over(self.taken, site) => {
                     self.taken = 0;

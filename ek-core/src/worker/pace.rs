@@ -7,6 +7,7 @@
 use std::time::{Duration, Instant};
 
 use crate::base::spin::{Linger, Spin};
+use crate::envelope::Kind;
 use crate::mailbox::{Inbox, Owner};
 
 const GATHER_FOR: Duration = Duration::from_micros(8);
@@ -22,22 +23,27 @@ pub(super) struct Pace {
     linger: Linger,
     may_gather: bool,
     streak: u8,
+    /// Looks that found only a few events, since the last that found many.
+    trickle: u16,
 }
 
 impl Pace {
     pub(super) fn new(owner: &Owner) -> Self {
         let linger = owner.site.limits.linger;
         let may_gather = linger > Linger::Never && owner.capacity >= SMALLEST_MAILBOX;
-        Self { spin: Spin::new(), linger, may_gather, streak: 0 }
+        Self { spin: Spin::new(), linger, may_gather, streak: 0, trickle: 0 }
     }
 
     /// Lingers, having handled the `taken` messages of its last look.
     #[inline(never)]
-    pub(super) fn await_news(&mut self, inbox: &Inbox, taken: u32, last_was_ask: bool) {
+    pub(super) fn await_news(&mut self, inbox: &Inbox, taken: u32, last: Kind) {
         inbox.mailbox.owner.site.note_activity();
         let least = if self.streak > STREAK { WORTH_GATHERING.start } else { 2 };
-        let streaming = self.may_gather && !last_was_ask && taken >= least;
+        let streaming = self.may_gather && last != Kind::Request && taken >= least;
         self.streak = if streaming { self.streak.saturating_add(1) } else { 0 };
+        if self.may_gather && last == Kind::Event && self.suspects_stream(taken) {
+            self.streak = STREAK + 1;
+        }
         if self.streak >= STREAK && taken < WORTH_GATHERING.end {
             let begun = Instant::now();
             while begun.elapsed() < GATHER_FOR {
@@ -48,5 +54,13 @@ impl Pace {
         if taken > 0 && !inbox.has_news() {
             self.spin.until(self.linger, || inbox.has_news());
         }
+    }
+
+    /// Followed closely, a publisher is so slowed that its stream looks like single events. Only
+    /// gathering tells the two apart, so it is tried, ever more rarely while it finds nothing.
+    fn suspects_stream(&mut self, taken: u32) -> bool {
+        let few = taken < WORTH_GATHERING.start;
+        self.trickle = if few { self.trickle.wrapping_add(1) } else { 0 };
+        self.trickle >= 2 && (self.trickle.is_power_of_two() || self.trickle.is_multiple_of(1024))
     }
 }
