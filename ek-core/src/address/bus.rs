@@ -17,6 +17,7 @@ use super::fanout::{Aftermath, Subscribers};
 use super::{Address, Outlet};
 use crate::base::guard::discard;
 use crate::base::sync::locked;
+use crate::base::threads::spawn;
 use crate::envelope::{Pulse, Shared};
 use crate::error::{PluginError, SendError};
 use crate::mailbox::{Mailbox, Site};
@@ -145,8 +146,8 @@ impl Bus {
     pub(crate) fn stop(&self) {
         if self.events.is_active() {
             let events = self.events.clone();
-            let thread = std::thread::Builder::new().name("ek-bus-stop".into());
-            if thread.spawn(move || events.stop()).is_err() {
+
+            if spawn("ek-bus-stop", move || events.stop()).is_err() {
                 self.events.stop();
             }
             while !self.private && self.events.is_active() {

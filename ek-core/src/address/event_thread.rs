@@ -12,6 +12,7 @@ use crossbeam_channel::{Receiver, Sender};
 
 use crate::base::guard::discard;
 use crate::base::sync::locked;
+use crate::base::threads::spawn;
 use crate::envelope::{Due, Happened, Mail, Pulse};
 use crate::mailbox::{Mailbox, Pass, Terms};
 use crate::reactor::{EventLoop, LoopHandle, Mode, Signal, SourceId};
@@ -151,7 +152,7 @@ fn closed() -> io::Error {
 fn start() -> io::Result<Running> {
     let ((commands, received), (made, handle)) =
         (crossbeam_channel::unbounded::<Command>(), crossbeam_channel::bounded(1));
-    let thread = std::thread::Builder::new().name("ek-events".into()).spawn(move || {
+    let thread = spawn("ek-events", move || {
         let (mut event_loop, mut sources) = match EventLoop::new() {
             Ok(event_loop) => (event_loop, HashMap::new()),
             Err(error) => return drop(made.send(Err(error))),

@@ -1,7 +1,7 @@
 //! One engine's directory of subscribers and providers, and its voice on the bus.
 
 use std::any::TypeId;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use super::delivery::{Delivery, Target};
@@ -23,9 +23,10 @@ pub(crate) struct Hub {
     pub(crate) events: EventThread,
     /// Fires at `request_close`, or when a close begins.
     pub(crate) close_wanted: StopToken,
-    channels: Mutex<BTreeMap<TypeId, Arc<Channel>>>,
-    /// By service, then by the provider's name.
-    providers: Mutex<HashMap<TypeId, BTreeMap<Arc<str>, Link>>>,
+    /// Sorted. A program has only so many types.
+    channels: Mutex<Vec<(TypeId, Arc<Channel>)>>,
+    /// By service, then in the order of the providers' names.
+    providers: Mutex<HashMap<TypeId, Vec<Link>>>,
 }
 
 impl Hub {
@@ -36,7 +37,11 @@ impl Hub {
 
     pub(crate) fn channel(&self, event: TypeTag) -> Arc<Channel> {
         let mut channels = locked(&self.channels);
-        channels.entry(event.id).or_insert_with(|| Channel::new(event.name, &self.site)).clone()
+        let at = channels.binary_search_by_key(&event.id, |(id, _)| *id).unwrap_or_else(|at| {
+            channels.insert(at, (event.id, Channel::new(event.name, &self.site)));
+            at
+        });
+        channels[at].1.clone()
     }
 
     pub(crate) fn put<T: Broadcast>(self: &Arc<Self>, topic: &str, payload: T) -> SendCall {
@@ -68,29 +73,27 @@ impl Hub {
     }
 
     pub(crate) fn provide(&self, service: TypeId, link: Link) {
-        locked(&self.providers)
-            .entry(service)
-            .or_default()
-            .insert(link.address.owner.name.clone(), link);
+        let mut providers = locked(&self.providers);
+        let links = providers.entry(service).or_default();
+        links.insert(links.partition_point(|it| it.address.name() < link.address.name()), link);
     }
 
     pub(crate) fn withdraw(&self, service: TypeId, address: &Address) {
-        locked(&self.providers).get_mut(&service).and_then(|links| links.remove(address.name()));
+        if let Some(links) = locked(&self.providers).get_mut(&service)
+            && let Ok(at) = links.binary_search_by_key(&address.name(), |it| it.address.name())
+        {
+            links.remove(at);
+        }
     }
 
     pub(crate) fn providers(&self, service: TypeId) -> Vec<Link> {
-        locked(&self.providers)
-            .get(&service)
-            .into_iter()
-            .flat_map(BTreeMap::values)
-            .cloned()
-            .collect()
+        locked(&self.providers).get(&service).cloned().unwrap_or_default()
     }
 
     /// Once this returns, no broadcast that the earlier phase let through is still under way.
     pub(crate) fn enter(&self, phase: Phase) {
         self.site.enter(phase);
-        locked(&self.channels).values().for_each(|channel| channel.change(|_| ()));
+        locked(&self.channels).iter().for_each(|(_, channel)| channel.change(|_| ()));
         drop(locked(&self.bus.board));
     }
 

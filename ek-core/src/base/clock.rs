@@ -10,6 +10,7 @@ use std::time::Instant;
 
 use super::guard::guarded;
 use super::sync::locked;
+use super::threads::spawn;
 
 type Key = (Instant, u64);
 
@@ -44,9 +45,9 @@ impl Clock {
         state.alarms.insert(key, waker);
         if !state.running {
             let clock = self.clone();
-            let thread = std::thread::Builder::new().name("ek-clock".into());
+
             // Should the system refuse a thread, the next alarm tries again.
-            state.running = thread.spawn(move || clock.run()).is_ok();
+            state.running = spawn("ek-clock", move || clock.run()).is_ok();
         } else if state.next_look.is_none_or(|next| at < next) {
             state.next_look = Some(at);
             self.changed.notify_one();

@@ -1,7 +1,12 @@
 //! Starts the threads that run users' code, inside a tokio runtime if the feature is on.
 
 use std::io;
+use std::sync::{Arc, Mutex};
 use std::thread::{Builder, JoinHandle};
+
+use async_task::Runnable;
+
+use super::sync::locked;
 
 /// Which tokio runtime an engine is to use. Empty without the feature.
 #[derive(Default)]
@@ -23,11 +28,19 @@ impl Ambience {
     }
 }
 
+/// Starts a named thread. The body is boxed, so that std's machinery is compiled once.
+pub(crate) fn spawn(
+    name: &str,
+    body: impl FnOnce() + Send + 'static,
+) -> io::Result<JoinHandle<()>> {
+    Builder::new().name(name.to_owned()).spawn(Box::new(body) as Box<dyn FnOnce() + Send>)
+}
+
 pub(crate) struct Threads {
     #[cfg(feature = "tokio")]
     handle: tokio::runtime::Handle,
     #[cfg(feature = "tokio")]
-    own: std::sync::Mutex<Option<tokio::runtime::Runtime>>,
+    own: Mutex<Option<tokio::runtime::Runtime>>,
 }
 
 impl Threads {
@@ -53,7 +66,7 @@ impl Threads {
     ) -> io::Result<JoinHandle<()>> {
         #[cfg(feature = "tokio")]
         let handle = self.handle.clone();
-        Builder::new().name(name).spawn(move || {
+        spawn(&name, move || {
             #[cfg(feature = "tokio")]
             let _inside = handle.enter();
             body();
@@ -63,7 +76,7 @@ impl Threads {
     /// Stops the runtime, if it is our own.
     pub(crate) fn retire(&self) {
         #[cfg(feature = "tokio")]
-        if let Some(runtime) = super::sync::locked(&self.own).take() {
+        if let Some(runtime) = locked(&self.own).take() {
             runtime.shutdown_background();
         }
     }
@@ -74,16 +87,23 @@ impl Threads {
 pub(crate) async fn unblock<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     let builder = async_task::Builder::new().propagate_panic(true);
     let (job, result) = builder.spawn(|()| async { work() }, |_| {});
-    detach("ek-blocking", move || {
-        job.run();
-    });
+    let [theirs, ours] = Errand::share(job);
+    if spawn("ek-blocking", move || _ = theirs.take().map(Runnable::run)).is_err() {
+        ours.take().map(Runnable::run);
+    }
     result.await
 }
 
-fn detach(name: &str, work: impl FnOnce() + Send + 'static) {
-    let (hand_over, handed) = crossbeam_channel::bounded::<Box<dyn FnOnce() + Send>>(1);
-    match Builder::new().name(name.into()).spawn(move || handed.recv().map(|work| work())) {
-        Ok(_) => drop(hand_over.send(Box::new(work))),
-        Err(_) => work(),
+/// Work for a new thread, which stays with its spawner if the system has no thread to give.
+pub(crate) struct Errand<T>(Arc<Mutex<Option<T>>>);
+
+impl<T> Errand<T> {
+    pub(crate) fn share(work: T) -> [Self; 2] {
+        let work = Arc::new(Mutex::new(Some(work)));
+        [Self(work.clone()), Self(work)]
+    }
+
+    pub(crate) fn take(self) -> Option<T> {
+        locked(&self.0).take()
     }
 }

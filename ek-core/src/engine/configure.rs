@@ -21,14 +21,16 @@ impl Settings {
             let keys = file.host_keys(name)?;
             if keys.enable == Some(false) {
                 self.overrides.remove(name);
-                self.switched_off.insert(name.to_owned());
+                self.switched_off.push(name.to_owned());
             } else if keys.mailbox.or(keys.pool).is_some() {
                 let said = self.overrides.entry(name.to_owned()).or_default();
                 said.mailbox = keys.mailbox.map(|it| it.get() as usize).or(said.mailbox);
                 said.pool = keys.pool.map(|it| it.get() as usize).or(said.pool);
             }
         }
-        plugins.retain(|(plugin, _)| !self.switched_off.contains(&*plugin.name));
+        plugins.retain(|(plugin, _)| {
+            self.switched_off.binary_search_by(|it| (**it).cmp(&plugin.name)).is_err()
+        });
         Ok(plugins)
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::{Core, EngineBuilder, PluginStats, Stats};
 use crate::address::{AskCall, SendCall, Stub};
-use crate::base::threads::unblock;
+use crate::base::threads::{spawn, unblock};
 use crate::envelope::{Broadcast, Message, TypeTag};
 use crate::error::{BoxError, PluginError};
 use crate::plugin::wiring::{Addressable, Construct};
@@ -32,7 +32,7 @@ fn close(core: &Arc<Core>, timeout: Duration) -> Result<(), PluginError> {
         return core.close(timeout);
     }
     let core = core.clone();
-    let _ = std::thread::Builder::new().name("ek-close".into()).spawn(move || core.close(timeout));
+    let _ = spawn("ek-close", move || _ = core.close(timeout));
     Err(PluginError::FromInside("close"))
 }
 
@@ -187,9 +187,7 @@ impl MainEngine {
     pub fn close_all(&self) -> Result<(), PluginError> {
         if self.core().insider().is_some() {
             let engine = self.clone();
-            let _ = std::thread::Builder::new()
-                .name("ek-close".into())
-                .spawn(move || engine.close_all());
+            let _ = spawn("ek-close", move || _ = engine.close_all());
             return Err(PluginError::FromInside("close_all"));
         }
         let closed = self.close();

@@ -14,7 +14,7 @@ mod stop;
 mod watchdog;
 
 use std::any::TypeId;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
@@ -44,8 +44,8 @@ struct Settings {
     workers: Option<usize>,
     overrides: HashMap<String, Override>,
     file: Option<ConfigFile>,
-    /// The plugins that the file has taken out.
-    switched_off: BTreeSet<String>,
+    /// The plugins that the file has taken out, sorted.
+    switched_off: Vec<String>,
     /// The plugin chosen for a type or service that several have.
     chosen: HashMap<TypeId, (&'static str, String)>,
 }
@@ -69,7 +69,7 @@ impl Default for Settings {
             workers: None,
             overrides: HashMap::new(),
             file: None,
-            switched_off: BTreeSet::new(),
+            switched_off: Vec::new(),
             chosen: HashMap::new(),
         }
     }

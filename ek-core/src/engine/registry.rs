@@ -1,7 +1,7 @@
 //! Which plugins an engine has, and which of them meet a dependency.
 
 use std::any::TypeId;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
@@ -81,11 +81,13 @@ pub(super) struct Needs {
     pub(super) required: Vec<Arc<str>>,
 }
 
+type ByName = BTreeMap<Arc<str>, Arc<Entry>>;
+
 pub(super) struct Registry {
-    pub(super) entries: BTreeMap<Arc<str>, Arc<Entry>>,
-    offers: HashMap<TypeId, BTreeMap<Arc<str>, u32>>,
+    pub(super) entries: ByName,
+    offers: HashMap<TypeId, ByName>,
     /// For each name, the plugins that have come to depend on it.
-    dependents: HashMap<Arc<str>, BTreeSet<Arc<str>>>,
+    dependents: HashMap<Arc<str>, ByName>,
     /// The reverse, for the plugins that have dependencies.
     required: HashMap<Arc<str>, Vec<Arc<str>>>,
     /// The seats of removed plugins, for as long as a stub remembers them.
@@ -180,11 +182,10 @@ impl Registry {
             return Err(PluginError::IllegalName(name.to_owned()));
         }
         if let Some(other) = self.entries.get(name) {
-            let mut types = [other.description.kind.name, blueprint.kind.name];
-            types.sort_unstable();
+            let (theirs, its) = (other.description.kind.name, blueprint.kind.name);
             return Err(PluginError::Duplicate {
                 name: name.to_owned(),
-                plugins: format!("a `{}` and a `{}`", types[0], types[1]),
+                plugins: format!("a `{}` and a `{}`", theirs.min(its), theirs.max(its)),
             });
         }
         let instead = "add it by type, or with `plugin_with` and a function that builds it";
@@ -209,23 +210,26 @@ impl Registry {
     }
 
     pub(super) fn insert(&mut self, entry: &Arc<Entry>) {
-        for (offer, base) in entry.offers() {
-            self.offers.entry(offer).or_default().insert(entry.name().clone(), base);
+        for (offer, _) in entry.offers() {
+            self.offers.entry(offer).or_default().insert(entry.name().clone(), entry.clone());
         }
         self.vacant.remove(entry.name());
         self.entries.insert(entry.name().clone(), entry.clone());
         entry.address.take_seat();
     }
 
-    pub(super) fn note_needs(&mut self, entry: &Entry, needs: &Needs) {
+    pub(super) fn note_needs(&mut self, entry: &Arc<Entry>, needs: &Needs) {
         for name in &needs.required {
-            self.dependents.entry(name.clone()).or_default().insert(entry.name().clone());
+            self.dependents
+                .entry(name.clone())
+                .or_default()
+                .insert(entry.name().clone(), entry.clone());
             self.required.entry(entry.name().clone()).or_default().push(name.clone());
         }
     }
 
     pub(super) fn dependents_of(&self, name: &str) -> Vec<Arc<str>> {
-        self.dependents.get(name).into_iter().flatten().cloned().collect()
+        self.dependents.get(name).into_iter().flat_map(ByName::keys).cloned().collect()
     }
 
     pub(super) fn remove(&mut self, entry: &Entry) {
@@ -235,7 +239,11 @@ impl Registry {
             self.offers.get_mut(&offer).and_then(|names| names.remove(name));
         }
         for needed in &self.required.remove(name).unwrap_or_default() {
-            if self.dependents.get_mut(needed).is_some_and(|it| it.remove(name) && it.is_empty()) {
+            if self
+                .dependents
+                .get_mut(needed)
+                .is_some_and(|it| it.remove(name).is_some() && it.is_empty())
+            {
                 self.dependents.remove(needed);
             }
         }
@@ -249,16 +257,15 @@ impl Registry {
 
     /// The plugins, other than `except`, that have this type or provide this service.
     fn offering(&self, wanted: TypeId, except: &str) -> impl Iterator<Item = &Arc<Entry>> {
-        let names = self.offers.get(&wanted).into_iter().flat_map(BTreeMap::keys);
-        let others = names.filter(move |name| &***name != except).map(|name| &self.entries[name]);
-        others.filter(|entry| !entry.leaving.load(Relaxed))
+        let all = self.offers.get(&wanted).into_iter().flat_map(ByName::values);
+        all.filter(move |entry| &**entry.name() != except && !entry.leaving.load(Relaxed))
     }
 
     /// A link to the plugin of this name, as the type or service wanted.
     pub(super) fn link(&self, name: &str, wanted: TypeTag) -> Result<Link, PluginError> {
         let entry = self.named(name)?;
-        match self.offers.get(&wanted.id).and_then(|names| names.get(name)) {
-            Some(&base) => Ok(Link::new(&entry.address, base)),
+        match entry.offers().find(|&(offer, _)| offer == wanted.id) {
+            Some((_, base)) => Ok(Link::new(&entry.address, base)),
             None => Err(PluginError::Invalid {
                 plugin: name.to_owned(),
                 problem: format!(
@@ -311,7 +318,7 @@ impl Registry {
         let unknown = |dep: &str| PluginError::UnknownDep {
             plugin: entry.name().to_string(),
             dep: dep.to_owned(),
-            switched_off: settings.switched_off.iter().cloned().collect(),
+            switched_off: settings.switched_off.clone(),
         };
         for dep in &entry.description.deps {
             let found = match &dep.0 {

@@ -60,8 +60,9 @@ impl Core {
         for (&id, (name, plugin)) in &self.settings.chosen {
             registry.link(plugin, TypeTag { id, name })?;
         }
-        let mut entries: Vec<_> = registry.entries.values().cloned().collect();
-        entries.sort_by_key(|entry| !entry.is_log());
+        let (mut entries, others): (Vec<_>, Vec<_>) =
+            registry.entries.values().cloned().partition(|it| it.is_log());
+        entries.extend(others);
         let find = |entry: &Arc<Entry>| {
             let (needs, found) = registry.needs(&self.settings, entry);
             found.map(|()| needs)
@@ -87,7 +88,7 @@ impl Core {
     fn connect(
         &self,
         registry: &mut Registry,
-        entry: &Entry,
+        entry: &Arc<Entry>,
         needs: &Needs,
         starter: u64,
     ) -> Result<(), PluginError> {

@@ -12,6 +12,7 @@ use super::registry::Entry;
 use crate::address::Level;
 use crate::base::stop::StopToken;
 use crate::base::sync::locked;
+use crate::base::threads::spawn;
 use crate::mailbox::Activity;
 use crate::worker::Instance;
 
@@ -35,8 +36,8 @@ impl Watchdog {
 
     pub(super) fn start(&self, core: &Arc<Core>) -> io::Result<()> {
         let core = core.clone();
-        let thread = std::thread::Builder::new().name("ek-watchdog".into());
-        *locked(&self.thread) = Some(thread.spawn(move || watch(&core))?);
+
+        *locked(&self.thread) = Some(spawn("ek-watchdog", move || watch(&core))?);
         Ok(())
     }
 

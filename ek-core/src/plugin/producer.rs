@@ -12,6 +12,7 @@ use crate::base::caller::Caller;
 use crate::base::guard::{discard, guarded};
 use crate::base::stop::StopToken;
 use crate::base::sync::locked;
+use crate::base::threads::Errand;
 use crate::error::{BoxError, describe};
 
 /// What a producer thread is given: its plugin's [`Ctx`], and a way to learn that it should stop.
@@ -141,20 +142,17 @@ impl Producers {
         let Some(threads) = threads.as_mut().filter(|_| closed || (released && up)) else { return };
         let mut unstarted = Vec::new();
         for (context, work) in std::mem::take(&mut threads.held) {
-            // Handed over after the spawn, so that a failed spawn drops no user's value here.
-            let (hand_over, handed) = crossbeam_channel::bounded(1);
+            // Shared, so that a failed spawn drops no user's value here.
+            let [handed, kept] = Errand::share(work);
             let stop = StopToken::new();
             let body = {
                 let (context, stop) = (context.clone(), stop.clone());
-                move || handed.into_iter().for_each(|work| produce(&context, work, stop.clone()))
+                move || _ = handed.take().map(|work| produce(&context, work, stop))
             };
             let name = format!("{}-producer", context.name());
             match (!closed).then(|| context.wiring.threads.spawn(name, body)) {
-                Some(Ok(thread)) => {
-                    let _ = hand_over.send(work);
-                    threads.running.push((stop, thread));
-                }
-                refused => unstarted.push((context, work, refused.and_then(Result::err))),
+                Some(Ok(thread)) => threads.running.push((stop, thread)),
+                refused => unstarted.push((context, kept.take(), refused.and_then(Result::err))),
             }
         }
         drop(state);
