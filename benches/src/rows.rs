@@ -147,9 +147,7 @@ pub fn all() -> Vec<Row> {
             entry(on_namesake::NAME, on_namesake::start_and_close),
         ),
         Row {
-            samples: 3,
-            ..duel(
-                "Clean build of the README's program",
+            samples: 5, ..duel( "Clean build of the README's program",
                 1,
                 1.0,
                 |_| build_time::measure("on-ek-core"),

@@ -1,5 +1,6 @@
 //! What the loop watches, and how it is spoken of.
 
+use std::fmt;
 use std::os::fd::BorrowedFd;
 
 use super::{EventLoop, Interest, Outcome, Ready};
@@ -43,8 +44,7 @@ pub enum Mode {
 }
 
 /// A callback that returned an error or panicked.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("an event source was switched off: {reason:?}")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Failure {
     /// Its source, which is now off.
@@ -52,3 +52,11 @@ pub struct Failure {
     /// The error, or the panic's message.
     pub reason: String,
 }
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "an event source was switched off: {:?}", self.reason)
+    }
+}
+
+impl std::error::Error for Failure {}

@@ -1,57 +1,48 @@
 //! What can go wrong: one error type for sends, one for asks, one for the engine's own work.
 //! Every message names the plugins involved.
 
+mod text;
+
 use std::time::Duration;
 
 /// Any error. Handlers, hooks and `main` can return it and use `?` freely.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// Why a plugin did not take a message, or did not answer it.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Cause {
     /// No plugin on the bus has the name.
-    #[error("no plugin has that name")]
     UnknownName,
     /// The handler panicked with this message.
-    #[error("its handler panicked: {0}")]
     Panicked(String),
     /// The handler returned this error instead of answering.
-    #[error("its handler failed: {0}")]
     Failed(String),
     /// The handler, or whoever it gave its [`Reply`](crate::Reply) to, never answered.
-    #[error("it dropped the request without answering")]
     NoReply,
     /// The plugin is quarantined, for this reason.
-    #[error("it is quarantined: {0}")]
     Quarantined(String),
     /// The plugin is being removed, or has been.
-    #[error("it was removed")]
     Removed,
     /// The engine is closing, or has closed.
-    #[error("its engine is closing")]
     Closing,
     /// The plugin never started, because it or another plugin failed to.
-    #[error("it never started")]
     NeverStarted,
     /// The plugin did not finish its mail by the deadline of a close or a removal.
-    #[error("it ran out of time to stop")]
     OutOfTime,
 }
 
 /// Why a notice or a broadcast was not accepted. Nobody received it.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum SendError {
     /// `try_send` found no room, or other senders waiting for it.
-    #[error("the mailbox of `{target}` is full")]
     #[non_exhaustive]
     Full {
         /// The full plugin.
         target: String,
     },
     /// The call's timeout passed while it waited for room.
-    #[error("the mailbox of `{target}` had no room for {after:?}")]
     #[non_exhaustive]
     Timeout {
         /// The full plugin.
@@ -60,7 +51,6 @@ pub enum SendError {
         after: Duration,
     },
     /// The message could not wait, and the mailbox has used up its overdraft.
-    #[error("the mailbox of `{target}` is overdrawn to its limit of {limit}")]
     #[non_exhaustive]
     Overdrawn {
         /// The full plugin.
@@ -69,7 +59,6 @@ pub enum SendError {
         limit: usize,
     },
     /// The plugin takes no mail.
-    #[error("`{target}` takes no mail: {cause}")]
     #[non_exhaustive]
     TargetGone {
         /// The plugin addressed.
@@ -78,7 +67,6 @@ pub enum SendError {
         cause: Cause,
     },
     /// The name fits no notice of the plugin, or several.
-    #[error("`{target}` does not name one notice; the plugin has {routes}")]
     #[non_exhaustive]
     UnknownRoute {
         /// The name as it was given.
@@ -87,7 +75,6 @@ pub enum SendError {
         routes: String,
     },
     /// The route takes another type.
-    #[error("`{target}` deals in {expected}, not {found}")]
     #[non_exhaustive]
     InvalidPayload {
         /// The plugin and route.
@@ -98,16 +85,12 @@ pub enum SendError {
         found: String,
     },
     /// Topics that begin `eReq.` or `eTo.` belong to `ask` and `notify`.
-    #[error("the topic {0:?} is reserved; use `ask` or `notify`")]
     ReservedTopic(String),
     /// The ek-event bus has stopped, so named mail cannot travel.
-    #[error("the bus has stopped")]
     BusStopped,
     /// The engine is closing, or the producer that sent this was told to stop.
-    #[error("the engine or the sending producer has been stopped")]
     Stopped,
     /// `.send()` was called on a shared worker, where it would hold up other plugins.
-    #[error("`.send()` to `{target}` would block a shared worker; use `.await` or `.try_send()`")]
     #[non_exhaustive]
     WouldBlock {
         /// The plugin, topic or event type addressed.
@@ -116,11 +99,10 @@ pub enum SendError {
 }
 
 /// Why a request has no reply. [`AskError::was_delivered`] tells whether it may have run.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum AskError {
     /// The deadline passed.
-    #[error("`{target}` {} within {after:?}", if *.delivered { "did not answer" } else { "had no room" })]
     #[non_exhaustive]
     Timeout {
         /// The plugin asked.
@@ -131,7 +113,6 @@ pub enum AskError {
         delivered: bool,
     },
     /// The plugin takes no mail, or took the request and will not answer.
-    #[error("`{target}` will not answer: {cause}")]
     #[non_exhaustive]
     TargetGone {
         /// The plugin asked.
@@ -142,7 +123,6 @@ pub enum AskError {
         delivered: bool,
     },
     /// The route takes, or replies with, another type.
-    #[error("`{target}` deals in {expected}, not {found}")]
     #[non_exhaustive]
     InvalidPayload {
         /// The plugin and route.
@@ -155,14 +135,12 @@ pub enum AskError {
         delivered: bool,
     },
     /// The plugin asked is itself waiting for the asker, perhaps through others.
-    #[error("deadlock: {}", .cycle.join(" -> "))]
     #[non_exhaustive]
     Deadlock {
         /// Who waits for whom, from the asker round to the asker.
         cycle: Vec<String>,
     },
     /// The name fits no request of the plugin, or several.
-    #[error("`{target}` does not name one request; the plugin has {routes}")]
     #[non_exhaustive]
     UnknownRoute {
         /// The name as it was given.
@@ -171,7 +149,6 @@ pub enum AskError {
         routes: String,
     },
     /// The request could not wait, and the mailbox has used up its overdraft.
-    #[error("the mailbox of `{target}` is overdrawn to its limit of {limit}")]
     #[non_exhaustive]
     Overdrawn {
         /// The full plugin.
@@ -180,13 +157,10 @@ pub enum AskError {
         limit: usize,
     },
     /// The ek-event bus has stopped, so named mail cannot travel.
-    #[error("the bus has stopped")]
     BusStopped,
     /// The engine is closing, or the producer that asked was told to stop.
-    #[error("the engine or the asking producer has been stopped")]
     Stopped,
     /// `.wait()` was called on a shared worker, where it would hold up other plugins.
-    #[error("`.wait()` for `{target}` would block a shared worker; use `.await`")]
     #[non_exhaustive]
     WouldBlock {
         /// The plugin asked.
@@ -230,14 +204,12 @@ impl AskError {
 }
 
 /// Why the engine could not start, find, add, remove, settle or close.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum PluginError {
     /// The name breaks the rule for names.
-    #[error("{0:?} is not a plugin name: use a letter, then up to 31 letters, digits, `_` or `-`")]
     IllegalName(String),
     /// Two plugins on one bus have this name.
-    #[error("two plugins are named `{name}`, {plugins}; give one another name")]
     #[non_exhaustive]
     Duplicate {
         /// The name.
@@ -246,10 +218,6 @@ pub enum PluginError {
         plugins: String,
     },
     /// Nothing in the engine meets a dependency.
-    #[error(
-        "`{plugin}` depends on `{dep}`, which is not in the engine{}",
-        if .switched_off.is_empty() { String::new() } else { format!("; the file switches off `{}`", .switched_off.join("`, `")) }
-    )]
     #[non_exhaustive]
     UnknownDep {
         /// The plugin that has the dependency.
@@ -260,10 +228,6 @@ pub enum PluginError {
         switched_off: Vec<String>,
     },
     /// Several plugins have the type, or provide the service, where one is needed.
-    #[error(
-        "`{wanted}` could be any of {}; choose one by name (`EngineBuilder::provider`, `get_named`)",
-        .candidates.join(", ")
-    )]
     #[non_exhaustive]
     Ambiguous {
         /// The type or service.
@@ -272,15 +236,10 @@ pub enum PluginError {
         candidates: Vec<String>,
     },
     /// These plugins depend on each other, from the first round to the first.
-    #[error("dependency cycle: {}", .0.join(" -> "))]
     DepCycle(Vec<String>),
     /// The engine has no plugin of this name or type, or no provider of this service.
-    #[error(
-        "the engine has no {0:?}; is it added, and is its crate linked (`use that_crate as _;`)?"
-    )]
     UnknownName(String),
     /// The plugin cannot be used in the way that was asked for.
-    #[error("`{plugin}` {problem}")]
     #[non_exhaustive]
     Invalid {
         /// The plugin.
@@ -290,7 +249,6 @@ pub enum PluginError {
     },
     /// The configuration file cannot be read, or has a mistake.
     #[cfg(feature = "config")]
-    #[error("{file:?}{}: {problem}", .line.map(|line| format!(", line {line}")).unwrap_or_default())]
     #[non_exhaustive]
     Config {
         /// The file.
@@ -301,7 +259,6 @@ pub enum PluginError {
         problem: String,
     },
     /// A constructor, `on_init` or `on_start` failed, panicked or took too long.
-    #[error("`{plugin}` did not start: {reason}")]
     #[non_exhaustive]
     StartFailed {
         /// The plugin.
@@ -310,28 +267,22 @@ pub enum PluginError {
         reason: String,
     },
     /// `settle` gave up. Each entry names a plugin and what it was doing.
-    #[error("still busy: {}", .0.join("; "))]
     Busy(Vec<String>),
     /// A close or a removal is over, but it left work undone.
-    #[error("stopped with work undone: {}", .0.iter().map(Undone::to_string).collect::<Vec<_>>().join("; "))]
     Unfinished(Vec<Undone>),
     /// The operation was called from a plugin, and would have to wait for that plugin.
-    #[error("`{0}` cannot wait inside a plugin that it would have to wait for")]
     FromInside(&'static str),
     /// The supplied ek-event bus has been stopped, and cannot start again.
-    #[error("the bus has stopped")]
     BusStopped,
     /// The engine is closing, or has closed.
-    #[error("the engine has been closed")]
     Stopped,
 }
 
 /// One thing that a close or a removal left undone.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Undone {
     /// The plugin, or a producer of its, did not return in time. Its thread was left behind.
-    #[error("`{plugin}` is stuck {doing}")]
     #[non_exhaustive]
     Stuck {
         /// The plugin.
@@ -340,7 +291,6 @@ pub enum Undone {
         doing: String,
     },
     /// Accepted mail was not handled.
-    #[error("`{plugin}` left {count} messages unhandled")]
     #[non_exhaustive]
     Unhandled {
         /// The plugin.
@@ -349,10 +299,8 @@ pub enum Undone {
         count: u64,
     },
     /// Events on a supplied bus were still waiting behind other handlers, and were not delivered.
-    #[error("the bus did not drain in time, so events on it were not delivered")]
     BusBusy,
     /// `on_stop` returned an error or panicked, or the plugin's `Drop` panicked.
-    #[error("`{plugin}` did not stop cleanly: {reason}")]
     #[non_exhaustive]
     StopFailed {
         /// The plugin.
