@@ -9,7 +9,6 @@ use calloop::generic::Generic;
 use calloop::timer::TimeoutAction;
 use ek_core::reactor::{EventLoop, Interest, Timer};
 use rustix::event::{EventfdFlags, epoll, eventfd};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::work::{PACE, each, percentile};
 
@@ -25,8 +24,6 @@ pub enum Loop {
 }
 
 fn descriptors(count: usize) -> impl Iterator<Item = OwnedFd> {
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).unwrap();
     (0..count).map(move |at| {
         eventfd(u32::from(at % (count / READY) == 0), EventfdFlags::CLOEXEC).unwrap()
     })

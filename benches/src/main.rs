@@ -11,12 +11,14 @@ mod ours;
 mod peers;
 mod report;
 mod rows;
+mod tcp;
 mod work;
 
 use std::path::Path;
 use std::time::Duration;
 
 use report::{Figure, Outcome};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 fn main() -> Result<(), ek_core::BoxError> {
     let (flags, words): (Vec<_>, Vec<_>) =
@@ -29,6 +31,8 @@ fn main() -> Result<(), ek_core::BoxError> {
         words.is_empty() || words.iter().any(|it| name.to_lowercase().contains(&it.to_lowercase()))
     };
 
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
     println!("{}", report::HEADER);
     let mut outcomes = Vec::new();
     for row in rows::all().into_iter().filter(|row| wanted(row.name)) {

@@ -4,7 +4,7 @@ use crate::event_loops::{self, Loop};
 use crate::peers::{self, Actix, Kameo, Peer, Ractor, Xtra, on_namesake};
 use crate::work::Layout::{self, Apart, OneThread, TwoWorkers};
 use crate::work::Work;
-use crate::{build_time, ours};
+use crate::{build_time, ours, tcp};
 
 /// One way of doing a row's work. Given the count of operations, it returns nanoseconds.
 pub struct Entry {
@@ -118,6 +118,10 @@ pub fn all() -> Vec<Row> {
         ..duel(name, 500, 1.0, late(Loop::Ours, wanted), entry(library, late(which, wanted)))
     };
     let untargeted = |row| Row { target: None, ..row };
+    let lines = |name, connections, count, target, library, read: tcp::Reader| {
+        let rival = entry(library, move |count| read(connections, count));
+        duel(name, count, target, move |count| tcp::ours(connections, count), rival)
+    };
     vec![
         race("Ask, own threads", ask, Apart, &[TwoWorkers, Apart], 20_000, Some(2.5)),
         race("Ask, same shared worker", ask, OneThread, &[OneThread], 200_000, Some(3.0)),
@@ -147,7 +151,9 @@ pub fn all() -> Vec<Row> {
             entry(on_namesake::NAME, on_namesake::start_and_close),
         ),
         Row {
-            samples: 5, ..duel( "Clean build of the README's program",
+            samples: 5,
+            ..duel(
+                "Clean build of the README's program",
                 1,
                 1.0,
                 |_| build_time::measure("on-ek-core"),
@@ -176,6 +182,33 @@ pub fn all() -> Vec<Row> {
         lateness("Loop: lateness of a 1 ms timer, p50", 50, "tokio", Loop::Other),
         lateness("Loop: lateness of a 1 ms timer, p99", 99, "tokio", Loop::Other),
         untargeted(lateness("Loop: the same p50, beside calloop", 50, "calloop", Loop::Calloop)),
+        lines("TCP line, beside the limit", 1, 2_000_000, 0.8, "bare read", tcp::bare),
+        lines("TCP line, beside tokio", 1, 1_000_000, 2.0, "LinesCodec", tcp::lines_codec),
+        untargeted(lines("TCP line, beside rsyslog", 1, 200_000, 1.0, "rsyslog", tcp::rsyslog)),
+        lines(
+            "TCP line, 1,000 senders, beside the limit",
+            1000,
+            2_000_000,
+            0.8,
+            "bare read",
+            tcp::bare,
+        ),
+        lines(
+            "TCP line, 1,000 senders, beside tokio",
+            1000,
+            1_000_000,
+            2.0,
+            "LinesCodec",
+            tcp::lines_codec,
+        ),
+        untargeted(lines(
+            "TCP line, 1,000 senders, beside rsyslog",
+            1000,
+            200_000,
+            1.0,
+            "rsyslog",
+            tcp::rsyslog,
+        )),
         crowded("Ask, 16 busy plugins", 8, false),
         crowded("Ask, pinned to one core", 1, true),
         alone(duel(

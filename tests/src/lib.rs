@@ -10,7 +10,7 @@ pub use puppet::*;
 pub use waiting::*;
 
 /// Compiles and runs the code in the docs.
-#[cfg(all(doctest, feature = "config", feature = "tokio"))]
+#[cfg(all(doctest, feature = "tcp", feature = "tokio"))]
 mod docs {
     #[doc = include_str!("../../README.md")]
     mod readme {}
@@ -22,4 +22,6 @@ mod docs {
     mod event_loop {}
     #[doc = include_str!("../../docs/configuration.md")]
     mod configuration {}
+    #[doc = include_str!("../../docs/tcp.md")]
+    mod tcp {}
 }

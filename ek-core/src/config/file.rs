@@ -1,5 +1,6 @@
 //! Reads the file, checks its outline, and takes the host's keys from each plugin's table.
 
+use std::collections::HashMap;
 use std::io::Read;
 use std::num::NonZero;
 use std::ops::Range;
@@ -11,10 +12,12 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::section::{ConfigFile, read, unknown};
+use super::sources::Source;
 use crate::address::escaped;
 use crate::error::PluginError;
 
 pub(super) const HOST_KEYS: [&str; 3] = ["enable", "mailbox", "pool"];
+const PARTS: [&str; 2] = ["plugins", "sources"];
 const LARGEST: u64 = 16 << 20;
 
 self_cell::self_cell! {
@@ -28,6 +31,8 @@ self_cell::self_cell! {
 pub(super) struct File {
     pub(super) path: PathBuf,
     document: Document,
+    /// For each source that is switched on, its place in `[[sources]]`.
+    pub(super) sources: HashMap<String, usize>,
 }
 
 /// What the file tells the engine about a plugin.
@@ -46,8 +51,14 @@ fn error_in(path: &Path, text: &str, span: Range<usize>, problem: &str) -> Plugi
     }
 }
 
-/// Reads a file that may have a table for each of `names`, which are sorted.
-pub(crate) fn load(path: &Path, names: &[&str]) -> Result<ConfigFile, PluginError> {
+/// Reads a file that may have a table for each of `names`, which are sorted, and sources of each
+/// of `connectors`. It fails only if it is not TOML; other mistakes go to `problems`.
+pub(crate) fn load(
+    path: &Path,
+    names: &[&str],
+    connectors: &[&str],
+    problems: &mut Vec<PluginError>,
+) -> Result<(ConfigFile, Vec<Source>), PluginError> {
     let unreadable = |problem| PluginError::Config { file: path.to_owned(), line: None, problem };
     let text =
         std::fs::File::open(path).and_then(|file| std::io::read_to_string(file.take(LARGEST + 1)));
@@ -62,27 +73,43 @@ pub(crate) fn load(path: &Path, names: &[&str]) -> Result<ConfigFile, PluginErro
         };
         DeTable::parse(text).map(Spanned::into_inner).map_err(invalid)
     })?;
-    let file = File { path: path.to_owned(), document };
-    for (key, plugins) in file.document.borrow_dependent() {
-        if key.get_ref() != "plugins" {
-            return Err(file.error(key.span(), &unknown(key.get_ref(), &["plugins"])));
-        }
-        for (name, table) in file.as_table(plugins)? {
+    let mut file = File { path: path.to_owned(), document, sources: HashMap::new() };
+    let sources = file.read_sources(connectors, names, problems);
+    let mut names: Vec<_> =
+        names.iter().copied().chain(sources.iter().map(|it| &*it.key)).collect();
+    names.sort_unstable();
+    file.check_outline(&names, problems);
+    Ok((ConfigFile(Arc::new(file)), sources))
+}
+
+impl File {
+    fn check_outline(&self, names: &[&str], problems: &mut Vec<PluginError>) {
+        let strays = self
+            .document
+            .borrow_dependent()
+            .keys()
+            .filter(|key| !PARTS.contains(&&**key.get_ref()));
+        problems.extend(strays.map(|key| self.error(key.span(), &unknown(key.get_ref(), &PARTS))));
+        let plugins = self
+            .top("plugins")
+            .and_then(|it| self.as_table(it).map_err(|error| problems.push(error)).ok());
+        for (name, table) in plugins.into_iter().flatten() {
             if names.binary_search(&&**name.get_ref()).is_err() {
                 let problem = format!(
                     "unknown plugin {:?}; expected `{}`",
                     name.get_ref(),
                     names.join("`, `")
                 );
-                return Err(file.error(name.span(), &problem));
+                problems.push(self.error(name.span(), &problem));
             }
-            file.as_table(table)?;
+            problems.extend(self.as_table(table).err());
         }
     }
-    Ok(ConfigFile(Arc::new(file)))
-}
 
-impl File {
+    pub(super) fn top(&self, key: &str) -> Option<&Spanned<DeValue<'_>>> {
+        self.document.borrow_dependent().get(key)
+    }
+
     pub(super) fn error(&self, span: Range<usize>, problem: &str) -> PluginError {
         error_in(&self.path, self.document.borrow_owner(), span, problem)
     }
@@ -98,7 +125,7 @@ impl File {
     }
 
     fn table(&self, plugin: &str) -> Option<&Spanned<DeValue<'_>>> {
-        self.document.borrow_dependent().get("plugins")?.get_ref().get(plugin)
+        self.top("plugins")?.get_ref().get(plugin)
     }
 
     pub(super) fn host_keys(&self, plugin: &str) -> Result<HostKeys, PluginError> {
@@ -111,7 +138,7 @@ impl File {
 
     fn key<T: DeserializeOwned>(&self, plugin: &str, key: &str) -> Result<Option<T>, PluginError> {
         let value = self.table(plugin).and_then(|table| table.get_ref().get(key));
-        value.map(|value| read(self, plugin, value, &[])).transpose()
+        value.map(|value| read(self, &format!("`[plugins.{plugin}]`"), value, &[])).transpose()
     }
 
     /// A plugin's table, less the host's keys.

@@ -4,6 +4,8 @@
 mod file;
 #[cfg(feature = "config")]
 mod section;
+#[cfg(feature = "config")]
+mod sources;
 
 #[cfg(feature = "config")]
 pub(crate) use file::load;

@@ -21,6 +21,17 @@ impl<T: DeserializeOwned> Config for T {
     fn __read(plugin: &str, file: Option<&ConfigFile>) -> Result<Self, PluginError> {
         let invalid = |problem| PluginError::Invalid { plugin: plugin.to_owned(), problem };
         let fields = fields_of::<T>();
+        if let Some(ConfigFile(file)) = file
+            && let Some(params) = file.params(plugin)
+        {
+            file.refuse(
+                file.own_keys(plugin),
+                &HOST_KEYS,
+                plugin,
+                "takes its settings from `params`",
+            )?;
+            return read(file, &format!("the `params` of `{plugin}`"), &params, fields);
+        }
         if let Some(key) = fields.iter().find(|field| HOST_KEYS.contains(field)) {
             return Err(invalid(format!(
                 "has a setting `{key}`, which is the engine's own key; rename it"
@@ -29,7 +40,12 @@ impl<T: DeserializeOwned> Config for T {
         if let Some(ConfigFile(file)) = file
             && let Some(table) = file.own_keys(plugin)
         {
-            return read(file, plugin, &table, &[&HOST_KEYS, fields].concat());
+            return read(
+                file,
+                &format!("`[plugins.{plugin}]`"),
+                &table,
+                &[&HOST_KEYS, fields].concat(),
+            );
         }
         let empty = ValueDeserializer::from(Spanned::new(0..0, DeValue::Table(DeTable::new())));
         T::deserialize(empty).map_err(|error| {
@@ -47,26 +63,38 @@ impl ConfigFile {
 
     /// Fails if there are any settings, since nothing would read them.
     pub(crate) fn refuse(&self, plugin: &str, why: &str) -> Result<(), PluginError> {
-        let table = self.0.own_keys(plugin);
+        self.0.refuse(self.0.own_keys(plugin), &HOST_KEYS, plugin, why)?;
+        self.0.refuse(self.0.params(plugin), &[], plugin, why)
+    }
+}
+
+impl File {
+    fn refuse(
+        &self,
+        table: Option<Spanned<DeValue<'_>>>,
+        expected: &[&str],
+        plugin: &str,
+        why: &str,
+    ) -> Result<(), PluginError> {
         let keys =
             table.iter().filter_map(|table| table.get_ref().as_table()).flat_map(DeTable::keys);
         keys.min_by_key(|key| key.span().start).map_or(Ok(()), |key| {
-            let problem = format!("{}, since `{plugin}` {why}", unknown(key.get_ref(), &HOST_KEYS));
-            Err(self.0.error(key.span(), &problem))
+            let problem = format!("{}, since `{plugin}` {why}", unknown(key.get_ref(), expected));
+            Err(self.error(key.span(), &problem))
         })
     }
 }
 
 pub(super) fn read<T: DeserializeOwned>(
     file: &File,
-    plugin: &str,
+    place: &str,
     table: &Spanned<DeValue<'_>>,
     keys: &[&str],
 ) -> Result<T, PluginError> {
     let mut ignored = None;
     let note = |path: Path<'_>| _ = ignored.get_or_insert_with(|| locate(table, &path));
     let outcome = serde_ignored::deserialize(ValueDeserializer::from(table.clone()), note);
-    let at = |span, problem: &str| file.error(span, &format!("in `[plugins.{plugin}]`, {problem}"));
+    let at = |span, problem: &str| file.error(span, &format!("in {place}, {problem}"));
     // First, since a misspelt key also shows as a missing one.
     match ignored {
         Some((span, path)) if path.len() == 1 => Err(at(span, &unknown(&path[0], keys))),
@@ -76,7 +104,10 @@ pub(super) fn read<T: DeserializeOwned>(
 }
 
 pub(super) fn unknown(key: &str, expected: &[&str]) -> String {
-    format!("unknown key {key:?}; expected `{}`", expected.join("`, `"))
+    match expected {
+        [] => format!("unknown key {key:?}"),
+        _ => format!("unknown key {key:?}; expected `{}`", expected.join("`, `")),
+    }
 }
 
 /// Where in the file a path leads, and its steps.

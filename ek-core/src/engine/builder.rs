@@ -32,6 +32,9 @@ pub struct EngineBuilder {
     without_log: bool,
     #[cfg(feature = "config")]
     config_file: Option<std::path::PathBuf>,
+    /// Each is named as the file's `connect` names it.
+    #[cfg(feature = "config")]
+    connectors: Vec<Blueprint>,
     handle_signals: bool,
     bus: Option<Arc<EventEngine>>,
     ambience: Ambience,
@@ -78,6 +81,14 @@ impl EngineBuilder {
         self
     }
 
+    /// Takes a `P` for each `[[sources]]` entry of the [file](Self::config_file) that has this
+    /// `connect`. The entry's `key` is the plugin's name, and its `params` are the plugin's `config`.
+    #[cfg(feature = "config")]
+    pub fn source<P: Construct>(mut self, connect: &str) -> Self {
+        self.connectors.push(Blueprint { name: connect.into(), ..Blueprint::constructed::<P>() });
+        self
+    }
+
     /// Leaves out the built-in [`LogPlugin`]. Subscribe to `eLog` yourself, or failures go unseen.
     pub fn without_log(mut self) -> Self {
         self.without_log = true;
@@ -119,7 +130,8 @@ impl EngineBuilder {
 /// Settings for the engine.
 impl EngineBuilder {
     /// Reads this TOML file at the start. Its table `[plugins.<name>]` holds a plugin's `config`,
-    /// and the engine's own keys `enable`, `mailbox` and `pool`. Anything else in it is an error.
+    /// and the engine's own keys `enable`, `mailbox` and `pool`. Its `[[sources]]` [add plugins](Self::source).
+    /// Anything else in it is an error.
     #[cfg(feature = "config")]
     pub fn config_file(mut self, path: impl Into<std::path::PathBuf>) -> Self {
         self.config_file = Some(path.into());
@@ -206,7 +218,9 @@ impl EngineBuilder {
             reason: format!("{error}"),
         };
         self.ambience.capture();
-        let plugins = self.configured_plugins()?;
+        let mut problems = Vec::new();
+        let plugins = self.configured_plugins(&mut problems);
+        problems.into_iter().try_for_each(Err)?;
         let core = Arc::new(Core {
             threads: Arc::new(Threads::new(self.ambience).map_err(no_thread)?),
             hub: Hub::new(Site::new(self.settings.limits), Bus::attach(self.bus)),
@@ -233,17 +247,24 @@ impl EngineBuilder {
         unblock(|| self.start()).await
     }
 
-    fn configured_plugins(&mut self) -> Result<Vec<(Blueprint, Arc<Description>)>, PluginError> {
-        let plugins = self.gather();
+    fn configured_plugins(
+        &mut self,
+        problems: &mut Vec<PluginError>,
+    ) -> Vec<(Blueprint, Arc<Description>)> {
+        #[cfg_attr(not(feature = "config"), expect(unused_mut))]
+        let mut plugins = self.gather();
         #[cfg(feature = "config")]
-        let plugins = match &self.config_file {
-            Some(path) => self.settings.apply_file(path, plugins)?,
-            None => plugins,
-        };
-        plugins.iter().try_for_each(|(plugin, description)| {
-            self.settings.check_config(plugin, description)
-        })?;
-        Ok(plugins)
+        if let Some(path) = &self.config_file
+            && let Err(error) =
+                self.settings.apply_file(path, &self.connectors, &mut plugins, problems)
+        {
+            problems.push(error);
+            return plugins;
+        }
+        let check =
+            |(plugin, description): &(_, _)| self.settings.check_config(plugin, description).err();
+        problems.extend(plugins.iter().filter_map(check));
+        plugins
     }
 
     fn gather(&mut self) -> Vec<(Blueprint, Arc<Description>)> {

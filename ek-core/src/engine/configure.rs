@@ -7,31 +7,51 @@ use crate::error::PluginError;
 use crate::worker::{Blueprint, Description};
 
 impl Settings {
-    /// Takes out the plugins that the file switches off. What it says outranks the builder.
+    /// Adds the file's sources, and takes out the plugins that it switches off. What it says
+    /// outranks the builder.
     #[cfg(feature = "config")]
     pub(super) fn apply_file(
         &mut self,
         path: &std::path::Path,
-        mut plugins: Vec<(Blueprint, Arc<Description>)>,
-    ) -> Result<Vec<(Blueprint, Arc<Description>)>, PluginError> {
+        connectors: &[Blueprint],
+        plugins: &mut Vec<(Blueprint, Arc<Description>)>,
+        problems: &mut Vec<PluginError>,
+    ) -> Result<(), PluginError> {
         let mut names: Vec<_> = plugins.iter().map(|(plugin, _)| &*plugin.name).collect();
         names.sort_unstable();
-        let file = self.file.insert(crate::config::load(path, &names)?);
-        for name in names {
-            let keys = file.host_keys(name)?;
-            if keys.enable == Some(false) {
-                self.overrides.remove(name);
-                self.switched_off.push(name.to_owned());
-            } else if keys.mailbox.or(keys.pool).is_some() {
-                let said = self.overrides.entry(name.to_owned()).or_default();
-                said.mailbox = keys.mailbox.map(|it| it.get() as usize).or(said.mailbox);
-                said.pool = keys.pool.map(|it| it.get() as usize).or(said.pool);
+        let offered: Vec<_> = connectors.iter().map(|it| &*it.name).collect();
+        let (file, sources) = crate::config::load(path, &names, &offered, problems)?;
+        for source in sources {
+            match source.connector.map(|at| &connectors[at]) {
+                Some(it) => plugins.push((
+                    Blueprint { name: source.key.into(), ..it.clone() },
+                    Arc::new((it.describe)()),
+                )),
+                None => self.switched_off.push(source.key),
             }
         }
         plugins.retain(|(plugin, _)| {
-            self.switched_off.binary_search_by(|it| (**it).cmp(&plugin.name)).is_err()
+            let name = plugin.name.to_string();
+            let Ok(keys) = file.host_keys(&name).map_err(|error| problems.push(error)) else {
+                return true;
+            };
+            if keys.enable == Some(false) {
+                self.switched_off.push(name);
+            } else if keys.mailbox.or(keys.pool).is_some() {
+                let said = self.overrides.entry(name).or_default();
+                said.mailbox = keys.mailbox.map(|it| it.get() as usize).or(said.mailbox);
+                said.pool = keys.pool.map(|it| it.get() as usize).or(said.pool);
+            }
+            keys.enable != Some(false)
         });
-        Ok(plugins)
+        // A source may be switched off in favour of another with its key.
+        let present: std::collections::HashSet<_> =
+            plugins.iter().map(|(it, _)| &*it.name).collect();
+        self.switched_off.retain(|name| !present.contains(&**name));
+        self.switched_off.sort_unstable();
+        self.switched_off.iter().for_each(|name| _ = self.overrides.remove(name));
+        self.file = Some(file);
+        Ok(())
     }
 
     pub(super) fn check_config(

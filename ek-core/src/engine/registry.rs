@@ -12,7 +12,7 @@ use crate::envelope::TypeTag;
 use crate::error::PluginError;
 use crate::mailbox::waits;
 use crate::mailbox::{Activity, Owner};
-use crate::plugin::{Need, OnPanic, Placement};
+use crate::plugin::{Need, OnPanic, Placement, is_legal_name};
 use crate::worker::{Blueprint, Description, Instance, PluginState, Recipe, Workers};
 
 /// Past this a mailbox or a pool is a slip, which would otherwise show as memory running out.
@@ -178,7 +178,7 @@ impl Registry {
         size: usize,
     ) -> Result<(), PluginError> {
         let name = &*blueprint.name;
-        if !is_legal(name) {
+        if !is_legal_name(name) {
             return Err(PluginError::IllegalName(name.to_owned()));
         }
         if let Some(other) = self.entries.get(name) {
@@ -350,11 +350,4 @@ impl Registry {
         }
         (needs, outcome)
     }
-}
-
-fn is_legal(name: &str) -> bool {
-    let rest = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-';
-    name.len() <= 32
-        && name.starts_with(|c: char| c.is_ascii_alphabetic())
-        && name.bytes().all(rest)
 }

@@ -14,6 +14,7 @@ use crate::plugin::wiring::Construct;
 use crate::plugin::{Ctx, Dep, Options, Plugin, PluginContext};
 
 /// How to make one plugin.
+#[derive(Clone)]
 pub struct Blueprint {
     pub(crate) name: Arc<str>,
     pub(crate) kind: TypeTag,

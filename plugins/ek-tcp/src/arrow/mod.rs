@@ -1,0 +1,153 @@
+//! The source of Arrow record batches.
+
+mod exact;
+mod ipc;
+mod ndjson;
+
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_schema::{Field, Schema, SchemaRef};
+use ek_core::prelude::*;
+
+use crate::flow::{Output, Permit};
+use crate::listener::Listener;
+use crate::{DataFormat, Monitor, Origin, Rejected, Settings};
+use ipc::Ipc;
+use ndjson::Ndjson;
+
+/// Rows of one connection, in order.
+///
+/// They count against their source's memory until the last subscriber lets them go. So keep a
+/// clone of `batch`, which copies no data, and not this.
+#[derive(Debug)]
+pub struct Rows {
+    /// Where they came from.
+    pub origin: Origin,
+    /// Their stream's tag, in [`DataFormat::ArrowFramed`].
+    pub tag: Option<Arc<str>>,
+    /// The rows.
+    pub batch: RecordBatch,
+    size: usize,
+    permit: Option<Permit>,
+}
+
+impl Output for Rows {
+    fn origin(&self) -> &Origin {
+        &self.origin
+    }
+
+    fn count(&self) -> usize {
+        self.batch.num_rows()
+    }
+
+    fn size(&self) -> usize {
+        self.size
+    }
+
+    fn permit(&mut self) -> &mut Option<Permit> {
+        &mut self.permit
+    }
+}
+
+/// Listens on a port, and publishes [`Rows`] and [`Rejected`] according to `data_format`.
+///
+/// Add one with `.plugin_as("events", TcpBatchSource::new(settings))`, or those of the
+/// configuration file with `.source::<TcpBatchSource>("tcp_src")`.
+#[plugin(manual, config = Checked, publishes = [Rows, Rejected])]
+#[derive(Debug)]
+pub struct TcpBatchSource {
+    settings: Settings,
+    schema: Option<SchemaRef>,
+    monitor: Option<Monitor>,
+}
+
+/// Settings that are checked as the file is read, so that a mistake has its line.
+#[derive(serde::Deserialize)]
+#[serde(try_from = "Settings")]
+pub struct Checked(Settings);
+
+impl TryFrom<Settings> for Checked {
+    type Error = BoxError;
+
+    fn try_from(settings: Settings) -> Result<Self, BoxError> {
+        schema_for(&settings, None).map(|_| Self(settings))
+    }
+}
+
+/// Checks the settings. Returns the schema, if the format needs one.
+fn schema_for(
+    settings: &Settings,
+    given: Option<&SchemaRef>,
+) -> Result<Option<SchemaRef>, BoxError> {
+    settings.check()?;
+    let field = |column: &crate::Column| match column.r#type.parse() {
+        Ok(kind) => Ok(Field::new(&column.name, kind, true)),
+        Err(error) => Err(format!("the type of the column {:?}: {error}", column.name)),
+    };
+    let listed = settings.schema.iter().map(field).collect::<Result<Vec<_>, _>>()?;
+    let schema = match (settings.data_format == DataFormat::Ndjson, given, listed.is_empty()) {
+        (false, None, true) => return Ok(None),
+        (false, ..) => return Err("an Arrow stream brings its own schema; remove this one".into()),
+        (true, None, true) => {
+            return Err(
+                r#"NDJSON needs a `schema`, such as [{ name = "id", type = "Int64" }]"#.into()
+            );
+        }
+        (true, Some(_), false) => {
+            return Err("there is a schema in the settings and another in code; keep one".into());
+        }
+        (true, Some(given), true) => given.clone(),
+        (true, None, false) => Arc::new(Schema::new(listed)),
+    };
+    let mut names = std::collections::HashSet::new();
+    if let Some(twice) = schema.fields().iter().find(|field| !names.insert(field.name())) {
+        return Err(format!("the column {:?} is in the schema twice", twice.name()).into());
+    }
+    ndjson::decoder(&schema, 1)?;
+    Ok(Some(schema))
+}
+
+#[handlers]
+impl TcpBatchSource {
+    /// A source that is not yet listening.
+    pub fn new(settings: Settings) -> Self {
+        Self { settings, schema: None, monitor: None }
+    }
+
+    /// Reads NDJSON into this schema, in place of one in the settings.
+    #[must_use]
+    pub fn with_schema(self, schema: impl Into<SchemaRef>) -> Self {
+        Self { schema: Some(schema.into()), ..self }
+    }
+
+    #[new]
+    fn configured(checked: Checked) -> Self {
+        Self::new(checked.0)
+    }
+
+    #[on_start]
+    fn listen(&mut self, ctx: &Ctx<Self>) -> Result<(), BoxError> {
+        let settings = self.settings.clone();
+        let schema = schema_for(&settings, self.schema.as_ref())?;
+        let listener = Listener::bind(ctx.name(), &settings)?;
+        self.monitor = Some(listener.monitor.clone());
+        let publish = |ctx: &Ctx<Self>, output: Result<Rows, Rejected>| match output {
+            Ok(rows) => ctx.publish(rows),
+            Err(rejected) => ctx.publish(rejected),
+        };
+        match schema {
+            Some(schema) => {
+                listener.produce(ctx, move || Ndjson::new(&settings, schema.clone()), publish)
+            }
+            None => listener.produce(ctx, move || Ipc::new(&settings), publish),
+        }
+        Ok(())
+    }
+
+    /// Its address and counters.
+    #[on_req]
+    fn monitor(&self) -> Monitor {
+        self.monitor.clone().expect("no handler runs before `on_start`")
+    }
+}

@@ -1,0 +1,45 @@
+//! A TCP source for ek-core. [`TcpSource`] cuts each connection's bytes into lines or counted
+//! frames and publishes them as [`Batch`]es; what it cannot deliver it publishes as [`Rejected`].
+//!
+//! ```
+//! use std::io::Write;
+//!
+//! let mut source = ek_tcp::TcpSource::new(ek_tcp::Settings { port: 0, ..Default::default() });
+//! let address = source.start("syslog")?;
+//! std::net::TcpStream::connect(address)?.write_all(b"hello\n")?;
+//! let batch = source.recv().expect("it is open")?;
+//! assert_eq!(batch.iter().collect::<Vec<_>>(), [b"hello"]);
+//! # Ok::<(), ek_core::BoxError>(())
+//! ```
+//!
+//! The repository's `docs/tcp.md` is the manual.
+
+#[cfg(feature = "arrow")]
+mod arrow;
+mod batch;
+mod buffers;
+mod connection;
+mod counters;
+mod decoder;
+mod flow;
+mod framing;
+mod listener;
+mod server;
+mod settings;
+mod source;
+#[cfg(feature = "tls")]
+mod tls;
+
+#[cfg(feature = "arrow")]
+pub use arrow::{Rows, TcpBatchSource, TcpBatchSourceRef};
+/// The types of [`Rows::batch`].
+#[cfg(feature = "arrow")]
+pub use arrow_array;
+/// The types of a schema.
+#[cfg(feature = "arrow")]
+pub use arrow_schema;
+pub use batch::{Batch, Origin, Reason, Rejected};
+pub use counters::{Counters, Monitor};
+pub use framing::{Edge, Framer, Framing, Piece};
+pub use settings::{Column, DataFormat, Settings, Tls};
+pub use source::{TcpSource, TcpSourceRef};

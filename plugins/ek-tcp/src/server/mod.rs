@@ -1,0 +1,232 @@
+//! One source's thread: an event loop over the listener and every connection.
+//!
+//! Each turn reads each ready connection once, so none waits for another's data. Times are on the
+//! [`Outlet`]'s clock, which stands still while subscribers hold the thread up.
+
+mod accept;
+mod outlet;
+mod upkeep;
+
+use std::cell::RefCell;
+use std::collections::{HashMap, VecDeque};
+use std::io::ErrorKind;
+use std::rc::{Rc, Weak};
+use std::time::Duration;
+
+use ek_core::BoxError;
+use ek_core::reactor::{EventLoop, Interest, Mode, SourceId};
+
+use crate::buffers::Buffers;
+use crate::connection::Connection;
+use crate::decoder::Decoder;
+use crate::listener::Listener;
+use crate::{Edge, Reason, Rejected};
+use outlet::Outlet;
+
+/// What a connection may hold even when `max_buffered_bytes` is used up.
+const ALLOWANCE: usize = 64 << 10;
+
+struct Server<D: Decoder> {
+    me: Weak<RefCell<Self>>,
+    listener: Listener,
+    /// The listener's place in the loop.
+    door: Option<SourceId>,
+    /// Since when a sender has been waiting for a place among `max_connections`.
+    full_since: Option<Duration>,
+    decoder: Box<dyn Fn() -> D>,
+    outlet: Outlet<D>,
+    buffers: Buffers,
+    open: HashMap<u64, Open<D>>,
+    last_id: u64,
+    /// Connections to read whether or not their sockets are ready.
+    again: Vec<u64>,
+    /// Followers whose wait is over.
+    resumed: Vec<u64>,
+    /// What all connections hold.
+    held: usize,
+    /// The one connection that may grow once `max_buffered_bytes` is used up, and since when.
+    leader: Option<(u64, Duration)>,
+    /// Those paused until they can grow.
+    followers: VecDeque<u64>,
+    next_sweep: Option<Duration>,
+}
+
+struct Open<D> {
+    connection: Connection<D>,
+    watch: SourceId,
+    /// When it last sent anything or was resumed. `None` while it is paused.
+    heard: Option<Duration>,
+}
+
+/// What came of reading a connection.
+enum Step {
+    Read(usize),
+    /// It has nothing now.
+    Dry,
+    /// It is paused, or has ended.
+    Out,
+}
+
+/// Runs until the source is stopped, and then delivers what has arrived.
+pub(crate) fn serve<D: Decoder>(
+    listener: Listener,
+    decoder: impl Fn() -> D + 'static,
+    deliver: impl FnMut(Result<D::Item, Rejected>) -> Result<(), BoxError> + 'static,
+) -> Result<(), BoxError> {
+    let mut event_loop = EventLoop::new()?;
+    let control = listener.control.clone();
+    control.flow.reader.get_or_init(|| event_loop.handle());
+    let server = Rc::new_cyclic(|me| {
+        RefCell::new(Server {
+            me: me.clone(),
+            outlet: Outlet::new(&listener, Box::new(deliver)),
+            buffers: Buffers::new(listener.settings.tcp_recv_bytes),
+            listener,
+            door: None,
+            full_since: None,
+            decoder: Box::new(decoder),
+            open: HashMap::new(),
+            last_id: 0,
+            again: Vec::new(),
+            resumed: Vec::new(),
+            held: 0,
+            leader: None,
+            followers: VecDeque::new(),
+            next_sweep: None,
+        })
+    });
+    server.borrow_mut().watch_door(&mut event_loop)?;
+    loop {
+        let wait = server.borrow_mut().tend(&mut event_loop);
+        server.borrow_mut().outlet.check()?;
+        if control.is_stopped() {
+            break;
+        }
+        event_loop.run(wait)?;
+    }
+    server.borrow_mut().drain(&mut event_loop);
+    server.borrow_mut().outlet.check()
+}
+
+impl<D: Decoder> Server<D> {
+    /// Has the loop call `ready` whenever `fd` can be read.
+    fn watch(
+        &self,
+        event_loop: &mut EventLoop,
+        fd: impl std::os::fd::AsFd + 'static,
+        ready: impl Fn(&mut Self, &mut EventLoop) + 'static,
+    ) -> std::io::Result<SourceId> {
+        let me = self.me.clone();
+        event_loop.add_io(fd, Interest::Read, move |event_loop, _, _| {
+            ready(&mut me.upgrade().ok_or("the source is gone")?.borrow_mut(), event_loop);
+            Ok(())
+        })
+    }
+
+    /// A connection's turn: one read, and a pause if its subscribers have fallen behind.
+    fn take_turn(&mut self, event_loop: &mut EventLoop, id: u64) {
+        let step = self.read(event_loop, id);
+        let Some(open) = self.open.get(&id).filter(|it| it.heard.is_some()) else { return };
+        if let Some(interest) = open.connection.stream.tls_interest() {
+            if let Err(error) = event_loop.set_interest(open.watch, interest) {
+                return self.fail(event_loop, id, Reason::Io, error);
+            }
+            self.again.extend(matches!(step, Step::Read(_)).then_some(id));
+        }
+        if matches!(step, Step::Read(_)) && self.listener.control.flow.pauses(id) {
+            self.pause(event_loop, id);
+        }
+    }
+
+    fn read(&mut self, event_loop: &mut EventLoop, id: u64) -> Step {
+        let Some(open) = self.open.get_mut(&id).filter(|it| it.heard.is_some()) else {
+            return Step::Out;
+        };
+        let before = open.connection.held();
+        let mut most = usize::MAX;
+        if self.held >= self.listener.settings.max_buffered_bytes {
+            if before < ALLOWANCE {
+                most = ALLOWANCE - before;
+            } else if self.leader.get_or_insert((id, self.outlet.now())).0 != id {
+                self.followers.push_back(id);
+                self.pause(event_loop, id);
+                self.sweep_within(Duration::ZERO);
+                return Step::Out;
+            }
+        }
+        let read =
+            open.connection.read(&mut self.buffers, most, &mut |output| self.outlet.send(output));
+        let (after, broken) = (open.connection.held(), open.connection.decoder.is_broken());
+        match read {
+            Ok(count @ 1..) => {
+                open.heard = Some(self.outlet.now());
+                let patience = Self::patience(&self.listener, &open.connection);
+                patience.into_iter().for_each(|it| self.sweep_within(it));
+                self.listener.monitor.count(|it| it.bytes += count as u64);
+                self.note_held(id, before, after);
+                if !broken {
+                    return Step::Read(count);
+                }
+                self.end(event_loop, id, Edge::Cut);
+            }
+            Ok(0) => self.end(event_loop, id, Edge::End),
+            Err(error) => match error.kind() {
+                ErrorKind::WouldBlock => return Step::Dry,
+                ErrorKind::Interrupted => return Step::Read(0),
+                ErrorKind::UnexpectedEof => self.end(event_loop, id, Edge::Cut),
+                ErrorKind::InvalidData => self.fail(event_loop, id, Reason::Tls, error),
+                _ => self.fail(event_loop, id, Reason::Io, error),
+            },
+        }
+        Step::Out
+    }
+
+    /// A leader that has shrunk gives way. So does any, once there is memory for all.
+    fn note_held(&mut self, id: u64, before: usize, after: usize) {
+        self.held = self.held - before + after;
+        self.listener.monitor.count(|it| it.buffered = self.held as u64);
+        if self.held < self.listener.settings.max_buffered_bytes {
+            self.leader = None;
+            self.resumed.extend(self.followers.drain(..));
+        } else if after < ALLOWANCE && self.leader.is_some_and(|(leader, _)| leader == id) {
+            self.leader = self.followers.pop_front().map(|next| (next, self.outlet.now()));
+            self.resumed.extend(self.leader.map(|(next, _)| next));
+        }
+    }
+
+    fn pause(&mut self, event_loop: &mut EventLoop, id: u64) {
+        if let Some(open) = self.open.get_mut(&id) {
+            open.heard = None;
+            // Taking an open descriptor out of the poll cannot fail.
+            let _ = event_loop.set_mode(open.watch, Mode::Off);
+            self.listener.monitor.count(|it| it.pauses += 1);
+        }
+    }
+
+    /// Ends a connection, and delivers or rejects what it holds.
+    fn end(&mut self, event_loop: &mut EventLoop, id: u64, edge: Edge) {
+        let Some(Open { mut connection, watch, .. }) = self.open.remove(&id) else { return };
+        event_loop.remove(watch);
+        let held = connection.held();
+        connection.scan_pending(edge, &mut |output| self.outlet.send(output));
+        drop(connection);
+        self.note_held(id, held, 0);
+        self.listener.monitor.count(|it| it.open -= 1);
+        self.full_since = None;
+        self.open_door(event_loop);
+    }
+
+    fn fail(
+        &mut self,
+        event_loop: &mut EventLoop,
+        id: u64,
+        reason: Reason,
+        detail: impl std::fmt::Display,
+    ) {
+        let Some(open) = self.open.get(&id) else { return };
+        let rejected = Rejected::new(&open.connection.origin, reason, detail, &[]);
+        // An idle sender has sent all that it has, so its last line needs no newline.
+        self.end(event_loop, id, if reason == Reason::Idle { Edge::End } else { Edge::Cut });
+        self.outlet.send(Err(rejected));
+    }
+}

@@ -1,0 +1,138 @@
+//! What a source can be told, in code or as `params`, and what is wrong with it.
+
+use std::net::{IpAddr, Ipv4Addr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use crate::Framing;
+
+/// A source's settings. Each field is the key of the same name in the configuration file.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    /// Where to listen. Default: 127.0.0.1. `0.0.0.0` is all of IPv4, and `::` is both families.
+    pub addr: IpAddr,
+    /// Default: 9000. With 0 the system picks one.
+    pub port: u16,
+    /// The most that one read takes from a connection, up to 16 MiB. Default: 64 KiB.
+    pub tcp_recv_bytes: usize,
+    /// How bytes are cut into frames. Default: [`Framing::Auto`].
+    pub framing: Framing,
+    /// Whether [`Framing::Auto`] settles on lines at the first newline. Default: true.
+    pub prefer_newline: bool,
+    /// What the bytes are. Default: [`DataFormat::Ndjson`].
+    pub data_format: DataFormat,
+    /// The columns that `TcpBatchSource` reads NDJSON into.
+    pub schema: Vec<Column>,
+    /// The longest frame or Arrow message, up to 1 GiB. Default: 10 MiB.
+    pub max_frame_bytes: usize,
+    /// How much of unfinished frames all connections may hold before they take turns. Default: 64 MiB.
+    pub max_buffered_bytes: usize,
+    /// Default: 1,000.
+    pub max_connections: usize,
+    /// How long a connection may send nothing. Default: 5 minutes. Zero is for ever.
+    #[serde(with = "humantime_serde")]
+    pub idle_timeout: Duration,
+    /// How long a connection is silent before TCP probes it. Default: 1 minute. Zero is never.
+    #[serde(with = "humantime_serde")]
+    pub keepalive: Duration,
+    /// Default: none.
+    pub tls: Option<Tls>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            addr: Ipv4Addr::LOCALHOST.into(),
+            port: 9000,
+            tcp_recv_bytes: 64 << 10,
+            framing: Framing::Auto,
+            prefer_newline: true,
+            data_format: DataFormat::Ndjson,
+            schema: Vec::new(),
+            max_frame_bytes: 10 << 20,
+            max_buffered_bytes: 64 << 20,
+            max_connections: 1000,
+            idle_timeout: Duration::from_secs(300),
+            keepalive: Duration::from_secs(60),
+            tls: None,
+        }
+    }
+}
+
+/// What a connection carries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+#[non_exhaustive]
+pub enum DataFormat {
+    /// Frames, which `TcpBatchSource` reads as a JSON object each.
+    Ndjson,
+    /// Arrow IPC streams, back to back.
+    ArrowIpc,
+    /// The same, each after a big-endian `u32` length and a UTF-8 tag of that length.
+    ArrowFramed,
+}
+
+/// One column of a schema. It may hold nulls.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+pub struct Column {
+    /// The key in each JSON object.
+    pub name: String,
+    /// The type as arrow-rs writes it, such as `Int64`, `Utf8` or `Timestamp(ms, "UTC")`.
+    pub r#type: String,
+}
+
+/// The PEM files for TLS.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+pub struct Tls {
+    /// The source's certificate, then any intermediate ones.
+    pub cert: PathBuf,
+    /// Its private key.
+    pub key: PathBuf,
+    /// If given, every client needs a certificate that one of these has signed.
+    pub client_ca: Option<PathBuf>,
+}
+
+impl TryFrom<String> for DataFormat {
+    type Error = String;
+
+    fn try_from(word: String) -> Result<Self, String> {
+        match &*word.to_ascii_lowercase() {
+            "ndjson" => Ok(Self::Ndjson),
+            "arrow_ipc" => Ok(Self::ArrowIpc),
+            "arrow_framed" => Ok(Self::ArrowFramed),
+            _ => Err(format!(
+                "unknown `data_format` {word:?}; expected `ndjson`, `arrow_ipc`, `arrow_framed`"
+            )),
+        }
+    }
+}
+
+impl Settings {
+    /// What must hold for either kind of source.
+    pub(crate) fn check(&self) -> Result<(), String> {
+        let sizes = [
+            ("tcp_recv_bytes", self.tcp_recv_bytes, 16 << 20),
+            ("max_frame_bytes", self.max_frame_bytes, 1 << 30),
+            ("max_connections", self.max_connections, i32::MAX as usize),
+        ];
+        if let Some((key, value, most)) =
+            sizes.iter().find(|(_, value, most)| !(1..=*most).contains(value))
+        {
+            return Err(format!("`{key}` is {value}; expected 1 to {most}"));
+        }
+        // Linux counts it in whole seconds, up to 32,767.
+        if !self.keepalive.is_zero() && !(1..=9 * 3600).contains(&self.keepalive.as_secs()) {
+            return Err(format!(
+                "`keepalive` is {:?}; expected 1s to 9h, or 0s for none",
+                self.keepalive
+            ));
+        }
+        if self.tls.is_some() && !cfg!(feature = "tls") {
+            return Err("`tls` needs ek-tcp's feature `tls`".into());
+        }
+        Ok(())
+    }
+}
