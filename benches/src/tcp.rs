@@ -113,7 +113,7 @@ pub fn bare(connections: usize, count: u64) -> f64 {
     let (listener, mut poll) = (listen(), Poll::new().unwrap());
     let accept = || listener.incoming().take(connections).map(Result::unwrap).collect::<Vec<_>>();
     timed(listener.local_addr().unwrap(), connections, count, accept, |streams| {
-        let (mut buffer, mut left) = (vec![0; 64 << 10], count as usize);
+        let (mut buffer, mut left) = (vec![0; Settings::default().tcp_recv_bytes], count as usize);
         let mut read = |mut stream: &TcpStream| {
             let length = stream.read(&mut buffer).unwrap();
             memchr::memchr_iter(b'\n', &buffer[..length]).count()

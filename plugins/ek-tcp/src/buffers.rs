@@ -4,8 +4,8 @@
 use bytes::Bytes;
 use crossbeam_channel::{Receiver, Sender};
 
-/// How much memory is kept in spare buffers.
-const SPARE: usize = 1 << 20;
+/// How much memory is kept in spare buffers: as much as can be lent, so that none need be zeroed again.
+const SPARE: usize = crate::flow::TOTAL;
 
 pub(crate) struct Buffers {
     /// What the next read goes into.
@@ -23,7 +23,7 @@ impl Buffers {
     /// The first `length` bytes of the current buffer. A few are copied, so as not to hold it all.
     pub(crate) fn share(&mut self, length: usize) -> Bytes {
         let size = self.current.len();
-        if length < size / 2 {
+        if length < size / 8 {
             return Bytes::copy_from_slice(&self.current[..length]);
         }
         let next = self.spare.1.try_recv().unwrap_or_else(|_| vec![0; size]);

@@ -11,10 +11,10 @@ use parking_lot::{Condvar, Mutex};
 
 use crate::Origin;
 
-const WINDOW: usize = 512 << 10;
-const TOTAL: usize = 8 << 20;
+const WINDOW: usize = 2 << 20;
+pub(crate) const TOTAL: usize = 16 << 20;
 /// What an output costs besides its bytes. It also bounds how many one connection has in a mailbox.
-const OVERHEAD: usize = 2 << 10;
+const OVERHEAD: usize = 8 << 10;
 
 /// Something that a source publishes.
 pub(crate) trait Output: Send + Sync + 'static {

@@ -16,7 +16,7 @@ pub struct Settings {
     pub addr: IpAddr,
     /// Default: 9000. With 0 the system picks one.
     pub port: u16,
-    /// The most that one read takes from a connection, up to 16 MiB. Default: 64 KiB.
+    /// The most that one read takes from a connection, up to 16 MiB. Default: 256 KiB.
     pub tcp_recv_bytes: usize,
     /// How bytes are cut into frames. Default: [`Framing::Auto`].
     pub framing: Framing,
@@ -47,7 +47,7 @@ impl Default for Settings {
         Self {
             addr: Ipv4Addr::LOCALHOST.into(),
             port: 9000,
-            tcp_recv_bytes: 64 << 10,
+            tcp_recv_bytes: 256 << 10,
             framing: Framing::Auto,
             prefer_newline: true,
             data_format: DataFormat::Ndjson,

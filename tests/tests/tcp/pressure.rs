@@ -28,7 +28,7 @@ fn a_slow_subscriber_pushes_back_on_a_flood_alone_and_a_paused_connection_is_not
         hosted(Settings { idle_timeout: Duration::from_secs(1), ..any_port() });
     let mut flood = send(monitor.local_addr(), "");
     let written = fill(&mut flood, &monitor);
-    assert!(monitor.counters().bytes < 1 << 20, "{}", monitor.counters());
+    assert!(monitor.counters().bytes < 3 << 20, "{}", monitor.counters());
 
     // Another is read meanwhile. Its timing out shows that the flood has been paused for as long.
     let before = monitor.counters().frames;
@@ -56,7 +56,7 @@ fn many_floods_together_are_bounded_and_a_close_waits_for_the_subscriber() {
     let floods: Vec<_> = (0..40).map(|_| send(monitor.local_addr(), "")).collect();
     let written: usize = floods.iter().map(|it| fill(&mut it.try_clone().unwrap(), &monitor)).sum();
     assert!(
-        written > 12 << 20 && monitor.counters().bytes < 9 << 20,
+        written > 24 << 20 && monitor.counters().bytes < 17 << 20,
         "{written}: {}",
         monitor.counters()
     );
@@ -69,7 +69,7 @@ fn many_floods_together_are_bounded_and_a_close_waits_for_the_subscriber() {
     });
     assert_eq!(engine.stats()["tcp_source"].failed_hooks, 0);
     assert_eq!(sink.frames.all().len() as u64, monitor.counters().frames);
-    assert!(monitor.counters().bytes > 10 << 20);
+    assert!(monitor.counters().bytes > 20 << 20);
 }
 
 #[test]
@@ -129,7 +129,7 @@ fn large_frames_take_turns_at_the_memory_and_give_it_back() {
         assert!(frames.iter().all(|frame| frame.len() == FRAME));
         (senders.map(|it| it.join().unwrap()), peak.join().unwrap())
     });
-    assert!(peak.unwrap_or(0) as usize <= 2 * FRAME + 18 * (64 << 10), "{peak:?}");
+    assert!(peak.unwrap_or(0) as usize <= 2 * FRAME + 24 * (64 << 10), "{peak:?}");
     eventually(|| monitor.counters().buffered == 0);
     assert_eq!(monitor.counters().open, senders.len() as u64);
 }
