@@ -11,7 +11,7 @@ use parking_lot::{Condvar, Mutex};
 
 use crate::Origin;
 
-const WINDOW: usize = 2 << 20;
+pub(crate) const WINDOW: usize = 2 << 20;
 pub(crate) const TOTAL: usize = 16 << 20;
 /// What an output costs besides its bytes. It also bounds how many one connection has in a mailbox.
 const OVERHEAD: usize = 8 << 10;
@@ -69,10 +69,11 @@ impl Flow {
     /// Whether the connection has used up its window. If so, it will be among the [`resumed`](Self::resumed).
     pub(crate) fn pauses(&self, connection: u64) -> bool {
         let mut ledger = self.ledger.lock();
+        let lifted = ledger.lifted;
         ledger
             .out
             .get_mut(&connection)
-            .filter(|(out, _)| *out >= WINDOW)
+            .filter(|(out, _)| *out >= WINDOW && !lifted)
             .map(|(_, paused)| *paused = true)
             .is_some()
     }
@@ -83,7 +84,11 @@ impl Flow {
 
     /// Ends all waiting, for a close that the receiver itself waits for.
     pub(crate) fn lift(&self) {
-        self.ledger.lock().lifted = true;
+        let Ledger { out, resumed, lifted, .. } = &mut *self.ledger.lock();
+        *lifted = true;
+        resumed.extend(
+            out.iter_mut().filter_map(|(&id, (_, paused))| std::mem::take(paused).then_some(id)),
+        );
         self.freed.notify_one();
     }
 

@@ -14,6 +14,14 @@ use crate::decoder::Decoder;
 use crate::flow::Flow;
 use crate::{Monitor, Rejected, Settings, server};
 
+/// A second instance would open a second port, or fail to.
+pub(crate) fn refuse_pool(ctx: &ek_core::PluginContext) -> Result<(), BoxError> {
+    match ctx.instance() {
+        0 => Ok(()),
+        _ => Err("a source has one port, so it cannot be a pool; make its subscriber one".into()),
+    }
+}
+
 /// How many connections may wait to be accepted, if the system allows as many.
 pub(crate) const BACKLOG: usize = 4096;
 

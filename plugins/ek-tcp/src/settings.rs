@@ -4,7 +4,8 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
 
 use crate::Framing;
 
@@ -13,6 +14,7 @@ use crate::Framing;
 #[serde(default)]
 pub struct Settings {
     /// Where to listen. Default: 127.0.0.1. `0.0.0.0` is all of IPv4, and `::` is both families.
+    #[serde(deserialize_with = "address")]
     pub addr: IpAddr,
     /// Default: 9000. With 0 the system picks one.
     pub port: u16,
@@ -33,10 +35,10 @@ pub struct Settings {
     /// Default: 1,000.
     pub max_connections: usize,
     /// How long a connection may send nothing. Default: 5 minutes. Zero is for ever.
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "duration")]
     pub idle_timeout: Duration,
     /// How long a connection is silent before TCP probes it. Default: 1 minute. Zero is never.
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "duration")]
     pub keepalive: Duration,
     /// Default: none.
     pub tls: Option<Tls>,
@@ -108,6 +110,26 @@ impl TryFrom<String> for DataFormat {
             )),
         }
     }
+}
+
+fn address<'de, D: Deserializer<'de>>(from: D) -> Result<IpAddr, D::Error> {
+    let text = String::deserialize(from)?;
+    text.parse().map_err(|_| {
+        Error::custom(format!(
+            "`addr` is {text:?}; expected an IP address, such as \"127.0.0.1\" or \"::\""
+        ))
+    })
+}
+
+fn duration<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
+    let expected = |why: &dyn std::fmt::Display| {
+        Error::custom(format!("expected a duration, such as \"90s\" or \"1h 30m\": {why}"))
+    };
+    let text = String::deserialize(from).map_err(|_| expected(&"this is not a string"))?;
+    if text.split(|c: char| !c.is_alphabetic()).any(|unit| unit == "M") {
+        return Err(expected(&"`M` is ambiguous; write `5min` or `5months`"));
+    }
+    humantime::parse_duration(&text.to_lowercase()).map_err(|error| expected(&error))
 }
 
 impl Settings {

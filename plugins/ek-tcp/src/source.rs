@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use crate::decoder::Frames;
 use crate::flow::Output;
-use crate::listener::{Control, Listener};
+use crate::listener::{Control, Listener, refuse_pool};
 use crate::{Batch, DataFormat, Monitor, Rejected, Settings, server};
 
 type Received = Result<Batch, Rejected>;
@@ -63,6 +63,7 @@ impl TcpSource {
 
     #[on_start]
     fn listen(&mut self, ctx: &Ctx<Self>) -> Result<(), BoxError> {
+        refuse_pool(ctx)?;
         let (listener, decoder) = self.bind(ctx.name())?;
         listener.produce(ctx, decoder, |ctx, output| match output {
             Ok(batch) => ctx.publish(batch),
@@ -97,6 +98,7 @@ impl TcpSource {
 /// Outside an engine.
 impl TcpSource {
     /// Starts to listen, on a thread of its own, and returns the address. Batches carry `key`.
+    /// A source starts only once.
     pub fn start(&mut self, key: &str) -> Result<SocketAddr, BoxError> {
         let (listener, decoder) = self.bind(key)?;
         // Permits bound it.

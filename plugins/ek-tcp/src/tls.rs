@@ -64,6 +64,16 @@ impl Acceptor {
     }
 }
 
+fn explained(error: rustls::Error) -> io::Error {
+    let hint = match error {
+        rustls::Error::InvalidCertificate(_) => {
+            "; a client needs an X.509 v3 certificate with CA:FALSE that `client_ca` has signed"
+        }
+        _ => "",
+    };
+    io::Error::new(ErrorKind::InvalidData, format!("{error}{hint}"))
+}
+
 impl Session {
     /// As a socket's `read`. A failure of TLS is `InvalidData`, an end without TLS's own goodbye is
     /// `UnexpectedEof`, and `Interrupted` means that it has had its turn.
@@ -82,7 +92,7 @@ impl Session {
                 }
                 outcome => return outcome,
             }
-            processed.map_err(|error| io::Error::new(ErrorKind::InvalidData, error))?;
+            processed.map_err(explained)?;
             self.0.read_tls(&mut socket)?;
         }
         Err(ErrorKind::Interrupted.into())

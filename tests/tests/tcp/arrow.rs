@@ -101,7 +101,7 @@ fn a_bad_line_is_rejected_with_its_bytes_and_its_neighbours_are_kept() {
 
 #[test]
 fn a_number_fits_its_column_exactly_or_not_at_all() {
-    let cases: [(&str, &[&str], &[&str]); 6] = [
+    let cases: [(&str, &[&str], &[&str]); 11] = [
         (
             "Int64",
             &["-9223372036854775808", "2.0", "1e3", "\"7\""],
@@ -111,6 +111,11 @@ fn a_number_fits_its_column_exactly_or_not_at_all() {
         ("Float32", &["0.1", "\"NaN\""], &["1e39", "\"1e39\""]),
         ("Decimal128(5, 2)", &["1.50", "1.500", "\"12.34\"", "0"], &["1.234", "1234.5"]),
         ("Timestamp(ms, \"UTC\")", &["5", "\"2026-01-02T03:04:05Z\""], &["5.5", "\"soon\""]),
+        ("Timestamp(s)", &["\"2026-01-02T03:04:05.000+01:00\""], &["\"2026-01-02T03:04:05.5Z\""]),
+        ("Time32(s)", &["86399", "\"23:59:59\""], &["86400", "-1", "\"90000\"", "\"01:02:03.5\""]),
+        ("Time64(us)", &["\"01:02:03.123456\""], &["86400000000", "\"01:02:03.1234567\""]),
+        ("Date32", &["\"2026-01-02\"", "7"], &["\"2026-01-02T23:00:00-05:00\""]),
+        ("Date64", &["\"2026-01-02\"", "86400000"], &["\"2026-01-02 23:00:00\"", "5"]),
         ("List(Int8)", &["[1, 2]"], &["[1.5]", "1"]),
     ];
     for (kind, fitting, others) in cases {
@@ -244,4 +249,33 @@ fn no_corruption_of_a_stream_ends_the_source() {
         &inputs.iter().map(Vec::as_slice).collect::<Vec<_>>(),
     );
     assert_eq!(table.rows.all().pop(), Some((None, batch(-77))));
+}
+
+#[test]
+fn short_lines_cannot_make_huge_batches() {
+    let table =
+        feed(columns(&[("v", "FixedSizeList(50000 x Int64)")]), &["{}\n".repeat(100).as_bytes()]);
+    let batches: Vec<_> = table.rows.all().into_iter().map(|it| it.1).collect();
+    assert_eq!(batches.iter().map(RecordBatch::num_rows).sum::<usize>(), 100);
+    assert!(batches.iter().all(|it| it.get_array_memory_size() < 3 << 20));
+
+    let lines = format!("{{\"v\": [{}null]}}\n{{}}\n", "null,".repeat(300));
+    let table = feed(columns(&[("v", "List(FixedSizeList(50000 x Int64))")]), &[lines.as_bytes()]);
+    assert_eq!((table.reasons(), table.rows.all().len()), (vec![Reason::BadRow], 1));
+}
+
+#[test]
+fn lines_that_are_too_large_together_go_in_several_batches() {
+    let schema =
+        vec![Column { name: "v".into(), r#type: "List(FixedSizeList(50000 x Int64))".into() }];
+    let source = TcpBatchSource::new(Settings { schema, max_frame_bytes: 100, ..any_port() });
+    let table = feed(source, &["{\"v\": [null, null]}\n".repeat(8).as_bytes()]);
+    assert_eq!(table.rows.all().iter().map(|it| it.1.num_rows()).collect::<Vec<_>>(), [2; 4]);
+}
+
+#[test]
+fn a_stream_without_its_tag_is_called_that() {
+    let settings = Settings { data_format: DataFormat::ArrowFramed, ..any_port() };
+    let rejected = feed(TcpBatchSource::new(settings), &[&stream(&[1])]).rejected.all();
+    assert!(rejected[0].1.contains("has no tag"), "{rejected:?}");
 }

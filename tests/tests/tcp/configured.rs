@@ -22,7 +22,7 @@ connect = "tcp_src"
 params = {
     port = 0,            # any
     framing = "LENGTH",
-    idle_timeout = "90s",
+    idle_timeout = "1H 30s",
     data_format = "NDJSON"
 }
 
@@ -61,6 +61,9 @@ fn a_mistake_in_an_entry_stops_the_start_with_its_line() {
         (params("data_format = \"arrow_ipc\""), 4, "is for `TcpBatchSource`"),
         (params("max_frame_bytes = 0"), 4, "`max_frame_bytes` is 0"),
         (params("idle_timeout = 5"), 4, "a duration"),
+        (params("idle_timeout = \"5M\""), 4, "write `5min` or `5months`"),
+        (params("idle_timeout = \"soon\""), 4, "such as \"90s\""),
+        (params("addr = \"localhost\""), 4, "`addr` is \"localhost\"; expected an IP address"),
         (params("keepalive = \"1ms\""), 4, "expected 1s to 9h"),
         (params("tls = { cert = \"c\", key = \"k\", ca = \"x\" }"), 4, "unknown key \"tls.ca\""),
         (arrow(""), 4, "NDJSON needs a `schema`"),

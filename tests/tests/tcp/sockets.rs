@@ -125,8 +125,47 @@ fn past_max_connections_a_sender_waits_for_a_place_and_is_then_refused() {
 #[test]
 fn close_delivers_what_has_arrived_even_on_connections_not_yet_accepted() {
     let (source, address) = alone(Settings { max_connections: 1, ..any_port() });
-    let _open = ["a\nb", "c\n", "1 d"].map(|bytes| send(address, bytes));
+    let _open = send(address, "a\nb");
+    ["c\n", "1 d", "e"].into_iter().for_each(|bytes| drop(send(address, bytes)));
     source.close().unwrap();
-    assert_eq!(take(&source, 4), ["a", "b", "c", "d"]);
+    assert_eq!(take(&source, 5), ["a", "b", "c", "d", "e"]);
     assert!(source.recv().is_none());
+}
+
+#[test]
+fn close_reads_on_from_a_busy_sender_and_passes_off_no_part_of_a_line() {
+    let (engine, monitor, sink) = hosted(any_port());
+    sink.gate.open();
+    let mut sender = send(monitor.local_addr(), "pri");
+    eventually(|| monitor.counters().bytes == 3);
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while sender.write_all(b"ce=1000\npri").is_ok() {
+                std::thread::sleep(Duration::from_millis(5));
+            }
+        });
+        engine.close().unwrap();
+    });
+    assert!(sink.frames.all().iter().all(|(_, frame)| frame == b"price=1000"));
+    assert_eq!(sink.rejected.all(), [Reason::CutOff, Reason::Closing]);
+}
+
+#[test]
+fn close_reads_the_backlog_of_a_sender_that_nobody_has_received_from() {
+    let (source, address) = alone(any_port());
+    let line = "x".repeat(999) + "\n";
+    std::thread::scope(|scope| {
+        scope.spawn(|| drop(send(address, line.repeat(12_000))));
+        eventually(|| source.monitor().counters().pauses > 0);
+        source.close().unwrap();
+    });
+    let counters = source.monitor().counters();
+    assert_eq!((counters.frames, counters.rejected.len()), (12_000, 0));
+}
+
+#[test]
+fn a_pool_of_one_source_is_refused() {
+    let builder = quiet().plugin_with("in", |_| Ok(TcpSource::new(any_port())));
+    let error = builder.pool("in", 2).start().unwrap_err().to_string();
+    assert!(error.contains("cannot be a pool"), "{error}");
 }

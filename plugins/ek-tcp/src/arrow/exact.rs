@@ -1,14 +1,37 @@
-//! Refuses the JSON numbers that arrow-json would change to make them fit: it cuts 1.5 to 1 for an
-//! integer, rounds a decimal, and makes infinity of a large float.
+//! Refuses the JSON values that arrow-json would change to make them fit: it cuts 1.5 to 1 for an
+//! integer, rounds a decimal or a time, and makes infinity of a large float. It also refuses to
+//! fill much memory from little text, as nulls in a wide column would.
 
 use arrow_array::ArrayRef;
 use arrow_json::reader::{ArrayDecoder, DecoderContext, DecoderFactory, Tape, TapeElement};
-use arrow_schema::{ArrowError, DataType, FieldRef};
+use arrow_schema::{ArrowError, DataType, FieldRef, TimeUnit};
 
 #[derive(Debug)]
-pub(super) struct Exact;
+pub(super) struct Exact {
+    /// How much one column of a batch may take.
+    pub(super) most_bytes: usize,
+}
 
-struct Guard(DataType, Box<dyn ArrayDecoder>);
+struct Guard {
+    kind: DataType,
+    most_values: usize,
+    inner: Box<dyn ArrayDecoder>,
+}
+
+/// What a value takes even when it is null.
+pub(super) fn width(kind: &DataType) -> usize {
+    match kind {
+        DataType::FixedSizeList(item, count) => {
+            width(item.data_type()).saturating_mul(*count as usize)
+        }
+        DataType::FixedSizeBinary(bytes) => *bytes as usize,
+        DataType::Struct(fields) => {
+            fields.iter().map(|it| width(it.data_type())).fold(0, usize::saturating_add)
+        }
+        _ => kind.primitive_width().unwrap_or(8),
+    }
+    .max(1)
+}
 
 impl DecoderFactory for Exact {
     fn make_default_decoder(
@@ -17,27 +40,56 @@ impl DecoderFactory for Exact {
         field: &FieldRef,
         is_nullable: bool,
     ) -> Result<Option<Box<dyn ArrayDecoder>>, ArrowError> {
-        let kind = field.data_type();
-        if !kind.is_primitive() {
-            return Ok(None);
-        }
-        Ok(Some(Box::new(Guard(kind.clone(), ctx.make_builtin_decoder(field, is_nullable)?))))
+        let (kind, inner) =
+            (field.data_type().clone(), ctx.make_builtin_decoder(field, is_nullable)?);
+        Ok(Some(Box::new(Guard { most_values: self.most_bytes / width(&kind), kind, inner })))
     }
 }
 
 impl ArrayDecoder for Guard {
     fn decode(&mut self, tape: &Tape<'_>, pos: &[u32]) -> Result<ArrayRef, ArrowError> {
-        for &at in pos {
-            let text = match tape.get(at) {
-                TapeElement::Number(text) => tape.get_string(text),
-                TapeElement::String(text) if self.0.is_numeric() => tape.get_string(text),
+        let kind = &self.kind;
+        if pos.len() > self.most_values {
+            let why = format!("{} values of {kind} would take too much memory", pos.len());
+            return Err(ArrowError::JsonError(why));
+        }
+        for &at in pos.iter().filter(|_| kind.is_primitive()) {
+            let (text, quoted) = match tape.get(at) {
+                TapeElement::Number(text) => (tape.get_string(text), false),
+                TapeElement::String(text) => (tape.get_string(text), true),
                 _ => continue,
             };
-            if !fits(text.trim(), &self.0) {
-                return Err(ArrowError::JsonError(format!("{text} does not fit {}", self.0)));
+            let is_number = !quoted || kind.is_numeric();
+            if (is_number && !fits(text.trim(), kind)) || !fits_in_time(text.trim(), quoted, kind) {
+                return Err(ArrowError::JsonError(format!("{text} does not fit {kind}")));
             }
         }
-        self.1.decode(tape, pos)
+        self.inner.decode(tape, pos)
+    }
+}
+
+/// Whether a time is within its day and no finer than its unit, and a date has no time.
+fn fits_in_time(text: &str, quoted: bool, kind: &DataType) -> bool {
+    let digits = |unit: &TimeUnit| match unit {
+        TimeUnit::Second => 0,
+        TimeUnit::Millisecond => 3,
+        TimeUnit::Microsecond => 6,
+        TimeUnit::Nanosecond => 9,
+    };
+    let no_finer = |unit| {
+        let fraction = text.split_once('.').filter(|_| quoted).map_or("", |(_, it)| it);
+        fraction.bytes().take_while(u8::is_ascii_digit).skip(digits(unit)).all(|it| it == b'0')
+    };
+    let number = text.parse::<f64>().ok();
+    match kind {
+        DataType::Timestamp(unit, _) => no_finer(unit),
+        DataType::Time32(unit) | DataType::Time64(unit) => {
+            let day = 0.0..86_400.0 * 10f64.powi(digits(unit) as i32);
+            no_finer(unit) && number.is_none_or(|it| day.contains(&it))
+        }
+        DataType::Date64 if !quoted => number.is_some_and(|it| it % 86_400_000.0 == 0.0),
+        DataType::Date32 | DataType::Date64 => !text.contains([':', 'T', 't', ' ']),
+        _ => true,
     }
 }
 

@@ -119,6 +119,9 @@ impl Ipc {
     fn part(&mut self, data: &[u8]) -> Result<Option<usize>, Fault> {
         if self.tagged && self.stream.is_none() {
             let Some((length, rest)) = data.split_first_chunk() else { return Ok(None) };
+            if *length == MARKER {
+                return Err(corrupt("the stream has no tag; such streams are `arrow_ipc`"));
+            }
             let length = within(self.longest, u32::from_be_bytes(*length).into(), "a tag")?;
             let Some(tag) = rest.get(..length) else { return Ok(None) };
             let tag = str::from_utf8(tag).map_err(|_| corrupt("its tag is not UTF-8"))?;

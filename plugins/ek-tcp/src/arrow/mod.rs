@@ -11,7 +11,7 @@ use arrow_schema::{Field, Schema, SchemaRef};
 use ek_core::prelude::*;
 
 use crate::flow::{Output, Permit};
-use crate::listener::Listener;
+use crate::listener::{Listener, refuse_pool};
 use crate::{DataFormat, Monitor, Origin, Rejected, Settings};
 use ipc::Ipc;
 use ndjson::Ndjson;
@@ -104,7 +104,7 @@ fn schema_for(
     if let Some(twice) = schema.fields().iter().find(|field| !names.insert(field.name())) {
         return Err(format!("the column {:?} is in the schema twice", twice.name()).into());
     }
-    ndjson::decoder(&schema, 1)?;
+    ndjson::decoder(&schema, 1, usize::MAX)?;
     Ok(Some(schema))
 }
 
@@ -128,6 +128,7 @@ impl TcpBatchSource {
 
     #[on_start]
     fn listen(&mut self, ctx: &Ctx<Self>) -> Result<(), BoxError> {
+        refuse_pool(ctx)?;
         let settings = self.settings.clone();
         let schema = schema_for(&settings, self.schema.as_ref())?;
         let listener = Listener::bind(ctx.name(), &settings)?;

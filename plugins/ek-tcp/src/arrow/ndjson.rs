@@ -9,25 +9,29 @@ use bytes::Bytes;
 use serde::de::IgnoredAny;
 
 use super::Rows;
-use super::exact::Exact;
+use super::exact::{Exact, width};
 use crate::decoder::{Decoder, Frames};
+use crate::flow::WINDOW;
 use crate::{Edge, Origin, Reason, Rejected, Settings};
 
-/// The most rows in one batch.
-const ROWS: usize = 1024;
+const MOST_ROWS: usize = 1024;
 
 pub(super) struct Ndjson {
     frames: Frames,
     schema: SchemaRef,
+    /// The most in one batch.
+    rows: usize,
+    most_bytes: usize,
 }
 
 pub(super) fn decoder(
     schema: &SchemaRef,
     rows: usize,
+    most_bytes: usize,
 ) -> Result<arrow_json::reader::Decoder, ArrowError> {
     ReaderBuilder::new(schema.clone())
         .with_batch_size(rows)
-        .with_decoder_factory(Arc::new(Exact))
+        .with_decoder_factory(Arc::new(Exact { most_bytes }))
         .build_decoder()
 }
 
@@ -40,40 +44,52 @@ fn check_syntax(line: &[u8]) -> Result<(), String> {
 
 impl Ndjson {
     pub(super) fn new(settings: &Settings, schema: SchemaRef) -> Self {
-        Self { frames: Frames::new(settings), schema }
+        let row = width(&arrow_schema::DataType::Struct(schema.fields().clone()));
+        let most_bytes = settings.max_frame_bytes.saturating_mul(8).max(row).max(WINDOW);
+        Self {
+            frames: Frames::new(settings),
+            schema,
+            rows: (WINDOW / row).clamp(1, MOST_ROWS),
+            most_bytes,
+        }
     }
 
     fn decode(&self, lines: &[&[u8]]) -> Result<Option<RecordBatch>, String> {
         super::ipc::contained(|| {
-            let mut decoder = decoder(&self.schema, lines.len())?;
+            let mut decoder = decoder(&self.schema, lines.len(), self.most_bytes)?;
             lines.iter().try_for_each(|line| decoder.decode(json(line)).map(drop))?;
             decoder.flush()
         })
     }
 
     /// Decodes all together. Only if that fails is each tried alone, to find the bad ones.
-    fn rows(
-        &self,
-        mut lines: Vec<&[u8]>,
-        reject: &mut dyn FnMut(&[u8], String),
-    ) -> Option<RecordBatch> {
+    fn rows(&self, mut lines: Vec<&[u8]>, out: &mut Found<'_>) {
         let well_formed = lines.iter().all(|line| check_syntax(json(line)).is_ok());
         if well_formed && let Ok(batch) = self.decode(&lines) {
-            return batch;
+            return batch.into_iter().for_each(|batch| out(Ok(batch)));
         }
         lines.retain(|line| {
-            check_syntax(json(line))
-                .and_then(|()| self.decode(&[line]))
-                .map_err(|why| reject(line, why))
-                .is_ok()
+            let alone = check_syntax(json(line)).and_then(|()| self.decode(&[line]));
+            alone.map_err(|why| out(Err((line, why)))).is_ok()
         });
-        // Lines that fit alone can fail together, by filling a dictionary's keys.
-        self.decode(&lines).unwrap_or_else(|why| {
-            lines.iter().for_each(|line| reject(line, why.clone()));
-            None
-        })
+        self.split_to_fit(&lines, out);
+    }
+
+    /// Lines that fit alone can fail together, for the memory that they take.
+    fn split_to_fit(&self, lines: &[&[u8]], out: &mut Found<'_>) {
+        match (self.decode(lines), lines) {
+            (Ok(batch), _) => batch.into_iter().for_each(|batch| out(Ok(batch))),
+            (Err(_), []) => {}
+            (Err(why), [line]) => out(Err((line, why))),
+            (Err(_), _) => {
+                lines.chunks(lines.len().div_ceil(2)).for_each(|half| self.split_to_fit(half, out));
+            }
+        }
     }
 }
+
+/// Takes a batch, or a bad line and what is wrong with it.
+type Found<'a> = dyn FnMut(Result<RecordBatch, (&[u8], String)>) + 'a;
 
 fn json(line: &[u8]) -> &[u8] {
     line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii()
@@ -92,14 +108,22 @@ impl Decoder for Ndjson {
         for output in outputs {
             let Ok(frames) = output.map_err(|rejected| out(Err(rejected))) else { continue };
             let lines: Vec<_> = frames.iter().filter(|line| !json(line).is_empty()).collect();
-            for lines in lines.chunks(ROWS) {
-                let reject = &mut |line: &[u8], why| {
-                    out(Err(Rejected::new(origin, Reason::BadRow, why, line)))
-                };
-                if let Some(batch) = self.rows(lines.to_vec(), reject) {
-                    let size = batch.get_array_memory_size();
-                    out(Ok(Rows { origin: origin.clone(), tag: None, batch, size, permit: None }));
-                }
+            for lines in lines.chunks(self.rows) {
+                self.rows(lines.to_vec(), &mut |found| {
+                    out(match found {
+                        Ok(batch) => {
+                            let size = batch.get_array_memory_size();
+                            Ok(Rows {
+                                origin: origin.clone(),
+                                tag: None,
+                                batch,
+                                size,
+                                permit: None,
+                            })
+                        }
+                        Err((line, why)) => Err(Rejected::new(origin, Reason::BadRow, why, line)),
+                    })
+                });
             }
         }
     }

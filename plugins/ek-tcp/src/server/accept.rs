@@ -46,7 +46,9 @@ impl<D: Decoder> Server<D> {
             // A paused connection may have ended long ago, so the wait for a place starts later.
             let now = self.outlet.now();
             self.full_since.take_if(|_| self.open.values().any(|it| it.heard.is_none()));
-            if now - *self.full_since.get_or_insert(now) < WAIT_FOR_PLACE {
+            if now - *self.full_since.get_or_insert(now) < WAIT_FOR_PLACE
+                || self.listener.control.is_stopped()
+            {
                 return self.rest(event_loop);
             }
         }

@@ -4,6 +4,7 @@
 //! [`Outlet`]'s clock, which stands still while subscribers hold the thread up.
 
 mod accept;
+mod close;
 mod outlet;
 mod upkeep;
 
@@ -104,8 +105,7 @@ pub(crate) fn serve<D: Decoder>(
         }
         event_loop.run(wait)?;
     }
-    server.borrow_mut().drain(&mut event_loop);
-    server.borrow_mut().outlet.check()
+    close::close(&server, &mut event_loop)
 }
 
 impl<D: Decoder> Server<D> {

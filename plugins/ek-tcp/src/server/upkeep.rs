@@ -1,4 +1,4 @@
-//! What a server does between turns, and at its end: resuming, timing out and draining.
+//! What a server does between turns: resuming, and timing out.
 
 use std::time::Duration;
 
@@ -7,22 +7,21 @@ use ek_core::reactor::{EventLoop, Mode};
 use super::{Server, Step};
 use crate::connection::Connection;
 use crate::decoder::Decoder;
-use crate::listener::{BACKLOG, Listener};
+use crate::listener::Listener;
 use crate::{Edge, Reason};
 
-/// The silence that `auto` takes for a pause. It is longer than TCP takes to resend a segment once.
-const PAUSE: Duration = Duration::from_millis(500);
+/// The silence that `auto` and a close take for a pause. It is longer than TCP takes to resend a segment once.
+pub(super) const PAUSE: Duration = Duration::from_millis(500);
 /// How long the leader may keep others waiting for memory, unless `idle_timeout` is shorter.
 const LONGEST_LEAD: Duration = Duration::from_secs(10);
-const BETWEEN_SWEEPS: Duration = Duration::from_millis(20);
-/// For how long a close reads on from senders that keep sending.
-const LINGER: Duration = Duration::from_secs(1);
+pub(super) const BETWEEN_SWEEPS: Duration = Duration::from_millis(20);
 
 impl<D: Decoder> Server<D> {
     /// The silence after which a connection needs attention.
     pub(super) fn patience(listener: &Listener, connection: &Connection<D>) -> Option<Duration> {
         let idle = Some(listener.settings.idle_timeout).filter(|it| !it.is_zero());
-        idle.into_iter().chain(connection.decoder.awaits_pause().then_some(PAUSE)).min()
+        let awaits_pause = connection.decoder.awaits_pause() || listener.control.is_stopped();
+        idle.into_iter().chain(awaits_pause.then_some(PAUSE)).min()
     }
 
     pub(super) fn sweep_within(&mut self, wait: Duration) {
@@ -52,7 +51,7 @@ impl<D: Decoder> Server<D> {
         }
     }
 
-    fn resume(&mut self, event_loop: &mut EventLoop, id: u64) {
+    pub(super) fn resume(&mut self, event_loop: &mut EventLoop, id: u64) {
         let Some(open) = self.open.get_mut(&id).filter(|it| it.heard.is_none()) else { return };
         open.heard = Some(self.outlet.now());
         let patience = Self::patience(&self.listener, &open.connection);
@@ -105,6 +104,9 @@ impl<D: Decoder> Server<D> {
             }
             Step::Out => return,
         }
+        if self.listener.control.is_stopped() {
+            return self.end(event_loop, id, Edge::End);
+        }
         let Some(open) = self.open.get_mut(&id) else { return };
         if !open.connection.decoder.awaits_pause() {
             let idle = self.listener.settings.idle_timeout;
@@ -120,40 +122,5 @@ impl<D: Decoder> Server<D> {
         let after = open.connection.held();
         self.note_held(id, before, after);
         self.sweep_within(Duration::ZERO);
-    }
-
-    /// Delivers what has arrived, on connections yet to be accepted too, and ends them all.
-    pub(super) fn drain(&mut self, event_loop: &mut EventLoop) {
-        let linger = if self.listener.control.flow.is_lifted() { Duration::ZERO } else { LINGER };
-        let until = std::time::Instant::now() + linger;
-        // One is read at a time now, so memory needs no turns.
-        self.listener.settings.max_buffered_bytes = usize::MAX;
-        let mut ids: Vec<_> = self.open.keys().copied().collect();
-        ids.sort_unstable();
-        ids.into_iter().for_each(|id| self.drain_one(event_loop, id, until));
-        for _ in 0..=BACKLOG {
-            if self.outlet.has_failed() || !self.accept(event_loop) {
-                break;
-            }
-            self.drain_one(event_loop, self.last_id, until);
-        }
-    }
-
-    fn drain_one(&mut self, event_loop: &mut EventLoop, id: u64, until: std::time::Instant) {
-        self.resume(event_loop, id);
-        let Some(open) = self.open.get(&id) else { return };
-        // No more than its receive buffer can have arrived, and a few TLS records in hand.
-        let buffer = socket2::SockRef::from(&*open.connection.stream.socket).recv_buffer_size();
-        let mut owed = buffer.unwrap_or_default() + super::ALLOWANCE;
-        while !self.outlet.has_failed() && (owed > 0 || std::time::Instant::now() < until) {
-            match self.read(event_loop, id) {
-                Step::Read(count) => {
-                    owed = owed.saturating_sub(if count == 0 { super::ALLOWANCE } else { count })
-                }
-                Step::Dry => return self.end(event_loop, id, Edge::End),
-                Step::Out => return,
-            }
-        }
-        self.fail(event_loop, id, Reason::Closing, "it was still sending when the source closed");
     }
 }
