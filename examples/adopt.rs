@@ -46,3 +46,11 @@ fn main() -> Result<(), BoxError> {
     println!("the bus is still running: {}", bus.is_active());
     Ok(())
 }
+
+#[test]
+fn only_heat_raises_an_alert() {
+    let test = MainEngine::builder().test::<Thermostat>();
+    test.listen("eAlert");
+    [30, 31].into_iter().for_each(|it| test.engine().put("eTemperature", it).send().unwrap());
+    assert_eq!(test.published::<String>(), [Arc::new("too hot: 31".into())]);
+}

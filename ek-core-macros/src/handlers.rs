@@ -92,7 +92,7 @@ fn write(krate: &Krate, block: &Block, name: &Ident, handlers: &[Handler]) -> To
     let constructor = constructor(krate, &generics, ty, handlers);
 
     let Locals { plugin, ctx, mail } = Locals::new();
-    let (numbering, count, routes) = (table.numbering(), table.count(), table.routes());
+    let (numbering, count, routes) = (table.numbering(), table.count(), table.routes(&stub_ty));
     let dispatch =
         table.dispatch(&quote!(#private::index(#mail)), |handler, args| handler.call(ty, args));
     let hooks =

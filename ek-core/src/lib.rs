@@ -38,6 +38,8 @@ mod mailbox;
 mod models;
 mod plugin;
 pub mod reactor;
+#[cfg(feature = "testing")]
+pub mod testing;
 mod worker;
 
 #[doc(hidden)]
@@ -54,11 +56,13 @@ pub use ek_event;
 pub use address::{AskCall, DeadLetter, Level, LogRecord, PluginEvent, SendCall, Stub};
 pub use base::stop::StopToken;
 pub use config::Config;
-pub use engine::{EngineBuilder, LogPlugin, MainEngine, PluginStats, Stats};
+pub use engine::{
+    EngineBuilder, Graph, Latency, LogPlugin, MainEngine, PluginStats, RouteStats, Stats,
+};
 pub use envelope::{Broadcast, Envelope, Message, Reply, Route};
 pub use error::{AskError, BoxError, Cause, PluginError, SendError, Undone};
 pub use mailbox::{Counts, Overflow};
-pub use plugin::wiring::{Addressable, Construct};
+pub use plugin::wiring::{Addressable, Construct, Service};
 pub use plugin::{Ctx, Dep, OnPanic, Options, Plugin, PluginContext, Producer, Watch};
 pub use worker::PluginState;
 

@@ -42,6 +42,7 @@ fn mailbox(capacity: u64) -> Arc<Mailbox> {
         plugin: 1,
         name: "model".into(),
         capacity,
+        routes: 1,
         overflow: Overflow::Wait,
         site,
     }))
@@ -83,7 +84,7 @@ fn work(mailbox: &Arc<Mailbox>, count: usize) -> (Vec<u8>, Inbox) {
             if !mail.advance() {
                 mail.payload = None;
             }
-            mailbox.count(Outcome::Handled, 1);
+            mailbox.count(Outcome::Handled, 0, 1);
         }
         (seen, inbox)
     })
@@ -151,7 +152,7 @@ fn a_send_racing_a_close_is_handled_or_refused() {
         let mailbox = mailbox(1);
         assert!(send(&mailbox, 0, true));
         let sender = spawn(&mailbox, |it| send(it, 1, true));
-        let closer = spawn(&mailbox, |it| it.narrow(Door::Shut(Cause::Closing)));
+        let closer = spawn(&mailbox, |it| it.narrow(Door::Shut(Cause::Closing.into())));
         let seen = work(&mailbox, usize::MAX).0;
         assert_eq!(seen.len(), 1 + usize::from(sender.join().unwrap()));
         closer.join().unwrap();

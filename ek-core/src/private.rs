@@ -7,6 +7,7 @@ use crate::address::Stub;
 use crate::config::Config;
 use crate::envelope::{Broadcast, Envelope, Route, TypeTag};
 use crate::error::BoxError;
+pub use crate::plugin::wiring::Service;
 use crate::plugin::wiring::{Addressable, Construct};
 use crate::plugin::{Ctx, Dep, Need, Options};
 pub use crate::worker::Blueprint;
@@ -234,19 +235,6 @@ pub trait Narrows<S: ?Sized> {
     const BASE: u32;
 }
 
-/// Implemented by `#[service]`, for `dyn Trait`.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` is not a service",
-    label = "put `#[service]` on the trait"
-)]
-pub trait Service: Addressable {
-    /// How many routes there are.
-    const COUNT: u32;
-
-    /// The routes.
-    fn routes() -> Vec<Route>;
-}
-
 /// Implemented by `#[service]`, for every type that implements the trait.
 #[diagnostic::on_unimplemented(
     message = "`{P}` says that it provides `{Self}`, and does not implement it",
@@ -350,6 +338,18 @@ impl Options {
     pub fn __provides<S: ?Sized + 'static>(mut self, base: u32) -> Self {
         self.provides.push((TypeTag::of::<S>(), base));
         self
+    }
+}
+
+impl Route {
+    #[doc(hidden)]
+    #[inline]
+    pub fn __method<M: 'static>(self, _: M) -> Self {
+        Self {
+            #[cfg(feature = "testing")]
+            method: Some(std::any::TypeId::of::<M>()),
+            ..self
+        }
     }
 }
 

@@ -1,22 +1,39 @@
-//! The five plugins, and the two events that pass between them.
+//! The five plugins, with the two events and two services that they have between them.
 
 use std::fmt::Write;
 use std::path::PathBuf;
 
 use ek_core::prelude::*;
+use serde::{Deserialize, Serialize};
 
 const TICKS: u64 = 200_000;
 const TICKS_PER_ORDER: u64 = 100;
 const CREDIT: u64 = 1_000_000;
 
+#[derive(Serialize, Deserialize)]
 pub struct Tick {
     pub sequence: u64,
     pub price: u64,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Placed {
     pub id: u64,
     pub price: u64,
+}
+
+#[service]
+pub trait Credit {
+    /// Takes `amount` out of the credit line, if it fits.
+    #[on_req]
+    fn reserve(&mut self, amount: u64) -> bool;
+}
+
+#[service]
+pub trait Broker {
+    /// Places an order, and returns its id.
+    #[on_req]
+    fn place(&mut self, price: u64) -> Result<u64, String>;
 }
 
 #[plugin(publishes = [Tick])]
@@ -37,7 +54,7 @@ impl Feed {
     }
 }
 
-#[plugin(deps = [Risk, Orders])]
+#[plugin(deps = [dyn Credit, dyn Broker])]
 #[derive(Default)]
 pub struct Strategy;
 
@@ -46,24 +63,22 @@ impl Strategy {
     #[on_event]
     fn tick(&mut self, ctx: &Ctx<Self>, tick: &Tick) -> Result<(), BoxError> {
         if tick.sequence.is_multiple_of(TICKS_PER_ORDER)
-            && ctx.dep::<Risk>().reserve(tick.price).wait()?
+            && ctx.dep::<dyn Credit>().reserve(tick.price).wait()?
         {
-            ctx.dep::<Orders>().place(tick.price).wait()??;
+            ctx.dep::<dyn Broker>().place(tick.price).wait()??;
         }
         Ok(())
     }
 }
 
-#[plugin]
+#[plugin(provides = [Credit])]
 #[derive(Default)]
 pub struct Risk {
-    exposure: u64,
+    pub exposure: u64,
 }
 
 #[handlers]
-impl Risk {
-    /// Takes `amount` out of the credit line, if it fits.
-    #[on_req]
+impl Credit for Risk {
     fn reserve(&mut self, amount: u64) -> bool {
         let fits = self.exposure + amount <= CREDIT;
         if fits {
@@ -73,19 +88,17 @@ impl Risk {
     }
 }
 
-#[plugin(publishes = [Placed])]
+#[plugin(provides = [Broker], publishes = [Placed])]
 #[derive(Default)]
 pub struct Orders {
     last_id: u64,
 }
 
 #[handlers]
-impl Orders {
-    /// Places an order, and returns its id.
-    #[on_req]
-    fn place(&mut self, ctx: &Ctx<Self>, price: u64) -> Result<u64, SendError> {
+impl Broker for Orders {
+    fn place(&mut self, ctx: &Ctx<Self>, price: u64) -> Result<u64, String> {
         self.last_id += 1;
-        ctx.publish(Placed { id: self.last_id, price }).send()?;
+        ctx.publish(Placed { id: self.last_id, price }).send().map_err(|it| it.to_string())?;
         Ok(self.last_id)
     }
 }

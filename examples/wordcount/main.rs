@@ -122,3 +122,11 @@ fn main() -> Result<ExitCode, BoxError> {
     println!("{} {} {}", total.lines, total.words, total.bytes);
     Ok(if unreadable == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
+
+#[test]
+fn a_file_that_cannot_be_read_is_reported_to_the_tally() {
+    let tally = ek_core::testing::Fake::<Tally>::new().on(TallyRef::add, |_| ());
+    let test = MainEngine::builder().fake(tally).test::<Reader>();
+    test.stub().read("absent".into()).send().unwrap();
+    assert!(matches!(&test.calls(TallyRef::add)[..], [Err(it)] if it.contains("absent")));
+}

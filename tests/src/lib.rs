@@ -10,7 +10,7 @@ pub use puppet::*;
 pub use waiting::*;
 
 /// Compiles and runs the code in the docs.
-#[cfg(all(doctest, feature = "tcp", feature = "tokio"))]
+#[cfg(all(doctest, feature = "seeing", feature = "tcp", feature = "testing", feature = "tokio"))]
 mod docs {
     #[doc = include_str!("../../README.md")]
     mod readme {}
@@ -24,4 +24,10 @@ mod docs {
     mod configuration {}
     #[doc = include_str!("../../docs/tcp.md")]
     mod tcp {}
+    #[doc = include_str!("../../docs/testing.md")]
+    mod testing {}
+    #[doc = include_str!("../../docs/seeing.md")]
+    mod seeing {}
+    #[doc = include_str!("../../docs/from-other-actors.md")]
+    mod from_other_actors {}
 }

@@ -4,7 +4,7 @@ use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident, quote};
 use syn::{Ident, Type};
 
-use super::{Handler, Locals, Role, replace_self};
+use super::{Handler, Locals, Role, generated, replace_self};
 use crate::keys::Krate;
 
 /// The handlers of a plugin or a service that have routes.
@@ -39,7 +39,7 @@ impl<'a> Table<'a> {
         Some(quote!(__Route::#variant as u32))
     }
 
-    pub(crate) fn routes(&self) -> TokenStream {
+    pub(crate) fn routes(&self, stub: &TokenStream) -> TokenStream {
         let (krate, private) = (self.krate, self.krate.private());
         let routes = self.handlers.iter().map(|handler| {
             let Handler { mark, cfgs, .. } = handler;
@@ -63,7 +63,12 @@ impl<'a> Table<'a> {
             let priority = mark.priority.then(|| quote!(.priority()));
             let all = mark.all.then(|| quote!(.all()));
             let batch = mark.batch.iter();
-            quote!(#(#cfgs)* #krate::Route::#route #priority #all #(.batch(#batch))*)
+            let method = generated(&handler.sig.ident);
+            let method = mark.role.is_direct().then(|| match handler.deprecation.is_empty() {
+                true => quote!(.__method(<#stub>::#method)),
+                false => quote!(.__method(#[allow(deprecated)] <#stub>::#method)),
+            });
+            quote!(#(#cfgs)* #krate::Route::#route #method #priority #all #(.batch(#batch))*)
         });
         quote!(#private::vec![#(#routes),*])
     }

@@ -61,6 +61,11 @@ impl Channel {
     }
 
     fn publish<T: Broadcast>(&self, mail: &mut Mail, sending: &Sending<'_>) -> Result<(), Blocked> {
+        // Events in a run share one entry, which has room for one span.
+        #[cfg(feature = "tracing")]
+        let untraced = mail.trace.is_none();
+        #[cfg(not(feature = "tracing"))]
+        let untraced = true;
         let mut take =
             || Payload::take::<T>(&mut mail.payload).expect("the channel is for this type");
         // Declared before the lock: either may turn out to be the last to hold an event.
@@ -69,7 +74,7 @@ impl Channel {
         if !self.site.admits_caller() {
             return Err(SendError::Stopped.into());
         }
-        let growing = state.length < state.limit;
+        let growing = untraced && state.length < state.limit;
         upgraded = state.run.as_ref().filter(|_| growing).and_then(Weak::upgrade);
         let run = state.plain_run.as_ref().filter(|_| growing).or(upgraded.as_ref());
         if run.is_some_and(|run| run.push(&mut take)) {
@@ -80,7 +85,7 @@ impl Channel {
         after = Aftermath::default();
         state.limit = 0;
         state.subscribers.check(sending)?;
-        match state.subscribers.can_share_runs() {
+        match untraced && state.subscribers.can_share_runs() {
             true => {
                 // The last run's length is the best guess at this one's.
                 let run = <dyn Run>::open(take(), state.length);

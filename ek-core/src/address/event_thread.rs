@@ -166,6 +166,7 @@ fn start() -> io::Result<Running> {
 }
 
 /// Where a pulse's notices go.
+#[derive(Clone)]
 pub(crate) struct Outlet {
     pub(crate) pulse: Arc<Pulse>,
     pub(crate) mailbox: Arc<Mailbox>,

@@ -10,11 +10,11 @@ use smallvec::SmallVec;
 use super::bus::{Board, Bus, Transit};
 use super::delivery::Sending;
 use super::fanout::Aftermath;
-use super::reports::{LOG_TOPIC, Level, LogRecord};
+use super::reports::{Level, LogRecord};
 use crate::base::Deadline;
 use crate::base::guard::discard;
 use crate::base::sync::locked;
-use crate::envelope::Shared;
+use crate::envelope::{LOG_TOPIC, Shared};
 
 const FENCE_TOPIC: &str = "eFence";
 

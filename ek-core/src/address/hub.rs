@@ -6,14 +6,12 @@ use std::sync::{Arc, Mutex};
 
 use super::delivery::{Delivery, Target};
 use super::event_thread::EventThread;
-use super::{
-    Address, Bus, Channel, DeadLetter, LOG_TOPIC, Level, Link, LogRecord, PluginEvent, SendCall,
-};
+use super::{Address, Bus, Channel, DeadLetter, Level, Link, LogRecord, PluginEvent, SendCall};
 use crate::base::guard::discard;
 use crate::base::stop::StopToken;
 use crate::base::sync::locked;
 use crate::envelope::slot::gone;
-use crate::envelope::{Broadcast, Kind, Mail, Shared, TypeTag, is_reserved};
+use crate::envelope::{Broadcast, Kind, LOG_TOPIC, Mail, Shared, TypeTag, is_reserved};
 use crate::error::{Cause, SendError};
 use crate::mailbox::{Mailbox, Phase, Site};
 
@@ -132,8 +130,8 @@ impl Hub {
         let letters = TypeTag::of::<DeadLetter>();
         let channel = self.channel(letters);
         for mail in mails {
-            let (route, count, replier) =
-                (&address.routes[mail.route as usize], mail.count(), mail.replier);
+            let (index, count, replier) = (mail.route, mail.count(), mail.replier);
+            let route = &address.routes[index as usize];
             discard(mail);
             for _ in 0..count {
                 // A dead letter about a dead letter could go round for ever.
@@ -145,7 +143,7 @@ impl Hub {
                     };
                     channel.report(&Shared { data: Arc::new(letter), topic: None });
                 }
-                mailbox.count_dead();
+                mailbox.count_dead(index);
             }
             if let Some(replier) = replier {
                 replier.answer(&mut gone(cause.clone()));

@@ -27,8 +27,8 @@ pub(crate) use event_thread::{Outlet, WatchKey};
 pub(crate) use handle::{Handle, Spares};
 pub(crate) use hub::Hub;
 pub use link::{Link, Stub};
+pub(crate) use reports::escaped;
 pub use reports::{DeadLetter, Level, LogRecord, PluginEvent};
-pub(crate) use reports::{LOG_TOPIC, escaped};
 
 use crate::base::caller::{Caller, Role};
 use crate::base::sync::locked;

@@ -56,6 +56,8 @@ struct Waiting {
     since: Option<Instant>,
     alarm: Option<Alarm>,
     wait: Option<Wait>,
+    #[cfg(feature = "testing")]
+    nap: Option<crate::base::virtual_time::Nap>,
 }
 
 thread_local!(static SPARE: Cell<Option<Box<Waiting>>> = const { Cell::new(None) });
@@ -88,6 +90,8 @@ impl Pause {
     pub(super) fn end_wait(&mut self) {
         if let Some(waiting) = &mut self.waiting {
             (self.yields, waiting.alarm, waiting.wait, waiting.turn) = (0, None, None, None);
+            #[cfg(feature = "testing")]
+            waiting.nap.take();
         }
     }
 
@@ -182,10 +186,12 @@ impl Waiting {
         timeout: Option<Duration>,
     ) -> Poll<Result<(), SendError>> {
         loop {
-            let (since, waited) = self.read_clock();
+            let (since, waited) = self.read_clock(&turn.mailbox);
             let left = timeout.map(|timeout| timeout.saturating_sub(waited));
             let patience = PATIENCE.checked_sub(waited).filter(|patience| {
-                matches!(how, How::Block) && left.is_none_or(|left| left > *patience)
+                matches!(how, How::Block)
+                    && !is_virtual(&turn.mailbox)
+                    && left.is_none_or(|left| left > *patience)
             });
             if turn.poll(how.waker(), patience.is_none(), since) {
                 return Poll::Ready(Ok(()));
@@ -212,7 +218,7 @@ impl Waiting {
         after: Duration,
     ) -> Poll<Result<(), Box<AskError>>> {
         while !asker.is_answered_or_wakes(how.waker()) {
-            let left = after.saturating_sub(self.read_clock().1);
+            let left = after.saturating_sub(self.read_clock(from).1);
             if left.is_zero() {
                 let target = from.name().to_owned();
                 return Poll::Ready(Err(
@@ -229,14 +235,18 @@ impl Waiting {
     }
 
     /// When the call first slept, and how long ago that is.
-    fn read_clock(&mut self) -> (Instant, Duration) {
-        let now = Instant::now();
+    fn read_clock(&mut self, at: &Mailbox) -> (Instant, Duration) {
+        let now = if is_virtual(at) { at.owner.site.now() } else { Instant::now() };
         let since = *self.since.get_or_insert(now);
         (since, now - since)
     }
 
     fn sleep(&mut self, how: How<'_>, at: &Mailbox, longest: Option<Duration>) -> Poll<()> {
-        let until = longest.map(crate::base::deadline);
+        #[cfg(feature = "testing")]
+        if let Some(time) = at.owner.site.time.get().filter(|_| is_virtual(at)) {
+            self.nap = Some(time.nap(Caller::current().instance, longest, how.waker()));
+        }
+        let until = longest.filter(|_| !is_virtual(at)).map(crate::base::deadline);
         if let How::Await(waker) = how {
             self.alarm = until.map(|until| at.owner.site.clock.alarm(until, waker));
             return Poll::Pending;
@@ -248,4 +258,14 @@ impl Waiting {
         }
         Poll::Ready(())
     }
+}
+
+/// Whether this call goes by a test's time. The test's own calls do not, or they could never time out.
+#[cfg_attr(not(feature = "testing"), expect(unused_variables))]
+fn is_virtual(at: &Mailbox) -> bool {
+    #[cfg(feature = "testing")]
+    if at.owner.site.time.get().is_some() {
+        return Caller::current().instance != 0;
+    }
+    false
 }

@@ -5,8 +5,6 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::error::Cause;
 
-pub(crate) const LOG_TOPIC: &str = "eLog";
-
 /// How much a log line matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
@@ -32,6 +30,9 @@ pub struct LogRecord {
     printed: AtomicBool,
     /// It tells of a failure to handle another record. Failing to handle this one is only counted.
     pub(crate) is_echo: bool,
+    /// A plugin wrote it, and not the engine.
+    #[cfg_attr(not(feature = "testing"), allow(dead_code))]
+    is_written: bool,
 }
 
 impl LogRecord {
@@ -42,7 +43,18 @@ impl LogRecord {
             text,
             printed: AtomicBool::new(false),
             is_echo: false,
+            is_written: false,
         }
+    }
+
+    pub(crate) fn written(level: Level, plugin: &str, text: String) -> Self {
+        Self { is_written: true, ..Self::new(level, plugin, text) }
+    }
+
+    /// Whether the engine is reporting that something went wrong.
+    #[cfg(feature = "testing")]
+    pub(crate) fn is_fault(&self) -> bool {
+        self.level == Level::Error && !self.is_written
     }
 
     /// True once, so that several engines on one bus print a line once between them.

@@ -8,9 +8,12 @@ use super::sync::locked;
 /// How soon a wait notices that its deadline has been brought forward.
 const SLICE: Duration = Duration::from_millis(100);
 
-/// The moment `wait` from now. Waits over 30 years are cut to that, so that none overflows.
+/// Longer waits are cut to this, so that none overflows.
+pub(super) const LONGEST: Duration = Duration::from_secs(30 * 365 * 24 * 3600);
+
+/// The moment `wait` from now.
 pub(crate) fn deadline(wait: Duration) -> Instant {
-    Instant::now() + wait.min(Duration::from_secs(30 * 365 * 24 * 3600))
+    Instant::now() + wait.min(LONGEST)
 }
 
 /// A deadline that another thread can bring forward.

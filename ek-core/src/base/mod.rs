@@ -10,6 +10,8 @@ pub(crate) mod spin;
 pub(crate) mod stop;
 pub(crate) mod sync;
 pub(crate) mod threads;
+#[cfg(feature = "testing")]
+pub(crate) mod virtual_time;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 

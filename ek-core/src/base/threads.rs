@@ -8,17 +8,23 @@ use async_task::Runnable;
 
 use super::sync::locked;
 
-/// Which tokio runtime an engine is to use. Empty without the feature.
+/// Which tokio runtime and tracing subscriber an engine is to use. Empty without the features.
 #[derive(Default)]
 pub(crate) struct Ambience {
     #[cfg(feature = "tokio")]
     pub(crate) handle: Option<tokio::runtime::Handle>,
+    #[cfg(feature = "tracing")]
+    subscriber: Option<tracing::Dispatch>,
 }
 
 impl Ambience {
     /// Adopts the runtime that this thread is in, unless one was chosen. A current-thread runtime
     /// is passed over: its timers stand still whenever the application blocks.
     pub(crate) fn capture(&mut self) {
+        #[cfg(feature = "tracing")]
+        {
+            self.subscriber = self.subscriber.take().or_else(subscriber);
+        }
         #[cfg(feature = "tokio")]
         if self.handle.is_none() {
             use tokio::runtime::{Handle, RuntimeFlavor};
@@ -36,7 +42,17 @@ pub(crate) fn spawn(
     Builder::new().name(name.to_owned()).spawn(Box::new(body) as Box<dyn FnOnce() + Send>)
 }
 
+/// This thread's subscriber, if it has one.
+#[cfg(feature = "tracing")]
+pub(crate) fn subscriber() -> Option<tracing::Dispatch> {
+    tracing::dispatcher::get_default(|it| {
+        (!it.is::<tracing::subscriber::NoSubscriber>()).then(|| it.clone())
+    })
+}
+
 pub(crate) struct Threads {
+    #[cfg(feature = "tracing")]
+    subscriber: Option<tracing::Dispatch>,
     #[cfg(feature = "tokio")]
     handle: tokio::runtime::Handle,
     #[cfg(feature = "tokio")]
@@ -44,19 +60,26 @@ pub(crate) struct Threads {
 }
 
 impl Threads {
-    #[cfg(not(feature = "tokio"))]
-    pub(crate) fn new(_: Ambience) -> io::Result<Self> {
-        Ok(Self {})
-    }
-
-    #[cfg(feature = "tokio")]
+    #[cfg_attr(not(any(feature = "tokio", feature = "tracing")), expect(unused_variables))]
     pub(crate) fn new(ambience: Ambience) -> io::Result<Self> {
-        if let Some(handle) = ambience.handle {
-            return Ok(Self { handle, own: Default::default() });
-        }
-        let mut builder = tokio::runtime::Builder::new_multi_thread();
-        let runtime = builder.worker_threads(1).thread_name("ek-tokio").enable_all().build()?;
-        Ok(Self { handle: runtime.handle().clone(), own: Some(runtime).into() })
+        #[cfg(feature = "tokio")]
+        let (handle, own) = match ambience.handle {
+            Some(handle) => (handle, None),
+            None => {
+                let mut builder = tokio::runtime::Builder::new_multi_thread();
+                let runtime =
+                    builder.worker_threads(1).thread_name("ek-tokio").enable_all().build()?;
+                (runtime.handle().clone(), Some(runtime))
+            }
+        };
+        Ok(Self {
+            #[cfg(feature = "tracing")]
+            subscriber: ambience.subscriber,
+            #[cfg(feature = "tokio")]
+            handle,
+            #[cfg(feature = "tokio")]
+            own: own.into(),
+        })
     }
 
     pub(crate) fn spawn(
@@ -66,7 +89,11 @@ impl Threads {
     ) -> io::Result<JoinHandle<()>> {
         #[cfg(feature = "tokio")]
         let handle = self.handle.clone();
+        #[cfg(feature = "tracing")]
+        let subscriber = self.subscriber.clone();
         spawn(&name, move || {
+            #[cfg(feature = "tracing")]
+            let _subscribed = subscriber.as_ref().map(tracing::dispatcher::set_default);
             #[cfg(feature = "tokio")]
             let _inside = handle.enter();
             body();

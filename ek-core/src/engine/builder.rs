@@ -8,9 +8,10 @@ use std::time::Duration;
 
 use ek_event::EventEngine;
 
+use super::plan::{Plan, find_unheard};
 use super::registry::Registry;
 use super::watchdog::Watchdog;
-use super::{Core, LogPlugin, MainEngine, Override, Settings};
+use super::{Core, Graph, LogPlugin, MainEngine, Override, Settings};
 use crate::__private::Registration;
 use crate::address::{Bus, Hub};
 use crate::base::spin::Linger;
@@ -28,7 +29,7 @@ use crate::worker::{Blueprint, Description};
 pub struct EngineBuilder {
     discover: bool,
     by_type: Vec<fn() -> Blueprint>,
-    handed_over: Vec<Blueprint>,
+    pub(crate) handed_over: Vec<Blueprint>,
     without_log: bool,
     #[cfg(feature = "config")]
     config_file: Option<std::path::PathBuf>,
@@ -39,6 +40,10 @@ pub struct EngineBuilder {
     bus: Option<Arc<EventEngine>>,
     ambience: Ambience,
     settings: Settings,
+    #[cfg(feature = "testing")]
+    pub(crate) time: Option<Arc<crate::base::virtual_time::VirtualTime>>,
+    #[cfg(feature = "testing")]
+    pub(crate) record: Arc<crate::testing::Record>,
 }
 
 /// Which plugins.
@@ -160,6 +165,13 @@ impl EngineBuilder {
         self
     }
 
+    /// Times every handler, for the percentiles in [`stats`](MainEngine::stats).
+    #[cfg(feature = "latency")]
+    pub fn measure_latency(mut self) -> Self {
+        self.settings.measure_latency = true;
+        self
+    }
+
     /// Sets the number of shared workers, which is at least one. Default: one for each core.
     pub fn workers(mut self, count: usize) -> Self {
         self.settings.workers = Some(count.max(1));
@@ -219,18 +231,22 @@ impl EngineBuilder {
         };
         self.ambience.capture();
         let mut problems = Vec::new();
-        let plugins = self.configured_plugins(&mut problems);
+        let (settings, plugins) = self.configured(&mut problems);
+        // From here on only the engine holds a value that was handed over.
+        self.handed_over.clear();
         problems.into_iter().try_for_each(Err)?;
         let core = Arc::new(Core {
             threads: Arc::new(Threads::new(self.ambience).map_err(no_thread)?),
             hub: Hub::new(Site::new(self.settings.limits), Bus::attach(self.bus)),
             registry: Mutex::new(Registry::new(self.settings.workers.unwrap_or_else(cores))),
-            settings: self.settings,
+            settings,
             watchdog: Watchdog::new(),
             signals: OnceLock::new(),
             close_by: Deadline::after(Duration::MAX),
             closed: OnceLock::new(),
         });
+        #[cfg(feature = "testing")]
+        self.time.into_iter().for_each(|time| drop(core.hub.site.time.set(time)));
         // From here on, an early return closes the engine by dropping it.
         let engine = MainEngine::new(core.clone());
         core.watchdog.start(&core).map_err(no_thread)?;
@@ -247,28 +263,48 @@ impl EngineBuilder {
         unblock(|| self.start()).await
     }
 
-    fn configured_plugins(
-        &mut self,
-        problems: &mut Vec<PluginError>,
-    ) -> Vec<(Blueprint, Arc<Description>)> {
-        #[cfg_attr(not(feature = "config"), expect(unused_mut))]
-        let mut plugins = self.gather();
-        #[cfg(feature = "config")]
-        if let Some(path) = &self.config_file
-            && let Err(error) =
-                self.settings.apply_file(path, &self.connectors, &mut plugins, problems)
-        {
-            problems.push(error);
-            return plugins;
-        }
-        let check =
-            |(plugin, description): &(_, _)| self.settings.check_config(plugin, description).err();
-        problems.extend(plugins.iter().filter_map(check));
-        plugins
+    /// Finds every problem with the plugins, their wiring and their settings, and starts nothing.
+    ///
+    /// The error is [`PluginError::Problems`]. It has all that would stop [`start`](Self::start)
+    /// before a plugin runs, and each event type that is published to nobody.
+    pub fn check(&self) -> Result<(), PluginError> {
+        let mut problems = Vec::new();
+        find_unheard(&self.dry_run(&mut problems), &mut problems);
+        if problems.is_empty() { Ok(()) } else { Err(PluginError::Problems(problems)) }
     }
 
-    fn gather(&mut self) -> Vec<(Blueprint, Arc<Description>)> {
-        let mut plugins = std::mem::take(&mut self.handed_over);
+    /// The plugins' wiring, as far as it can be made out in spite of any [problem](Self::check).
+    pub fn graph(&self) -> Graph {
+        Graph::of(&self.dry_run(&mut Vec::new()))
+    }
+
+    fn dry_run(&self, problems: &mut Vec<PluginError>) -> Plan {
+        let (settings, plugins) = self.configured(problems);
+        let mut registry = Registry::new(settings.workers.unwrap_or_else(cores));
+        registry.plan(&settings, &Site::new(settings.limits), &plugins, problems)
+    }
+
+    #[cfg_attr(not(feature = "config"), expect(unused_mut))]
+    fn configured(
+        &self,
+        problems: &mut Vec<PluginError>,
+    ) -> (Settings, Vec<(Blueprint, Arc<Description>)>) {
+        let (mut settings, mut plugins) = (self.settings.clone(), self.gather());
+        #[cfg(feature = "config")]
+        if let Some(path) = &self.config_file
+            && let Err(error) = settings.apply_file(path, &self.connectors, &mut plugins, problems)
+        {
+            problems.push(error);
+            return (settings, plugins);
+        }
+        for (plugin, description) in &plugins {
+            problems.extend(settings.check_config(plugin, description).err());
+        }
+        (settings, plugins)
+    }
+
+    fn gather(&self) -> Vec<(Blueprint, Arc<Description>)> {
+        let mut plugins = self.handed_over.clone();
         if !self.without_log {
             plugins.push(Blueprint::made(LogPlugin::name(), |_| Ok(LogPlugin)));
         }

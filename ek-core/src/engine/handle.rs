@@ -46,7 +46,7 @@ impl MainEngine {
         Self(Arc::new(Owner(core)))
     }
 
-    fn core(&self) -> &Arc<Core> {
+    pub(super) fn core(&self) -> &Arc<Core> {
         &self.0.0
     }
 }

@@ -2,12 +2,13 @@
 
 use std::io::Write;
 
-use crate::address::{LOG_TOPIC, LogRecord, escaped};
-use crate::envelope::{Envelope, Route};
+use crate::address::{Level, LogRecord};
+use crate::envelope::{Envelope, LOG_TOPIC, Route};
 use crate::error::BoxError;
 use crate::plugin::{Ctx, Plugin};
 
-/// Prints `eLog` to standard error, a line for each [`LogRecord`], `String` or `&'static str`.
+/// Prints `eLog` to standard error, a line for each [`LogRecord`], `String` or `&'static str`. With
+/// the `tracing` feature and a subscriber, each is an event for that instead.
 ///
 /// Every engine has one, named `ek-log`, unless it is built
 /// [`without_log`](crate::EngineBuilder::without_log). It starts first and stops last.
@@ -26,21 +27,34 @@ impl Plugin for LogPlugin {
 
     /// Never fails: a failure would be logged, and come back here.
     fn on_mail(&mut self, _: &Ctx<Self>, mail: &mut Envelope) -> Result<(), BoxError> {
-        let line = match mail.event::<LogRecord>() {
-            Ok(record) if record.claim() => format!("{record}\n"),
-            Ok(_) => return Ok(()),
+        match mail.event::<LogRecord>() {
+            Ok(record) if record.claim() => print(record),
+            Ok(_) => {}
             Err(_) => {
                 let text = mail
                     .event::<String>()
                     .map(String::as_str)
                     .or_else(|_| mail.event::<&str>().copied());
-                format!(
-                    "INFO {LOG_TOPIC}: {}\n",
-                    escaped(text.unwrap_or("(a payload that is not text)"))
-                )
+                print(&LogRecord::written(
+                    Level::Info,
+                    LOG_TOPIC,
+                    text.unwrap_or("(a payload that is not text)").into(),
+                ));
             }
-        };
-        let _ = std::io::stderr().write_all(line.as_bytes());
+        }
         Ok(())
     }
+}
+
+fn print(record: &LogRecord) {
+    #[cfg(feature = "tracing")]
+    if crate::base::threads::subscriber().is_some() {
+        let (plugin, text) = (&*record.plugin, crate::address::escaped(&record.text));
+        return match record.level {
+            Level::Info => tracing::info!(target: "ek_core", plugin, "{text}"),
+            Level::Warn => tracing::warn!(target: "ek_core", plugin, "{text}"),
+            Level::Error => tracing::error!(target: "ek_core", plugin, "{text}"),
+        };
+    }
+    let _ = std::io::stderr().write_all(format!("{record}\n").as_bytes());
 }

@@ -2,15 +2,21 @@
 
 mod builder;
 mod configure;
+mod graph;
 mod handle;
 mod log;
+#[cfg(feature = "metrics")]
+mod metrics;
 mod order;
+mod plan;
 mod registry;
 mod settle;
 mod signals;
 mod start;
 mod stats;
 mod stop;
+#[cfg(feature = "testing")]
+mod under_test;
 mod watchdog;
 
 use std::any::TypeId;
@@ -19,9 +25,10 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
 pub use builder::EngineBuilder;
+pub use graph::Graph;
 pub use handle::MainEngine;
 pub use log::LogPlugin;
-pub use stats::{PluginStats, Stats};
+pub use stats::{Latency, PluginStats, RouteStats, Stats};
 
 use crate::address::Hub;
 use crate::base::Deadline;
@@ -35,7 +42,10 @@ use registry::Registry;
 use watchdog::Watchdog;
 
 /// What the application has said on the builder, apart from which plugins there are.
+#[derive(Clone)]
 struct Settings {
+    #[cfg(feature = "latency")]
+    measure_latency: bool,
     limits: Limits,
     start_timeout: Duration,
     settle_timeout: Duration,
@@ -51,7 +61,7 @@ struct Settings {
 }
 
 /// What the application has said about one plugin, over what its type says.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Override {
     mailbox: Option<usize>,
     pool: Option<usize>,
@@ -61,6 +71,8 @@ struct Override {
 impl Default for Settings {
     fn default() -> Self {
         Self {
+            #[cfg(feature = "latency")]
+            measure_latency: false,
             limits: Limits::default(),
             start_timeout: Duration::from_secs(30),
             settle_timeout: Duration::from_secs(30),

@@ -25,9 +25,9 @@ struct Sort<'a> {
     events: HashMap<TypeId, Event>,
 }
 
-/// The order; and the first cycle of dependencies that had to be cut to make one, from its first
+/// The order; and each cycle of dependencies that had to be cut to make one, from its first
 /// node round to the same.
-pub(super) fn sort(nodes: &[Node]) -> (Vec<usize>, Option<Vec<usize>>) {
+pub(super) fn sort(nodes: &[Node]) -> (Vec<usize>, Vec<Vec<usize>>) {
     let unmet = nodes.iter().map(|node| node.deps.iter().copied().collect()).collect();
     let mut sort = Sort { nodes, unmet, events: HashMap::new() };
     let mut dependents = vec![Vec::new(); nodes.len()];
@@ -43,12 +43,12 @@ pub(super) fn sort(nodes: &[Node]) -> (Vec<usize>, Option<Vec<usize>>) {
     let mut unplaced: BTreeSet<_> = (0..nodes.len()).collect();
     let mut free: BTreeSet<_> =
         (0..nodes.len()).filter(|&at| sort.waits_for(at).is_none()).collect();
-    let (mut order, mut cut) = (Vec::with_capacity(nodes.len()), None);
+    let (mut order, mut cut) = (Vec::with_capacity(nodes.len()), Vec::new());
     while let Some(&first) = unplaced.first() {
         let next = free.pop_first().unwrap_or_else(|| {
             sort.break_cycle(first).unwrap_or_else(|cycle| {
                 let next = cycle[0];
-                cut.get_or_insert(cycle);
+                cut.push(cycle);
                 next
             })
         });

@@ -5,15 +5,15 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
-use super::{Core, Settings};
+use super::Settings;
 use crate::address::{Address, Link, Seat};
 use crate::base::fresh_id;
 use crate::envelope::TypeTag;
 use crate::error::PluginError;
 use crate::mailbox::waits;
-use crate::mailbox::{Activity, Owner};
+use crate::mailbox::{Activity, Owner, Site};
 use crate::plugin::{Need, OnPanic, Placement, is_legal_name};
-use crate::worker::{Blueprint, Description, Instance, PluginState, Recipe, Workers};
+use crate::worker::{Blueprint, Description, Instance, PluginState, Recipe, Timings, Workers};
 
 /// Past this a mailbox or a pool is a slip, which would otherwise show as memory running out.
 const LARGEST_MAILBOX: usize = u32::MAX as usize;
@@ -27,6 +27,10 @@ pub(super) struct Entry {
     /// Its place in the order of starting.
     pub(super) rank: AtomicUsize,
     pub(super) leaving: AtomicBool,
+    pub(super) timings: Timings,
+    /// What the recorder has been told.
+    #[cfg(feature = "metrics")]
+    pub(super) exported: std::sync::Mutex<Option<Box<super::PluginStats>>>,
 }
 
 impl Entry {
@@ -128,12 +132,13 @@ impl Registry {
     /// Checks a plugin and gives it mailboxes. Nobody can reach it yet.
     pub(super) fn prepare(
         &self,
-        core: &Core,
+        settings: &Settings,
+        site: &Arc<Site>,
         blueprint: Blueprint,
         description: Arc<Description>,
     ) -> (Arc<Entry>, Result<(), PluginError>) {
         let name = blueprint.name.clone();
-        let said = core.settings.overrides.get(&*name);
+        let said = settings.overrides.get(&*name);
         let capacity = said.and_then(|it| it.mailbox).unwrap_or(description.capacity);
         let options = &description.options;
         let said_size = said.and_then(|it| it.pool);
@@ -151,18 +156,29 @@ impl Registry {
             plugin: fresh_id(),
             name: name.clone(),
             capacity: capacity as u64,
+            routes: description.routes.len() as u32,
             overflow: options.overflow,
-            site: core.hub.site.clone(),
+            site: site.clone(),
         };
         let seat = self.vacant.get(&name).and_then(Weak::upgrade).unwrap_or_default();
         let size = if checked.is_ok() { size } else { 0 };
         let address = Address::new(owner, description.routes.clone(), size, per_core, seat);
         let instances =
             address.instances.iter().enumerate().map(|(at, it)| Instance::new(it.clone(), at));
+        let timings = Timings::default();
+        #[cfg(feature = "latency")]
+        let timings = if settings.measure_latency {
+            Timings::measured(address.routes.len())
+        } else {
+            timings
+        };
         let entry = Entry {
             instances: instances.collect(),
             rank: AtomicUsize::new(usize::MAX),
             leaving: AtomicBool::new(false),
+            timings,
+            #[cfg(feature = "metrics")]
+            exported: Default::default(),
             recipe: blueprint.recipe,
             description,
             address,
@@ -307,14 +323,14 @@ impl Registry {
         })
     }
 
-    /// Finds what it can of a plugin's dependencies, and says what is wrong with the first that it
-    /// cannot.
+    /// Finds what it can of a plugin's dependencies, and says what is wrong with the rest.
     pub(super) fn needs(
         &self,
         settings: &Settings,
         entry: &Entry,
-    ) -> (Needs, Result<(), PluginError>) {
-        let (mut needs, mut outcome) = (Needs::default(), Ok(()));
+        problems: &mut Vec<PluginError>,
+    ) -> Needs {
+        let mut needs = Needs::default();
         let unknown = |dep: &str| PluginError::UnknownDep {
             plugin: entry.name().to_string(),
             dep: dep.to_owned(),
@@ -345,9 +361,12 @@ impl Registry {
                     needs.required.push(name);
                     needs.links.push(link);
                 }
-                Err(error) => outcome = outcome.and(Err(error)),
+                Err(error) => {
+                    problems.push(error);
+                    needs.links.push(None);
+                }
             }
         }
-        (needs, outcome)
+        needs
     }
 }

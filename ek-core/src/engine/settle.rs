@@ -31,17 +31,26 @@ impl Core {
                     && at_rest(&entries()) == before
             })
         });
-        if settled {
-            return Ok(());
-        }
+        if settled { Ok(()) } else { Err(self.who_is_busy()) }
+    }
+
+    pub(super) fn who_is_busy(&self) -> PluginError {
         let named = |entry: &Arc<Entry>| -> Vec<_> {
             entry.busy().map(|doing| format!("`{}` is {doing}", entry.name())).collect()
         };
-        let mut busy: Vec<_> = entries().iter().flat_map(named).collect();
+        let mut busy: Vec<_> = self
+            .registry()
+            .entries
+            .values()
+            .cloned()
+            .collect::<Vec<_>>()
+            .iter()
+            .flat_map(named)
+            .collect();
         if busy.is_empty() {
             busy.push("mail keeps arriving, or the bus is busy".into());
         }
-        Err(PluginError::Busy(busy))
+        PluginError::Busy(busy)
     }
 
     /// Waits for the mailboxes of a closing engine. One found at rest lists itself again with its

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::order::{self, Node};
+use super::plan::Plan;
 use super::registry::{Entry, Needs, Registry};
 use super::{Core, LogPlugin};
 use crate::address::{Bus, Link};
@@ -47,41 +48,15 @@ impl Core {
         &self,
         plugins: Vec<(Blueprint, Arc<Description>)>,
         starter: u64,
-    ) -> Result<Vec<(Arc<Entry>, Needs)>, PluginError> {
-        for (blueprint, description) in plugins {
-            let (entry, checked) = self.registry().prepare(self, blueprint, description);
-            checked?;
-            self.registry().insert(&entry);
-        }
-        let mut registry = self.registry();
-        for name in self.settings.overrides.keys() {
-            registry.named(name)?;
-        }
-        for (&id, (name, plugin)) in &self.settings.chosen {
-            registry.link(plugin, TypeTag { id, name })?;
-        }
-        let (mut entries, others): (Vec<_>, Vec<_>) =
-            registry.entries.values().cloned().partition(|it| it.is_log());
-        entries.extend(others);
-        let find = |entry: &Arc<Entry>| {
-            let (needs, found) = registry.needs(&self.settings, entry);
-            found.map(|()| needs)
-        };
-        let mut needs = entries.iter().map(find).collect::<Result<Vec<_>, _>>()?;
-        let (order, cycle) = sort(&entries, &needs);
-        if let Some(cycle) = cycle {
-            return Err(PluginError::DepCycle(
-                cycle.iter().map(|&at| entries[at].name().to_string()).collect(),
-            ));
-        }
-        for (entry, needs) in entries.iter().zip(&needs) {
+    ) -> Result<Plan, PluginError> {
+        let (mut registry, mut problems) = (self.registry(), Vec::new());
+        let plan = registry.plan(&self.settings, &self.hub.site, &plugins, &mut problems);
+        problems.into_iter().try_for_each(Err)?;
+        for (entry, needs) in &plan {
             self.connect(&mut registry, entry, needs, starter)?;
             self.offer_services(entry);
         }
-        Ok(order
-            .into_iter()
-            .map(|at| (entries[at].clone(), std::mem::take(&mut needs[at])))
-            .collect())
+        Ok(plan)
     }
 
     /// Makes a plugin reachable by name, type and topic.
@@ -128,6 +103,8 @@ impl Core {
             threads: self.threads.clone(),
             file: self.settings.file.clone(),
             address: entry.address.clone(),
+            #[cfg(feature = "latency")]
+            timings: entry.timings.clone(),
             deps: needs.links.into(),
             channels: options.publishes.iter().map(|&event| self.hub.channel(event)).collect(),
         });
@@ -188,13 +165,15 @@ impl Core {
         let waits = {
             let mut registry = self.registry();
             let checked;
-            (entry, checked) = registry.prepare(self, blueprint, description);
+            (entry, checked) =
+                registry.prepare(&self.settings, &self.hub.site, blueprint, description);
             if registry.closing {
                 return Err(PluginError::Stopped);
             }
             checked?;
-            let (needs, found) = registry.needs(&self.settings, &entry);
-            found?;
+            let mut problems = Vec::new();
+            let needs = registry.needs(&self.settings, &entry, &mut problems);
+            problems.into_iter().try_for_each(Err)?;
             self.connect(&mut registry, &entry, &needs, starter)?;
             registry.insert(&entry);
             registry.changed = true;
@@ -274,7 +253,7 @@ impl Entry {
 }
 
 /// The order in which to start `entries`, with ties left as they are.
-pub(super) fn sort(entries: &[Arc<Entry>], needs: &[Needs]) -> (Vec<usize>, Option<Vec<usize>>) {
+pub(super) fn sort(entries: &[Arc<Entry>], needs: &[Needs]) -> (Vec<usize>, Vec<Vec<usize>>) {
     let places: HashMap<_, _> =
         entries.iter().enumerate().map(|(at, it)| (it.address.id(), at)).collect();
     let node = |(entry, needs): (&Arc<Entry>, &Needs)| {

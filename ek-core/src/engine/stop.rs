@@ -69,8 +69,10 @@ impl Core {
         registry.closing = true;
         let mut entries = registry.in_start_order();
         if registry.changed {
-            let needs: Vec<_> =
-                entries.iter().map(|it| registry.needs(&self.settings, it).0).collect();
+            let needs: Vec<_> = entries
+                .iter()
+                .map(|it| registry.needs(&self.settings, it, &mut Vec::new()))
+                .collect();
             // Plugins added one by one can form a cycle, which is no reason not to stop them.
             let (order, _) = start::sort(&entries, &needs);
             entries = order.into_iter().map(|at| entries[at].clone()).collect();
@@ -149,6 +151,8 @@ impl Core {
     }
 
     fn disconnect(&self, entry: &Entry) {
+        #[cfg(feature = "metrics")]
+        entry.export_metrics();
         self.withdraw_services(entry);
         self.hub.unsubscribe(&entry.address);
         self.hub.bus.forget(&entry.address);
@@ -170,7 +174,7 @@ impl Core {
             .collect();
         for (instance, _) in &running {
             instance.begin_stopping();
-            instance.mailbox.narrow(Door::Shut(cause.clone()));
+            instance.mailbox.narrow(Door::Shut(cause.clone().into()));
         }
         let until = &until.or_after(GRACE);
         let late: Vec<_> = running.iter().filter(|(it, _)| !self.await_exit(it, until)).collect();

@@ -58,6 +58,8 @@ fn watch(core: &Core) {
         let earlier = std::mem::take(&mut sightings);
         let mut active = false;
         for entry in &entries {
+            #[cfg(feature = "metrics")]
+            entry.export_metrics();
             for instance in &entry.instances {
                 let (sighting, is_active) =
                     look(core, entry, instance, earlier.get(&instance.mailbox.id));

@@ -37,7 +37,7 @@ pub(crate) struct Shared {
     pub(crate) topic: Option<Arc<str>>,
 }
 
-/// One cache line. It is emptied and filled in place, since each move of it is a cost of every message.
+/// One cache line, without `tracing`. It is emptied and filled in place, since each move of it is a cost of every message.
 #[derive(Default)]
 #[repr(C)]
 pub(crate) struct Mail {
@@ -45,17 +45,30 @@ pub(crate) struct Mail {
     pub(crate) replier: Option<Replier>,
     /// An index into the receiver's routes.
     pub(crate) route: u32,
+    #[cfg(feature = "tracing")]
+    pub(crate) trace: super::Trace,
 }
 
 impl Mail {
     #[inline(always)]
     pub(crate) fn new<T: Send + 'static>(route: u32, payload: T) -> Self {
-        Self { route, payload: Some(Payload::new(payload)), replier: None }
+        Self {
+            route,
+            payload: Some(Payload::new(payload)),
+            replier: None,
+            #[cfg(feature = "tracing")]
+            trace: super::Trace::current(),
+        }
     }
 
     #[inline(always)]
     pub(crate) fn take(&mut self) -> Self {
-        Self { payload: self.payload.take(), ..*self }
+        Self {
+            payload: self.payload.take(),
+            #[cfg(feature = "tracing")]
+            trace: std::mem::take(&mut self.trace),
+            ..*self
+        }
     }
 
     /// Moves the first of `queue` into this, which has no payload.

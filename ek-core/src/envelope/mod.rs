@@ -9,6 +9,8 @@ mod reply;
 mod route;
 mod run;
 pub(crate) mod slot;
+#[cfg(feature = "tracing")]
+mod trace;
 
 pub use mail::{Broadcast, Message};
 pub(crate) use mail::{Mail, Shared};
@@ -17,5 +19,7 @@ pub(crate) use payload::Payload;
 pub(crate) use pulse::{Callback, Due, Happened, Pulse};
 pub use reply::Reply;
 pub use route::Route;
-pub(crate) use route::{Kind, TypeTag, is_reserved};
+pub(crate) use route::{Kind, LOG_TOPIC, TypeTag, is_reserved};
 pub(crate) use run::{Run, Stretch};
+#[cfg(feature = "tracing")]
+pub(crate) use trace::Trace;

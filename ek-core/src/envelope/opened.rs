@@ -144,6 +144,15 @@ impl Envelope {
         &self.routes[self.mail.route as usize]
     }
 
+    /// The payload of each broadcast in hand.
+    #[cfg(feature = "testing")]
+    pub(crate) fn shared_payloads(&self) -> impl Iterator<Item = ek_event::EventData> {
+        [&self.mail]
+            .into_iter()
+            .chain(&self.rest)
+            .filter_map(|mail| Some(mail.shared()?.data.clone()))
+    }
+
     pub(crate) fn append(&mut self, mail: Mail) {
         self.rest.push(mail);
     }

@@ -61,6 +61,11 @@ impl Pulse {
         discard(callback);
     }
 
+    #[cfg(feature = "testing")]
+    pub(crate) fn is_cancelled(&self) -> bool {
+        locked(&self.0).cancelled
+    }
+
     pub(crate) fn take_callback(&self) -> Option<Callback> {
         locked(&self.0).callback.take()
     }

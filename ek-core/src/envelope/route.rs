@@ -7,6 +7,8 @@ use std::time::Duration;
 use super::Broadcast;
 use crate::reactor::{Signal, Tick};
 
+pub(crate) const LOG_TOPIC: &str = "eLog";
+
 /// A type's identity, with its name for messages.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct TypeTag {
@@ -46,12 +48,26 @@ pub struct Route {
     pub(crate) batch: usize,
     /// The plugin type or service that declares it, and its index there. Set by the engine.
     pub(crate) origin: Option<(TypeId, u32)>,
+    /// The type of its stub method, by which a fake knows it.
+    #[cfg(feature = "testing")]
+    pub(crate) method: Option<TypeId>,
 }
 
 impl Route {
     fn new<T: 'static, R: 'static>(name: &'static str, kind: Kind) -> Self {
         let (payload, reply) = (TypeTag::of::<T>(), TypeTag::of::<R>());
-        Self { name, kind, payload, reply, priority: false, all: false, batch: 1, origin: None }
+        Self {
+            name,
+            kind,
+            payload,
+            reply,
+            priority: false,
+            all: false,
+            batch: 1,
+            origin: None,
+            #[cfg(feature = "testing")]
+            method: None,
+        }
     }
 
     /// A request that carries a `T` and is answered with an `R`.
@@ -128,18 +144,25 @@ impl Route {
     }
 }
 
+impl Route {
+    /// One line, with each type's name as `named` gives it.
+    pub(crate) fn described(&self, named: fn(&str) -> String) -> String {
+        let (name, payload) = (self.name, named(self.payload.name));
+        match self.kind {
+            Kind::Request => format!("request {name}({payload}) -> {}", named(self.reply.name)),
+            Kind::Notice => format!("notice {name}({payload})"),
+            Kind::Event => format!("event {name}({payload})"),
+            Kind::Timer(period) => format!("timer {name} every {period:?}"),
+            Kind::Signals(signals) => format!("signal {name} on {signals:?}"),
+            Kind::Watch => name.to_owned(),
+            Kind::Topic(topic) => format!("topic {topic:?} {name}({payload})"),
+        }
+    }
+}
+
 impl fmt::Display for Route {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (name, payload) = (self.name, self.payload.name);
-        match self.kind {
-            Kind::Request => write!(f, "request {name}({payload}) -> {}", self.reply.name),
-            Kind::Notice => write!(f, "notice {name}({payload})"),
-            Kind::Event => write!(f, "event {name}({payload})"),
-            Kind::Timer(period) => write!(f, "timer {name} every {period:?}"),
-            Kind::Signals(signals) => write!(f, "signal {name} on {signals:?}"),
-            Kind::Watch => f.write_str(name),
-            Kind::Topic(topic) => write!(f, "topic {topic:?} {name}({payload})"),
-        }
+        f.write_str(&self.described(str::to_owned))
     }
 }
 

@@ -258,6 +258,16 @@ pub enum PluginError {
         /// What is wrong, and what was expected.
         problem: String,
     },
+    /// No plugin handles an event type that this one publishes. Only `check` minds.
+    #[non_exhaustive]
+    Unheard {
+        /// The publisher.
+        plugin: String,
+        /// The type.
+        event: String,
+    },
+    /// All that [`check`](crate::EngineBuilder::check) found. It displays as a line for each.
+    Problems(Vec<PluginError>),
     /// A constructor, `on_init` or `on_start` failed, panicked or took too long.
     #[non_exhaustive]
     StartFailed {

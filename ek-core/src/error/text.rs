@@ -122,6 +122,13 @@ impl Display for PluginError {
                 "{file:?}{}: {problem}",
                 line.map(|line| format!(", line {line}")).unwrap_or_default()
             ),
+            Self::Unheard { plugin, event } => write!(
+                f,
+                "`{plugin}` publishes `{event}`, and no plugin has an `#[on_event]` for it"
+            ),
+            Self::Problems(all) => {
+                f.write_str(&all.iter().map(Self::to_string).collect::<Vec<_>>().join("\n"))
+            }
             Self::StartFailed { plugin, reason } => write!(f, "`{plugin}` did not start: {reason}"),
             Self::Busy(it) => write!(f, "still busy: {}", it.join("; ")),
             Self::Unfinished(it) => write!(

@@ -4,13 +4,14 @@
 use std::fmt;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
-use super::Mailbox;
+use super::{Column, Mailbox, ONE};
 use crate::base::sync::{AtomicU32, AtomicU64};
 
 /// What became of a plugin's mail.
 ///
 /// `accepted` always equals `handled + failed + expired + dropped + dead + queued`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[non_exhaustive]
 pub struct Counts {
     /// Messages let into the mailbox.
@@ -127,12 +128,19 @@ impl Progress {
 impl Mailbox {
     /// For the worker alone, which is why it need not be a read-modify-write.
     #[inline]
-    pub(crate) fn count(&self, outcome: Outcome, messages: u64) {
+    pub(crate) fn count(&self, outcome: Outcome, route: u32, messages: u64) {
+        self.tally(
+            [Column::Handled, Column::Failed, Column::Expired][outcome as usize],
+            route,
+            messages,
+        );
         let counter = &self.progress.outcomes[outcome as usize];
         counter.store(counter.load(Relaxed) + messages, Release);
     }
 
-    pub(crate) fn count_dead(&self) {
+    pub(crate) fn count_dead(&self, route: u32) {
+        let _one_writer = self.lock();
+        self.tally(Column::Dead, route, 1);
         self.progress.dead.fetch_add(1, AcqRel);
     }
 
@@ -162,6 +170,12 @@ impl Mailbox {
             failed_hooks: progress.failed_hooks.load(Acquire).into(),
             restarts: progress.restarts.load(Acquire).into(),
         }
+    }
+
+    pub(crate) fn peak(&self) -> u64 {
+        let mut queue = self.lock();
+        queue.note_depth(self.progress.taken.load(Acquire) / ONE);
+        queue.peak
     }
 
     #[inline]

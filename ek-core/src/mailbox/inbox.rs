@@ -191,8 +191,9 @@ impl Inbox {
         mailbox.progress.taken.store(word + ONE, Release);
         // With other mail to get on with, it leaves an open run to grow.
         if queue.has_run && queue.mail.len() == 1 {
-            queue.seal_run();
+            queue.seal_run(mailbox);
         }
+        queue.note_depth(word / ONE);
         into.fill_from(&mut queue.mail);
         Self::swap_out(mailbox, &mut queue, &mut self.batch);
         if queue.has_run {
@@ -209,6 +210,7 @@ impl Inbox {
     fn refill_carefully(&mut self, into: &mut Mail) -> Next {
         let mailbox = &*self.mailbox;
         let mut queue = mailbox.lock();
+        queue.note_depth(mailbox.progress.taken.load(Acquire) / ONE);
         self.armed = false;
         if queue.abandoned {
             return Next::Over;

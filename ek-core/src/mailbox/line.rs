@@ -23,6 +23,7 @@ pub(crate) struct Turn {
     pub(super) id: u64,
     left_mail: bool,
     over: bool,
+    joined: Instant,
 }
 
 impl Turn {
@@ -34,7 +35,7 @@ impl Turn {
             line.waiting.push_back(Waiter { id: line.last_id, mail, waker: None, since: None });
             line.last_id
         });
-        Self { mailbox, id, left_mail, over: false }
+        Self { mailbox, id, left_mail, over: false, joined: Instant::now() }
     }
 
     /// Takes back the message left in the line, unless it has been let in. Returns whether it has.
@@ -71,6 +72,7 @@ impl Turn {
 
 impl Drop for Turn {
     fn drop(&mut self) {
+        self.mailbox.add_wait(self.joined.elapsed());
         let mut mail = Mail::default();
         self.collect(&mut mail);
         if !self.over {
@@ -119,6 +121,7 @@ impl Mailbox {
         }
         let capacity = self.owner.capacity;
         let mut word = self.progress.taken.load(Acquire);
+        queue.note_depth(word / ONE);
         if !queue.line.waiting.is_empty() {
             // Mail held for the bus is not being taken, so half empty may be long in coming.
             let eager = queue.line.impatient || !queue.held.is_empty();
@@ -157,7 +160,7 @@ impl Mailbox {
         // Who may come through a narrowed door depends on the thread that sends.
         match waiter.mail.take_if(|_| queue.is_ordinary()) {
             Some(mail) => {
-                queue.accepted += 1;
+                queue.accept(self, mail.route, 1);
                 self.enter(queue, wakes, mail, 0, false);
                 wakes.senders.extend(waiter.waker);
             }

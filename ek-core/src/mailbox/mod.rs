@@ -19,6 +19,7 @@ mod line;
 mod post;
 mod queue;
 mod site;
+mod tally;
 pub(crate) mod waits;
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
@@ -43,6 +44,7 @@ use crate::envelope::Mail;
 use crate::error::Cause;
 use counts::Progress;
 use queue::Queue;
+use tally::{Column, Tally};
 
 /// Senders are waiting for room.
 const LINE: u64 = 1;
@@ -57,6 +59,7 @@ pub(crate) struct Owner {
     pub(crate) plugin: u64,
     pub(crate) name: Arc<str>,
     pub(crate) capacity: u64,
+    pub(crate) routes: u32,
     pub(crate) overflow: Overflow,
     pub(crate) site: Arc<Site>,
 }
@@ -71,6 +74,8 @@ pub(crate) struct Mailbox {
     crowded: AtomicBool,
     /// The id of the last waiter called from the line.
     last_called: AtomicU64,
+    first_route: std::sync::atomic::AtomicU32,
+    tally: Tally,
     front: Aligned<Front>,
     progress: Aligned<Progress>,
 }
@@ -99,6 +104,8 @@ impl Mailbox {
             down: AtomicBool::new(false),
             crowded: AtomicBool::new(true),
             last_called: AtomicU64::new(0),
+            first_route: tally::NO_ROUTE.into(),
+            tally: Tally::default(),
             front: Aligned(Front { ready: AtomicBool::new(false), queue: Lock::new(Queue::new()) }),
             progress: Aligned(Progress::new()),
         })
@@ -141,7 +148,7 @@ impl Mailbox {
     /// Shuts the door and gives up on what is queued, which the caller must dead-letter. A worker
     /// that is still there gives up on what it has already swapped out.
     pub(crate) fn abandon(&self, cause: Cause) -> Vec<Mail> {
-        self.narrow(Door::Shut(cause));
+        self.narrow(Door::Shut(cause.into()));
         self.change(|queue, _| {
             queue.abandoned = true;
             self.down.store(true, Release);
@@ -187,7 +194,7 @@ impl Mailbox {
     fn lock(&self) -> Guard<'_, Queue> {
         let mut queue = self.front.queue.lock();
         if queue.has_run {
-            queue.seal_run();
+            queue.seal_run(self);
         }
         queue
     }

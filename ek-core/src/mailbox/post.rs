@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 
 use super::queue::{Door, Queue};
-use super::{INTERRUPT, Mailbox, ONE, Wakes};
+use super::{Column, INTERRUPT, Mailbox, ONE, Wakes};
 use crate::base::caller::Caller;
 use crate::envelope::Mail;
 use crate::error::Cause;
@@ -85,7 +85,7 @@ impl Mailbox {
     fn offer_if_open(&self, mail: &mut Mail, is_run: bool) -> Option<u64> {
         let mut queue = self.lock();
         let room_left = queue.open_until.checked_sub(queue.accepted + 1)?;
-        queue.accepted += 1;
+        queue.accept(self, mail.route, 1);
         if room_left == 0 {
             self.crowded.store(true, Release);
         }
@@ -121,14 +121,15 @@ impl Mailbox {
     fn offer_carefully(self: &Arc<Self>, mail: &mut Mail, terms: Terms) -> Result<(), Refusal> {
         self.change(|queue, wakes| {
             let entry = self.judge(queue, terms)?;
+            queue.accept(self, mail.route, 1);
             let mut entering = Some(mail.take());
-            queue.accepted += 1;
             if let Entry::ByDropping = entry {
                 queue.dropped += 1;
                 queue.removed += 1;
                 let oldest = (self.owner.overflow == Overflow::DropOldest)
                     .then(|| queue.remove_oldest_broadcast());
                 *mail = oldest.flatten().or_else(|| entering.take()).unwrap_or_default();
+                self.tally(Column::Dropped, mail.route, 1);
             }
             if let Some(entering) = entering {
                 self.enter(queue, wakes, entering, terms.ticket, terms.priority);

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::task::Waker;
 use std::time::Instant;
 
-use super::Owner;
+use super::{Column, Owner};
 use crate::base::caller::Caller;
 use crate::envelope::Mail;
 use crate::error::Cause;
@@ -17,7 +17,7 @@ pub(crate) enum Door {
     Engine,
     /// The plugin is being removed: itself and its producers.
     Plugin,
-    Shut(Cause),
+    Shut(Box<Cause>),
 }
 
 impl Door {
@@ -82,6 +82,7 @@ pub(super) struct Queue {
     pub(super) listed: bool,
     /// Mail that left without the worker taking it: dropped or dead.
     pub(super) removed: u64,
+    pub(super) peak: u64,
     pub(super) dropped: u64,
     pub(super) refused: u64,
     /// Mail behind a ticket that is still on the bus, each with its own ticket or zero.
@@ -109,6 +110,7 @@ impl Queue {
             abandoned: false,
             listed: false,
             removed: 0,
+            peak: 0,
             dropped: 0,
             refused: 0,
             held: VecDeque::new(),
@@ -122,12 +124,27 @@ impl Queue {
 
     /// Ends the run that the queue ends with, and counts the events that were added to it.
     #[cold]
-    pub(super) fn seal_run(&mut self) {
+    pub(super) fn seal_run(&mut self, mailbox: &super::Mailbox) {
         self.has_run = false;
-        if let Some(stretch) = self.mail.back_mut().and_then(Mail::stretch_mut) {
+        if let Some(mail) = self.mail.back_mut()
+            && let (route, Some(stretch)) = (mail.route, mail.stretch_mut())
+        {
             stretch.end = stretch.run.seal();
-            self.accepted += u64::from(stretch.end) - 1;
+            let added = u64::from(stretch.end) - 1;
+            self.accept(mailbox, route, added);
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn accept(&mut self, mailbox: &super::Mailbox, route: u32, messages: u64) {
+        self.accepted += messages;
+        mailbox.tally(Column::Accepted, route, messages);
+    }
+
+    /// Notes the depth, given how many messages the worker has taken.
+    #[inline(always)]
+    pub(super) fn note_depth(&mut self, taken: u64) {
+        self.peak = self.peak.max(self.accepted - self.removed - taken);
     }
 
     pub(super) fn rare(&mut self) -> &mut Rare {
@@ -171,7 +188,7 @@ impl Queue {
     /// Why mail is refused, if it is. `caller` is `None` for mail that the door does not judge.
     pub(super) fn refusal(&self, owner: &Owner, caller: Option<Caller>) -> Option<Cause> {
         match (&self.door, &self.quarantine, caller) {
-            (Door::Shut(cause), ..) => Some(cause.clone()),
+            (Door::Shut(cause), ..) => Some((**cause).clone()),
             (_, Some(reason), _) => Some(Cause::Quarantined(reason.to_string())),
             (Door::Engine, _, Some(it)) if it.engine != owner.site.id => Some(Cause::Closing),
             (Door::Plugin, _, Some(it)) if it.plugin != owner.plugin => Some(Cause::Removed),

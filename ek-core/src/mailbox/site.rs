@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender};
 
@@ -49,6 +49,9 @@ pub(crate) struct Site {
     pub(crate) id: u64,
     pub(crate) limits: Limits,
     pub(crate) clock: Arc<Clock>,
+    /// The time that plugins' timers and calls go by, in a test.
+    #[cfg(feature = "testing")]
+    pub(crate) time: std::sync::OnceLock<Arc<crate::base::virtual_time::VirtualTime>>,
     phase: AtomicU8,
     /// The watchdog sleeps while nothing happens, and this says that it wants to hear when
     /// something does.
@@ -67,12 +70,23 @@ impl Site {
             id: fresh_id(),
             limits,
             clock: Arc::default(),
+            #[cfg(feature = "testing")]
+            time: Default::default(),
             phase: AtomicU8::new(Phase::Open as u8),
             unwatched: AtomicBool::new(false),
             bell: crossbeam_channel::bounded(1),
             listed: Mutex::default(),
             settling: Mutex::default(),
         })
+    }
+
+    /// The time, which in a test is virtual.
+    pub(crate) fn now(&self) -> Instant {
+        #[cfg(feature = "testing")]
+        if let Some(time) = self.time.get() {
+            return time.now();
+        }
+        Instant::now()
     }
 
     pub(crate) fn enter(&self, phase: Phase) {

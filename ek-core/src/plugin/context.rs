@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::Producer;
 use super::wiring::{Addressable, AllOf, DependencyOf, PublishedBy};
-use crate::address::{Address, AskCall, Channel, Hub, Level, Link, SendCall, Stub};
+use crate::address::{Address, AskCall, Channel, Hub, Level, Link, LogRecord, SendCall, Stub};
 use crate::base::threads::Threads;
 use crate::config::{Config, ConfigFile};
 use crate::envelope::{Broadcast, Kind, Message, is_reserved};
@@ -22,6 +22,8 @@ pub(crate) struct Wiring {
     pub(crate) threads: Arc<Threads>,
     pub(crate) file: Option<ConfigFile>,
     pub(crate) address: Arc<Address>,
+    #[cfg(feature = "latency")]
+    pub(crate) timings: crate::worker::Timings,
     /// One for each entry of `deps`; `Some` for those that `ctx.dep` can name.
     pub(crate) deps: Box<[Option<Link>]>,
     /// One for each entry of `publishes`.
@@ -52,6 +54,11 @@ impl PluginContext {
         T::__read(self.name(), self.wiring.file.as_ref())
     }
 
+    /// The time that the plugin's timers go by: `Instant::now()`, but virtual in a test.
+    pub fn now(&self) -> std::time::Instant {
+        self.wiring.hub.site.now()
+    }
+
     /// Broadcasts on a topic of the bus.
     pub fn put<T: Broadcast>(&self, topic: &str, payload: T) -> SendCall {
         self.wiring.hub.put(topic, payload)
@@ -75,7 +82,7 @@ impl PluginContext {
 
     /// [`write_log`](Self::write_log) at a level of your choice.
     pub fn log(&self, level: Level, text: impl fmt::Display) {
-        self.wiring.hub.log(level, self.name(), text.to_string());
+        self.wiring.hub.log_record(LogRecord::written(level, self.name(), text.to_string()));
     }
 
     /// Subscribes the plugin, a pool as a whole, to one more topic. Its events go to the handler whose declared topic is the
@@ -116,7 +123,7 @@ impl PluginContext {
 
     /// Logs and counts the failure of a constructor, hook, producer or `Drop`.
     pub(crate) fn hook_failed(&self, reason: &str) {
-        self.log(Level::Error, reason);
+        self.wiring.hub.log(Level::Error, self.name(), reason.to_owned());
         self.instance.mailbox.count_failed_hook();
     }
 }

@@ -1,5 +1,6 @@
 //! What a plugin declares about itself, besides its routes.
 
+use super::wiring::Service;
 use crate::config::{Check, Config};
 use crate::envelope::TypeTag;
 use crate::mailbox::Overflow;
@@ -76,6 +77,11 @@ impl Options {
     /// [`PluginContext::config`](crate::PluginContext::config) reads them.
     pub fn config<T: Config>(self) -> Self {
         Self { config: Some(|plugin, file| T::__read(plugin, file).map(drop)), ..self }
+    }
+
+    /// Provides the service `S`. The plugin's routes must then be [those of the service](Service::routes).
+    pub fn provides<S: ?Sized + Service>(self) -> Self {
+        self.__provides::<S>(0)
     }
 
     /// Runs this many instances behind one name.

@@ -82,10 +82,7 @@ impl<P: 'static> Ctx<P> {
             let _ending = Ending(Some(watch).filter(|_| !timer.repeats()));
             callback(plugin, ctx, Tick::of(happened.times))
         });
-        // Only a timerfd can fail to be made, so a monotonic timer need not be waited for.
-        self.register(watch, outlet, !timer.is_monotonic(), move |event_loop, outlet| {
-            add_timer(event_loop, timer, outlet)
-        })
+        self.register_timer(watch, outlet, timer)
     }
 
     /// Calls back while `fd` is ready, for as long as the callback returns `Ok(true)` and does not panic. It is not
@@ -211,6 +208,29 @@ impl PluginContext {
         Ok(watch)
     }
 
+    fn register_timer(&self, watch: Watch, outlet: Outlet, timer: Timer) -> io::Result<Watch> {
+        #[cfg(feature = "testing")]
+        let timer = self.wiring.hub.site.time.get().map_or(timer, |time| {
+            let ((delay, period), outlet) = (timer.delay_and_period(), outlet.clone());
+            time.add_timer(
+                delay,
+                Box::new(move || {
+                    outlet.tick(1);
+                    period.filter(|_| !outlet.pulse.is_cancelled())
+                }),
+            );
+            // One that never fires, so that it is cancelled as any other is.
+            Timer::after(Duration::MAX)
+        });
+        // Only a timerfd can fail to be made, so a monotonic timer need not be waited for.
+        self.register(watch, outlet, !timer.is_monotonic(), move |event_loop, outlet| {
+            event_loop.add_timer(timer, move |_, tick| {
+                outlet.tick(1 + tick.missed);
+                Ok(())
+            })
+        })
+    }
+
     /// Starts the timers and signals that the plugin's routes declare.
     pub(crate) fn watch_routes(&self) -> io::Result<()> {
         for (route, declared) in (0..).zip(self.wiring.address.routes.iter()) {
@@ -221,9 +241,7 @@ impl PluginContext {
             };
             match declared.kind {
                 Kind::Timer(period) => {
-                    self.register(self.new_watch(), outlet(), false, move |it, outlet| {
-                        add_timer(it, Timer::every(period), outlet)
-                    })?;
+                    self.register_timer(self.new_watch(), outlet(), Timer::every(period))?;
                 }
                 Kind::Signals(signals) => {
                     for &signal in signals {
@@ -257,13 +275,6 @@ impl PluginContext {
             .into_iter()
             .for_each(|wait| wait());
     }
-}
-
-fn add_timer(event_loop: &mut EventLoop, timer: Timer, outlet: Outlet) -> io::Result<SourceId> {
-    event_loop.add_timer(timer, move |_, tick| {
-        outlet.tick(1 + tick.missed);
-        Ok(())
-    })
 }
 
 fn add_once(

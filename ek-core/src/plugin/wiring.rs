@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Ctx, Plugin};
 use crate::__private::{Annotated, Builds, DependsOn, DependsOnAll, Publishes};
 use crate::address::{Channel, SendCall, Stub};
-use crate::envelope::Broadcast;
+use crate::envelope::{Broadcast, Route};
 use crate::error::BoxError;
 
 /// A `#[plugin]` struct, or a `dyn` `#[service]` trait: something with a stub.
@@ -22,6 +22,19 @@ pub trait Addressable: 'static {
     /// Each plugin's constant reads those of its dependencies, so rustc finds any cycle.
     #[doc(hidden)]
     const DEPS_MUST_NOT_FORM_A_CYCLE: () = ();
+}
+
+/// A `dyn` `#[service]` trait.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a service",
+    label = "put `#[service]` on the trait"
+)]
+pub trait Service: Addressable {
+    #[doc(hidden)]
+    const COUNT: u32;
+
+    /// A route for each method, in order.
+    fn routes() -> Vec<Route>;
 }
 
 /// A `#[plugin]` struct that the engine can build: it has a `#[new]` or is `Default`.

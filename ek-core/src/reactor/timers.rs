@@ -95,6 +95,15 @@ impl Timer {
         self.period.is_some()
     }
 
+    #[cfg(feature = "testing")]
+    pub(crate) fn delay_and_period(&self) -> (Duration, Option<Duration>) {
+        (
+            self.first
+                .unwrap_or_else(|time| time.duration_since(SystemTime::now()).unwrap_or_default()),
+            self.period,
+        )
+    }
+
     /// Fails if it cannot be added.
     pub(crate) fn check(&self) -> io::Result<()> {
         match self.period {

@@ -61,16 +61,14 @@ struct Maker<P>(Box<Make<P>>);
 impl Blueprint {
     fn new<P: Plugin>(name: &str, built: bool, make: Box<Make<P>>) -> Self {
         let describe = || {
-            let options = P::options();
-            let routes = with_origins(P::routes(), TypeTag::of::<P>(), &options);
-            Description {
-                kind: TypeTag::of::<P>(),
-                default_name: P::name(),
-                deps: P::deps(),
-                routes,
-                capacity: P::mailbox_cap(),
-                options,
-            }
+            Description::new(
+                TypeTag::of::<P>(),
+                P::name(),
+                P::deps(),
+                P::routes(),
+                P::mailbox_cap(),
+                P::options(),
+            )
         };
         Self {
             name: name.into(),
@@ -98,15 +96,24 @@ impl Blueprint {
     }
 }
 
-/// A plugin's own routes come first, and then those of each service that it provides.
-fn with_origins(mut routes: Vec<Route>, plugin: TypeTag, options: &Options) -> Arc<[Route]> {
-    for (index, route) in (0..).zip(&mut routes) {
-        let service = options.provides.iter().rfind(|(_, base)| *base <= index);
-        let (origin, base) = service.copied().unwrap_or((plugin, 0));
-        route.origin = Some((origin.id, index - base));
+impl Description {
+    /// A plugin's own routes come first, and then those of each service that it provides.
+    pub(crate) fn new(
+        kind: TypeTag,
+        default_name: &'static str,
+        deps: Vec<Dep>,
+        mut routes: Vec<Route>,
+        capacity: usize,
+        options: Options,
+    ) -> Self {
+        for (index, route) in (0..).zip(&mut routes) {
+            let service = options.provides.iter().rfind(|(_, base)| *base <= index);
+            let (origin, base) = service.copied().unwrap_or((kind, 0));
+            route.origin = Some((origin.id, index - base));
+        }
+        routes.push(Route::watch());
+        Self { kind, default_name, deps, routes: routes.into(), capacity, options }
     }
-    routes.push(Route::watch());
-    routes.into()
 }
 
 /// A value that is dropped with the blueprint if its plugin never starts.
@@ -161,9 +168,12 @@ impl<P: Plugin> Host for Hosted<P> {
         Box::pin(async move {
             while poll_fn(|cx| desk.poll_next(cx)).await {
                 let outcome = match desk.callback {
-                    Some(_) => desk.call_back(plugin, ctx),
+                    Some(_) => desk.observe().call(|| desk.call_back(plugin, ctx)),
                     None => loop {
-                        let outcome = plugin.on_mail_async(ctx, &mut desk.envelope).await;
+                        let outcome = desk
+                            .observe()
+                            .watch(plugin.on_mail_async(ctx, &mut desk.envelope))
+                            .await;
                         if outcome.is_err() || !desk.run_on() {
                             break outcome;
                         }

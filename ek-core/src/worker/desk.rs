@@ -173,7 +173,7 @@ impl Desk {
     #[cold]
     fn expire(&mut self) {
         discard(self.envelope.mail.take());
-        self.inbox.mailbox.count(Outcome::Expired, 1);
+        self.inbox.mailbox.count(Outcome::Expired, self.envelope.mail.route, 1);
     }
 
     /// Settles the message in the envelope, given what its handler returned.
@@ -200,7 +200,7 @@ impl Desk {
         }
         stretch.next += 1;
         (self.taken, self.panics) = (self.taken + 1, 0);
-        self.inbox.mailbox.count(Outcome::Handled, 1);
+        self.inbox.mailbox.count(Outcome::Handled, self.envelope.mail.route, 1);
         true
     }
 
@@ -210,7 +210,7 @@ impl Desk {
             self.clear_envelope();
         }
         self.inbox.mailbox.set_activity(next);
-        self.inbox.mailbox.count(outcome, self.messages.into());
+        self.inbox.mailbox.count(outcome, self.envelope.mail.route, self.messages.into());
         self.envelope.send_answer();
     }
 
@@ -270,7 +270,11 @@ impl Desk {
             1 => String::new(),
             _ => format!("instance {} ", instance.index),
         };
-        self.context.log(Level::Error, format_args!("{which}is quarantined: {reason}"));
+        wiring.hub.log(
+            Level::Error,
+            self.context.name(),
+            format!("{which}is quarantined: {reason}"),
+        );
         let cause = Cause::Quarantined(reason);
         if wiring.address.is_down() {
             wiring.hub.announce("ePlugQDown", self.context.name(), Some(cause.clone()));

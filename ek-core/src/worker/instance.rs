@@ -12,6 +12,7 @@ use crate::plugin::Producers;
 
 /// Where a plugin is in its life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[non_exhaustive]
 pub enum PluginState {
     /// Known to the engine, and not yet through `on_start`.

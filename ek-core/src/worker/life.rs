@@ -27,7 +27,7 @@ struct Life {
     /// The plugin was handed over as a value, which a quarantine must keep for its revival.
     irreplaceable: bool,
     /// Why the last `on_stop` or `Drop` failed.
-    stop_failure: Option<String>,
+    stop_failure: Option<Box<str>>,
 }
 
 pub(super) fn live(
@@ -85,7 +85,10 @@ impl Life {
             self.up();
         } else {
             self.exit().await;
-            self.desk.context.instance.enter(PluginState::Exited, self.stop_failure.take());
+            self.desk
+                .context
+                .instance
+                .enter(PluginState::Exited, self.stop_failure.take().map(Into::into));
         }
         up
     }
@@ -138,7 +141,7 @@ impl Life {
     /// A failure on the way out is for `close` to return. An earlier one has only been logged.
     fn note_stop(&mut self, outcome: Result<(), String>) {
         if self.desk.inbox.is_leaving() {
-            self.stop_failure = self.stop_failure.take().or(outcome.err());
+            self.stop_failure = self.stop_failure.take().or(outcome.err().map(Into::into));
         }
     }
 

@@ -5,6 +5,7 @@ mod blueprint;
 mod desk;
 mod instance;
 mod life;
+mod observe;
 mod pace;
 mod placement;
 
@@ -12,4 +13,5 @@ pub use blueprint::Blueprint;
 pub(crate) use blueprint::{Description, Recipe};
 pub(crate) use instance::Instance;
 pub use instance::PluginState;
+pub(crate) use observe::Timings;
 pub(crate) use placement::{Spot, Workers};

@@ -14,6 +14,8 @@
 //!
 //! The repository's `docs/tcp.md` is the manual.
 
+#![expect(clippy::result_large_err, reason = "a `Batch` is as large as a `Rejected`")]
+
 #[cfg(feature = "arrow")]
 mod arrow;
 mod batch;

@@ -25,6 +25,8 @@ mod raw_bus;
 mod replies;
 mod services;
 mod shared_workers;
+#[cfg(feature = "testing")]
+mod test_kit;
 mod timers_and_watches;
 mod watchdog;
 mod what_compiles;

@@ -22,3 +22,13 @@ impl Reporter {
         Ok(lines)
     }
 }
+
+#[test]
+fn every_exporter_gets_a_line() {
+    let exporter = |name| {
+        let fake = ek_core::testing::Fake::<dyn Exporter>::new().named(name);
+        fake.on(exporter_contract::ExporterRef::export, |sample| Ok(sample.value.to_string()))
+    };
+    let test = MainEngine::builder().fake(exporter("a")).fake(exporter("b")).test::<Reporter>();
+    assert_eq!(test.stub().report("x".into(), 3).wait().unwrap().unwrap(), ["a: 3", "b: 3"]);
+}

@@ -1,0 +1,83 @@
+//! The plugin that takes the log's place in a test, and keeps what is published.
+
+use std::any::{Any, TypeId};
+use std::collections::HashMap;
+use std::marker::PhantomData;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use ek_event::EventData;
+
+use crate::base::sync::locked;
+use crate::envelope::LOG_TOPIC;
+use crate::{BoxError, Ctx, DeadLetter, Envelope, LogRecord, Plugin, Route};
+
+/// It sorts before all others, so that it starts first and stops last.
+pub(super) const NAME: &str = "A-test";
+
+#[derive(Default)]
+pub(crate) struct Record {
+    pub(super) events: Mutex<Vec<EventData>>,
+    /// By stub method, for each that a fake expects.
+    pub(super) calls: Mutex<HashMap<TypeId, Vec<Box<dyn Any + Send>>>>,
+    pub(super) failures: Mutex<Vec<String>>,
+    listens: AtomicBool,
+}
+
+impl Record {
+    pub(super) fn listens(&self) -> bool {
+        self.listens.load(Relaxed)
+    }
+}
+
+pub(super) struct Recorder<P>(Arc<Record>, PhantomData<fn() -> P>);
+
+impl<P> Recorder<P> {
+    pub(super) fn new(record: &Arc<Record>) -> Self {
+        Self(record.clone(), PhantomData)
+    }
+}
+
+impl<P: Plugin> Plugin for Recorder<P> {
+    fn name() -> &'static str {
+        NAME
+    }
+
+    fn routes() -> Vec<Route> {
+        // A route that takes batches is given each event as an `Arc` of its own.
+        let published = P::options()
+            .publishes
+            .into_iter()
+            .map(|payload| Route { payload, ..Route::event::<()>("keep").batch(2) });
+        let own = [
+            Route::topic::<LogRecord>("log", LOG_TOPIC),
+            Route::event::<DeadLetter>("dead"),
+            Route::request::<String, ()>("listen"),
+            Route::topic::<()>("keep", ""),
+        ];
+        own.into_iter().chain(published).collect()
+    }
+
+    fn on_mail(&mut self, ctx: &Ctx<Self>, mail: &mut Envelope) -> Result<(), BoxError> {
+        match mail.route() {
+            "log" => {
+                let Ok(record) = mail.event::<LogRecord>() else { return Ok(()) };
+                // The test harness captures this macro's output, and no other.
+                eprintln!("{record}");
+                locked(&self.0.failures).extend(record.is_fault().then(|| record.to_string()));
+            }
+            "dead" => {
+                let DeadLetter { target, route, reason } = mail.event()?;
+                locked(&self.0.failures)
+                    .push(format!("a dead letter for `{target}.{route}`: {reason}"));
+            }
+            "listen" => {
+                self.0.listens.store(true, Relaxed);
+                ctx.subscribe(&mail.take::<String>()?)?;
+                mail.reply(())?;
+            }
+            _ => locked(&self.0.events).extend(mail.shared_payloads()),
+        }
+        Ok(())
+    }
+}
