@@ -84,6 +84,7 @@ fn write(krate: &Krate, contract: &ItemTrait, handlers: &[Handler]) -> TokenStre
     let (stub_definition, stub_ty, stub_impls) =
         (stub.definition(), stub.ty(), stub.impls(handlers));
     let (numbering, count, routes) = (table.numbering(), table.count(), table.routes(&stub_ty));
+    let methods = table.methods();
     let Locals { plugin, ctx, mail } = Locals::new();
     let index = Ident::new("__index", Span::mixed_site());
     let dispatch = table.dispatch(&quote!(#index), |handler, args| {
@@ -123,6 +124,8 @@ fn write(krate: &Krate, contract: &ItemTrait, handlers: &[Handler]) -> TokenStre
                     #krate::Stub::__from_link(#private::narrow::<#ty, __Stub>(&stub))
                 }
             }
+
+            #methods
 
             #stub_impls
         };

@@ -53,15 +53,18 @@ pub use ek_core_macros::{
 /// The bus. Re-exported so that an application need not match its version.
 pub use ek_event;
 
-pub use address::{AskCall, DeadLetter, Level, LogRecord, PluginEvent, SendCall, Stub};
+pub use address::{AskCall, DeadLetter, Level, LogRecord, PluginEvent, Relay, SendCall, Stub};
 pub use base::stop::StopToken;
 pub use config::Config;
+#[cfg(feature = "config")]
+pub use config::duration;
 pub use engine::{
     EngineBuilder, Graph, Latency, LogPlugin, MainEngine, PluginStats, RouteStats, Stats,
 };
 pub use envelope::{Broadcast, Envelope, Message, Reply, Route};
 pub use error::{AskError, BoxError, Cause, PluginError, SendError, Undone};
 pub use mailbox::{Counts, Overflow};
+pub use plugin::methods::{Method, Methods, Visitor};
 pub use plugin::wiring::{Addressable, Construct, Service};
 pub use plugin::{Ctx, Dep, OnPanic, Options, Plugin, PluginContext, Producer, Watch};
 pub use worker::PluginState;

@@ -5,8 +5,9 @@ pub use inventory;
 pub use crate::address::Link;
 use crate::address::Stub;
 use crate::config::Config;
-use crate::envelope::{Broadcast, Envelope, Route, TypeTag};
+use crate::envelope::{Envelope, Route, TypeTag};
 use crate::error::BoxError;
+pub use crate::plugin::methods::Shows;
 pub use crate::plugin::wiring::Service;
 use crate::plugin::wiring::{Addressable, Construct};
 use crate::plugin::{Ctx, Dep, Need, Options};
@@ -328,12 +329,6 @@ pub fn dep_all<S: ?Sized + Service>() -> Dep {
 }
 
 impl Options {
-    #[doc(hidden)]
-    pub fn __publishes<T: Broadcast>(mut self) -> Self {
-        self.publishes.push(TypeTag::of::<T>());
-        self
-    }
-
     #[doc(hidden)]
     pub fn __provides<S: ?Sized + 'static>(mut self, base: u32) -> Self {
         self.provides.push((TypeTag::of::<S>(), base));

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use ek_core::prelude::*;
 use serde::{Deserialize, Serialize};
 
-const TICKS: u64 = 200_000;
-const TICKS_PER_ORDER: u64 = 100;
+pub const TICKS: u64 = 200_000;
+pub const TICKS_PER_ORDER: u64 = 100;
 const CREDIT: u64 = 1_000_000;
 
 #[derive(Serialize, Deserialize)]

@@ -1,6 +1,8 @@
 //! What the tests share: plugins that do as they are told, and ways to wait for a condition.
 
 pub mod chaos;
+#[cfg(feature = "nats")]
+pub mod nats;
 mod process;
 mod puppet;
 mod waiting;
@@ -10,7 +12,14 @@ pub use puppet::*;
 pub use waiting::*;
 
 /// Compiles and runs the code in the docs.
-#[cfg(all(doctest, feature = "seeing", feature = "tcp", feature = "testing", feature = "tokio"))]
+#[cfg(all(
+    doctest,
+    feature = "nats",
+    feature = "seeing",
+    feature = "tcp",
+    feature = "testing",
+    feature = "tokio"
+))]
 mod docs {
     #[doc = include_str!("../../README.md")]
     mod readme {}
@@ -24,6 +33,8 @@ mod docs {
     mod configuration {}
     #[doc = include_str!("../../docs/tcp.md")]
     mod tcp {}
+    #[doc = include_str!("../../docs/nats.md")]
+    mod nats {}
     #[doc = include_str!("../../docs/testing.md")]
     mod testing {}
     #[doc = include_str!("../../docs/seeing.md")]

@@ -73,6 +73,45 @@ impl<'a> Table<'a> {
         quote!(#private::vec![#(#routes),*])
     }
 
+    /// The impls that show a service's methods to a visitor.
+    pub(crate) fn methods(&self) -> TokenStream {
+        let (krate, private, ty) = (self.krate, self.krate.private(), self.self_ty);
+        let shows = |at: usize| quote!(#private::Shows<__Visitor, #at>);
+        let steps = self.handlers.iter().enumerate().map(|(at, handler)| {
+            let (cfgs, shows, name) = (&handler.cfgs, shows(at), handler.route_name());
+            let (index, is_request) = (self.index_of(handler), handler.mark.role == Role::Request);
+            let payload = self.payload(handler);
+            let reply = if is_request { replace_self(handler.reply(), ty) } else { quote!(()) };
+            let conditions = cfgs.iter().filter_map(|it| Some(&it.meta.require_list().ok()?.tokens));
+            let removed = (!cfgs.is_empty()).then(|| {
+                quote!(#[cfg(not(all(#(all(#conditions)),*)))] impl<__Visitor> #shows for #ty {})
+            });
+            let span = handler.sig.ident.span();
+            let bound = quote::quote_spanned!(span=> Visitor<#ty, #payload, #reply>);
+            quote! {
+                #(#cfgs)*
+                #[automatically_derived]
+                impl<__Visitor: #krate::#bound> #shows for #ty {
+                    fn show(__visitor: &mut __Visitor) {
+                        #krate::Visitor::visit(__visitor, #krate::Method::__new(#name, #index, #is_request));
+                    }
+                }
+                #removed
+            }
+        });
+        let all: Vec<_> = (0..self.handlers.len()).map(shows).collect();
+        quote! {
+            #(#steps)*
+
+            #[automatically_derived]
+            impl<__Visitor> #krate::Methods<__Visitor> for #ty where Self: #(#all)+* {
+                fn show(__visitor: &mut __Visitor) {
+                    #(<Self as #all>::show(__visitor);)*
+                }
+            }
+        }
+    }
+
     /// Runs the handler whose number is `index`. `call` writes the call, given its arguments.
     pub(crate) fn dispatch(
         &self,

@@ -170,7 +170,7 @@ fn plugin_impl(
                 #krate::Options::new()
                     #(.#options)*
                     #(.config::<#config>())*
-                    #(.__publishes::<#publishes>())*
+                    #(.publishes::<#publishes>())*
                     #(.__provides::<#provides>(<Self as #private::Provides<#provides>>::BASE))*
             }
 

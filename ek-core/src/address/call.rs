@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::delivery::Delivery;
 use super::pause::How;
 use crate::envelope::slot::{Asker, Failure};
-use crate::error::{AskError, SendError};
+use crate::error::{AskError, Cause, SendError};
 
 /// A notice or a broadcast, not yet sent. Finish with [`send`](Self::send),
 /// [`try_send`](Self::try_send) or `.await`.
@@ -113,7 +113,11 @@ impl<R: 'static> AskCall<R> {
     fn poll_reply(&mut self, how: How<'_>) -> Poll<Result<R, AskError>> {
         let delivery = &mut self.delivery;
         if !self.accepted && self.asker.is_none() {
-            delivery.mail.replier = Some(self.asker.insert(Asker::new()).replier());
+            let replier = self.asker.insert(Asker::new()).replier();
+            delivery.mail.replier = Some(replier);
+            if let Some(timeout) = delivery.pause.timeout {
+                replier.limit(timeout, None);
+            }
         }
         let asker = self.asker.as_mut().expect("an ask was polled after it had finished");
         if !self.accepted {
@@ -136,10 +140,14 @@ impl<R: 'static> AskCall<R> {
 
 #[cold]
 fn unanswered(delivery: &Delivery, asker: &mut Asker) -> Box<AskError> {
-    let (target, delivered) = (delivery.target_name(), true);
+    let target = delivery.target_name();
     Box::new(match asker.take().expect("an answer is of the route's reply type, or a failure") {
-        Failure::Gone(cause) => AskError::TargetGone { target, cause, delivered },
-        Failure::Mismatch { expected, found } => AskError::InvalidPayload {
+        Failure::Gone(cause) => AskError::TargetGone {
+            target,
+            delivered: !matches!(cause, Cause::Unreachable(_)),
+            cause,
+        },
+        Failure::Mismatch { expected, found, delivered } => AskError::InvalidPayload {
             target,
             expected: expected.into(),
             found: found.into(),

@@ -107,6 +107,29 @@ impl Channel {
         Ok(())
     }
 
+    /// A broadcast to all but one plugin.
+    pub(super) fn call_except<T: Broadcast>(self: Arc<Self>, plugin: u64, event: T) -> SendCall {
+        let shared = Shared { data: Arc::new(event), topic: None };
+        let target = Target::Channel(self, Self::publish_except);
+        SendCall::new(Delivery::new(target, Mail::new(0, (plugin, shared))))
+    }
+
+    fn publish_except(&self, mail: &mut Mail, sending: &Sending<'_>) -> Result<(), Blocked> {
+        let (except, shared): &(u64, Shared) =
+            mail.payload.as_ref().and_then(Payload::get).expect("`call_except` made it");
+        let (sending, mut after) = (Sending { except: *except, ..*sending }, Aftermath::default());
+        let mut state = self.state.lock();
+        if !self.site.admits_caller() {
+            return Err(SendError::Stopped.into());
+        }
+        state.limit = 0;
+        state.subscribers.check(&sending)?;
+        state.subscribers.deliver(shared, &sending, self.site.id, 0, &mut after);
+        drop(state);
+        discard(mail.payload.take());
+        Ok(())
+    }
+
     /// Publishes one of the engine's own reports, which neither waits nor fails.
     pub(super) fn report(&self, shared: &Shared) {
         let mut after = Aftermath::default();

@@ -53,15 +53,17 @@ impl Blocked {
 
 /// The terms of one attempt.
 pub(super) struct Sending<'a> {
-    pass: Pass,
+    pub(super) pass: Pass,
     pub(super) key: Option<u64>,
     /// The ids of the mailboxes where this message has waited its turn.
     pub(super) waited: &'a [u64],
+    /// The plugin that a broadcast passes by, or zero.
+    pub(super) except: u64,
 }
 
 impl Sending<'_> {
     pub(super) const AT_ONCE: Sending<'static> =
-        Sending { pass: Pass::Overdraw, key: None, waited: &[] };
+        Sending { pass: Pass::Overdraw, key: None, waited: &[], except: 0 };
 
     #[inline]
     pub(super) fn pass_for(&self, mailbox: &Mailbox) -> Pass {
@@ -157,8 +159,10 @@ impl Delivery {
                 Err(Blocked::Failed(error)) => return Poll::Ready(Err(*error)),
                 Err(Blocked::Full(mailbox)) => {
                     let is_ask = self.mail.replier.is_some();
-                    if is_ask {
-                        self.pause.timeout.get_or_insert(mailbox.owner.site.limits.ask_timeout);
+                    if let Some(replier) = self.mail.replier {
+                        let site = &mailbox.owner.site;
+                        let timeout = *self.pause.timeout.get_or_insert(site.limits.ask_timeout);
+                        replier.limit(timeout, Some(site.now()));
                     }
                     let leaves = matches!(self.target, Target::Direct(_) | Target::Named(..))
                         && (is_ask || matches!(how, How::Block));
@@ -172,7 +176,7 @@ impl Delivery {
         if Caller::current().is_cut_off() {
             return Err(SendError::Stopped.into());
         }
-        let sending = Sending { pass, key: self.key, waited: self.pause.waited() };
+        let sending = Sending { pass, key: self.key, waited: self.pause.waited(), except: 0 };
         let mail = &mut self.mail;
         assert!(mail.payload.is_some(), "a call was polled after it had finished");
         let (address, bus) = match (&mut self.target, mail.shared()) {

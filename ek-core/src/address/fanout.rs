@@ -37,6 +37,9 @@ impl Subscription {
     fn instances(&self, sending: &Sending<'_>) -> (&[Arc<Mailbox>], usize) {
         let address = &*self.address;
         let instances = &*address.instances;
+        if address.id() == sending.except {
+            return (&[], 0);
+        }
         if instances.len() == 1 || address.routes[self.route as usize].all {
             return (instances, 0);
         }
@@ -94,6 +97,11 @@ impl Subscribers {
     pub(super) fn remove(&mut self, address: &Address) {
         let its = self.list.extract_if((address.id(), 0)..=(address.id(), u32::MAX), |_, _| true);
         self.particular -= its.filter(|(_, subscription)| subscription.is_particular()).count();
+    }
+
+    /// Each plugin, with its route.
+    pub(super) fn each(&self) -> impl Iterator<Item = (&Arc<Address>, u32)> {
+        self.list.values().map(|it| (&it.address, it.route))
     }
 
     pub(super) fn can_share_runs(&self) -> bool {

@@ -13,6 +13,7 @@ mod hub;
 mod link;
 mod named;
 mod pause;
+mod relay;
 mod reports;
 
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
@@ -27,6 +28,7 @@ pub(crate) use event_thread::{Outlet, WatchKey};
 pub(crate) use handle::{Handle, Spares};
 pub(crate) use hub::Hub;
 pub use link::{Link, Stub};
+pub use relay::Relay;
 pub(crate) use reports::escaped;
 pub use reports::{DeadLetter, Level, LogRecord, PluginEvent};
 

@@ -218,7 +218,9 @@ impl Waiting {
         after: Duration,
     ) -> Poll<Result<(), Box<AskError>>> {
         while !asker.is_answered_or_wakes(how.waker()) {
-            let left = after.saturating_sub(self.read_clock(from).1);
+            let (since, waited) = self.read_clock(from);
+            asker.replier().limit(after, Some(since));
+            let left = after.saturating_sub(waited);
             if left.is_zero() {
                 let target = from.name().to_owned();
                 return Poll::Ready(Err(

@@ -1,12 +1,16 @@
 //! A plugin's settings. Without the `config` feature no type can be one.
 
 #[cfg(feature = "config")]
+mod duration;
+#[cfg(feature = "config")]
 mod file;
 #[cfg(feature = "config")]
 mod section;
 #[cfg(feature = "config")]
 mod sources;
 
+#[cfg(feature = "config")]
+pub use duration::duration;
 #[cfg(feature = "config")]
 pub(crate) use file::load;
 #[cfg(feature = "config")]

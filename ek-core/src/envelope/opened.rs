@@ -113,8 +113,13 @@ impl Envelope {
 
     #[cold]
     fn mismatch(&mut self, expected: &'static str, found: &'static str) -> BoxError {
-        self.answer =
-            self.mail.replier.map(|_| Payload::new(Failure::Mismatch { expected, found }));
+        self.answer = self.mail.replier.map(|_| {
+            Payload::new(Failure::Mismatch {
+                expected: expected.into(),
+                found: found.into(),
+                delivered: true,
+            })
+        });
         format!("the handler deals in {expected}, but the route is declared with {found}").into()
     }
 

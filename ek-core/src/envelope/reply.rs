@@ -2,9 +2,11 @@
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::time::{Duration, Instant};
 
-use super::slot::Replier;
+use super::slot::{Failure, Replier};
 use super::{Message, Payload};
+use crate::error::Cause;
 
 /// Answers one request, later and from any thread. Take it as a request handler's last argument.
 ///
@@ -28,6 +30,27 @@ impl<T> Reply<T> {
         if let Some(replier) = self.replier.take() {
             replier.answer(&mut Some(Payload::new(value)));
         }
+    }
+
+    /// Fails the ask with [`TargetGone`](crate::AskError::TargetGone), as a proxy does for a target that it cannot reach.
+    pub fn fail(self, cause: Cause) {
+        self.end(Failure::Gone(cause));
+    }
+
+    /// Fails the ask with [`InvalidPayload`](crate::AskError::InvalidPayload). `delivered` is
+    /// whether the request may have run.
+    pub fn mismatch(self, expected: String, found: String, delivered: bool) {
+        self.end(Failure::Mismatch { expected: expected.into(), found: found.into(), delivered });
+    }
+
+    fn end(mut self, failure: Failure) {
+        if let Some(replier) = self.replier.take() {
+            replier.answer(&mut Some(Payload::new(failure)));
+        }
+    }
+
+    pub(crate) fn time_left(&self, default: Duration, now: Instant) -> Duration {
+        self.replier.map_or(Duration::ZERO, |it| it.time_left(default, now))
     }
 
     /// Whether the asker is still waiting: it has neither timed out nor been cancelled.

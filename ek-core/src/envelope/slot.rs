@@ -9,9 +9,11 @@
 //! 2. An answer is stored only while `open` is the replier's turn. So a late answer never reaches
 //!    a later ask, and of two answers the first wins.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::task::Waker;
+use std::time::{Duration, Instant};
 
 use super::Payload;
 use crate::base::guard::discard;
@@ -21,7 +23,7 @@ use crate::error::Cause;
 /// What comes back instead of a reply. No user can name it, so no reply is mistaken for it.
 pub(crate) enum Failure {
     Gone(Cause),
-    Mismatch { expected: &'static str, found: &'static str },
+    Mismatch { expected: Cow<'static, str>, found: Cow<'static, str>, delivered: bool },
 }
 
 pub(crate) fn gone(cause: Cause) -> Option<Payload> {
@@ -43,6 +45,8 @@ struct Inner {
     deferred: u32,
     /// The `Reply` of this turn was dropped.
     forsaken: u32,
+    /// A turn, its timeout, and when its asker first slept.
+    limit: (u32, Duration, Option<Instant>),
 }
 
 /// The asker's end. Dropping it gives up.
@@ -166,6 +170,22 @@ impl Replier {
     #[inline]
     pub(crate) fn is_wanted(self) -> bool {
         self.slot().open.load(Acquire) == self.turn
+    }
+
+    /// Makes the asker's timeout known. It runs from the first `since`.
+    #[cold]
+    pub(crate) fn limit(self, timeout: Duration, since: Option<Instant>) {
+        let limit = &mut self.slot().inner.lock().limit;
+        *limit = (self.turn, timeout, limit.2.filter(|_| limit.0 == self.turn).or(since));
+    }
+
+    pub(crate) fn time_left(self, default: Duration, now: Instant) -> Duration {
+        let (turn, timeout, since) = self.slot().inner.lock().limit;
+        match (self.is_wanted(), turn == self.turn) {
+            (false, _) => Duration::ZERO,
+            (true, false) => default,
+            (true, true) => timeout.saturating_sub(now - since.unwrap_or(now)),
+        }
     }
 
     /// Whether the answer may come from a thread other than the plugin's.

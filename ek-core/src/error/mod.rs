@@ -30,6 +30,10 @@ pub enum Cause {
     NeverStarted,
     /// The plugin did not finish its mail by the deadline of a close or a removal.
     OutOfTime,
+    /// The plugin stands for one in another process, and the request has not run there.
+    Unreachable(String),
+    /// The request went to another process and has no answer. It may have run.
+    Remote(String),
 }
 
 /// Why a notice or a broadcast was not accepted. Nobody received it.

@@ -16,6 +16,7 @@ impl Display for Cause {
             Self::Closing => write!(f, "its engine is closing"),
             Self::NeverStarted => write!(f, "it never started"),
             Self::OutOfTime => write!(f, "it ran out of time to stop"),
+            Self::Unreachable(it) | Self::Remote(it) => f.write_str(it),
         }
     }
 }

@@ -8,10 +8,12 @@ use std::sync::Arc;
 
 use super::Producer;
 use super::wiring::{Addressable, AllOf, DependencyOf, PublishedBy};
-use crate::address::{Address, AskCall, Channel, Hub, Level, Link, LogRecord, SendCall, Stub};
+use crate::address::{
+    Address, AskCall, Channel, Hub, Level, Link, LogRecord, Relay, SendCall, Stub,
+};
 use crate::base::threads::Threads;
 use crate::config::{Config, ConfigFile};
-use crate::envelope::{Broadcast, Kind, Message, is_reserved};
+use crate::envelope::{Broadcast, Kind, Message, Reply, is_reserved};
 use crate::error::{BoxError, PluginError};
 use crate::mailbox::Phase;
 use crate::worker::Instance;
@@ -73,6 +75,18 @@ impl PluginContext {
     /// Sends a notice, named as for [`ask`](Self::ask).
     pub fn notify(&self, target: &str, notice: impl Message) -> SendCall {
         self.wiring.hub.notify(target, notice)
+    }
+
+    /// Begins a round of events from a queue outside the engine. `None` while no other plugin that
+    /// handles `T` is running, when they are better left in that queue.
+    pub fn relay<T: Broadcast>(&self) -> Option<Relay<T>> {
+        Relay::begin(&self.wiring.hub, self.wiring.address.id())
+    }
+
+    /// How long the asker of a request to this plugin will go on waiting.
+    pub fn time_left<T>(&self, reply: &Reply<T>) -> std::time::Duration {
+        let site = &self.wiring.hub.site;
+        reply.time_left(site.limits.ask_timeout, site.now())
     }
 
     /// Puts a line on `eLog`. Never waits.

@@ -1,6 +1,7 @@
 //! What a plugin is, and what it is given. Nothing here knows about the engine.
 
 mod context;
+pub(crate) mod methods;
 mod options;
 mod producer;
 mod watch;

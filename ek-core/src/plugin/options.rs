@@ -2,7 +2,7 @@
 
 use super::wiring::Service;
 use crate::config::{Check, Config};
-use crate::envelope::TypeTag;
+use crate::envelope::{Broadcast, TypeTag};
 use crate::mailbox::Overflow;
 use crate::worker::Blueprint;
 
@@ -77,6 +77,12 @@ impl Options {
     /// [`PluginContext::config`](crate::PluginContext::config) reads them.
     pub fn config<T: Config>(self) -> Self {
         Self { config: Some(|plugin, file| T::__read(plugin, file).map(drop)), ..self }
+    }
+
+    /// Says that the plugin publishes `T`, for the order of starting, `check` and the graph.
+    pub fn publishes<T: Broadcast>(mut self) -> Self {
+        self.publishes.push(TypeTag::of::<T>());
+        self
     }
 
     /// Provides the service `S`. The plugin's routes must then be [those of the service](Service::routes).

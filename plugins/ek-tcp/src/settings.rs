@@ -35,10 +35,10 @@ pub struct Settings {
     /// Default: 1,000.
     pub max_connections: usize,
     /// How long a connection may send nothing. Default: 5 minutes. Zero is for ever.
-    #[serde(deserialize_with = "duration")]
+    #[serde(deserialize_with = "ek_core::duration")]
     pub idle_timeout: Duration,
     /// How long a connection is silent before TCP probes it. Default: 1 minute. Zero is never.
-    #[serde(deserialize_with = "duration")]
+    #[serde(deserialize_with = "ek_core::duration")]
     pub keepalive: Duration,
     /// Default: none.
     pub tls: Option<Tls>,
@@ -119,17 +119,6 @@ fn address<'de, D: Deserializer<'de>>(from: D) -> Result<IpAddr, D::Error> {
             "`addr` is {text:?}; expected an IP address, such as \"127.0.0.1\" or \"::\""
         ))
     })
-}
-
-fn duration<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
-    let expected = |why: &dyn std::fmt::Display| {
-        Error::custom(format!("expected a duration, such as \"90s\" or \"1h 30m\": {why}"))
-    };
-    let text = String::deserialize(from).map_err(|_| expected(&"this is not a string"))?;
-    if text.split(|c: char| !c.is_alphabetic()).any(|unit| unit == "M") {
-        return Err(expected(&"`M` is ambiguous; write `5min` or `5months`"));
-    }
-    humantime::parse_duration(&text.to_lowercase()).map_err(|error| expected(&error))
 }
 
 impl Settings {

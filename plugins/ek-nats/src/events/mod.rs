@@ -1,0 +1,107 @@
+//! Events, through a JetStream stream for each name.
+
+mod outbox;
+mod receiver;
+mod seen;
+mod sender;
+mod stream;
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use ek_core::{BoxError, Broadcast, Ctx, Dep, Envelope, Options, Plugin, Route};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::link::{Flag, Link};
+use crate::{Nats, wire};
+use outbox::Outbox;
+use receiver::Receiver;
+use sender::Sender;
+use stream::Stream;
+
+/// One plugin does both, since what a plugin relays does not come back to it.
+pub(crate) struct Events<T, const SENDS: bool, const RECEIVES: bool> {
+    name: String,
+    sending: Option<Sending>,
+    event: PhantomData<fn(T)>,
+}
+
+struct Sending {
+    outbox: Arc<Outbox>,
+    limit: usize,
+    thread: JoinHandle<Result<(), BoxError>>,
+}
+
+impl<T, const SENDS: bool, const RECEIVES: bool> Events<T, SENDS, RECEIVES> {
+    pub(crate) fn new(name: &str) -> Self {
+        Self { name: name.to_owned(), sending: None, event: PhantomData }
+    }
+}
+
+impl<T, const SENDS: bool, const RECEIVES: bool> Plugin for Events<T, SENDS, RECEIVES>
+where
+    T: Broadcast + Serialize + DeserializeOwned,
+{
+    fn name() -> &'static str {
+        "events"
+    }
+
+    fn deps() -> Vec<Dep> {
+        vec!["nats".into()]
+    }
+
+    fn routes() -> Vec<Route> {
+        SENDS.then(|| Route::event::<T>("send")).into_iter().collect()
+    }
+
+    fn options() -> Options {
+        if RECEIVES { Options::new().publishes::<T>() } else { Options::new() }
+    }
+
+    fn on_start(&mut self, ctx: &Ctx<Self>) -> Result<(), BoxError> {
+        let settings = Nats::settings_for(ctx)?;
+        let stream = Stream::new(&settings, &self.name)?;
+        let own_name = settings.name.clone().filter(|_| RECEIVES);
+        if RECEIVES {
+            let name = own_name.as_deref().ok_or(
+                "an engine that receives events needs a `name` of its own in `[plugins.nats]`",
+            )?;
+            let stop = Flag::default();
+            let receiver = Receiver::<T>::new(ctx, stream.clone(), name, stop.clone())?;
+            let link = Link::open(ctx, &settings, receiver)?;
+            ctx.spawn(|producer| {
+                stop.follow(producer.stop_token());
+                link.run()
+            });
+        }
+        if SENDS {
+            let outbox = Arc::new(Outbox::new(settings.timeout));
+            let link = Link::open(ctx, &settings, Sender::new(stream, own_name, outbox.clone()))?;
+            let limit = link.limit();
+            // Not a producer, since others may publish until they stop.
+            let thread = std::thread::Builder::new().name("ek-nats".into()).spawn(|| link.run())?;
+            self.sending = Some(Sending { outbox, limit, thread });
+        }
+        Ok(())
+    }
+
+    fn on_mail(&mut self, ctx: &Ctx<Self>, mail: &mut Envelope) -> Result<(), BoxError> {
+        let Sending { outbox, limit, .. } = self.sending.as_ref().ok_or("it does not send")?;
+        let event = wire::encode(mail.event::<T>()?, *limit)
+            .map_err(|why| format!("the event cannot cross: {why}"))?;
+        outbox.push(event, limit - wire::OVERHEAD, || ctx.is_closing());
+        Ok(())
+    }
+
+    fn on_stop(&mut self, _: &Ctx<Self>) -> Result<(), BoxError> {
+        let Some(Sending { outbox, thread, .. }) = self.sending.take() else { return Ok(()) };
+        let left = outbox.close();
+        thread.join().map_err(|_| "its thread panicked")??;
+        match left {
+            0 => Ok(()),
+            _ => Err(format!("the NATS server has not confirmed the last {left} events").into()),
+        }
+    }
+}

@@ -1,0 +1,237 @@
+//! One plugin's connection, and the thread that keeps it up.
+//!
+//! async-nats would reconnect by itself, and then send what was queued before, however late. It
+//! also keeps an entry for each unanswered request. So each connection has a runtime of its own, and
+//! when anything goes wrong, all of it is dropped and made anew.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use async_nats::{Client, ConnectOptions, Event, RequestErrorKind};
+use ek_core::{BoxError, Level, PluginContext, StopToken};
+use tokio::runtime::Runtime;
+use tokio::sync::watch;
+
+use crate::Settings;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// A server that misses three is taken to be gone.
+const PING: Duration = Duration::from_secs(5);
+
+/// What is done over a connection. Any of its futures may be dropped half way.
+pub(crate) trait Work {
+    /// What lasts only as long as one connection.
+    type Open;
+
+    /// Subscribes, and makes what it needs on the server.
+    async fn open(&mut self, client: &Client) -> Result<Self::Open, BoxError>;
+
+    /// Returns `Ok` when it has finished for good.
+    async fn serve(&mut self, client: &Client, open: Self::Open) -> Result<(), BoxError>;
+
+    /// Runs while there is no connection. Returns when it has finished for good.
+    async fn wait(&mut self, why: &str);
+}
+
+pub(crate) struct Link<W: Work> {
+    ctx: PluginContext,
+    settings: Arc<Settings>,
+    work: W,
+    first: (Loop, Connection, W::Open),
+}
+
+struct Connection {
+    client: Client,
+    lost: Flag,
+}
+
+/// A runtime that does not wait for a name lookup when it is dropped.
+struct Loop(Option<Runtime>);
+
+/// Set once, from any thread.
+#[derive(Clone, Default)]
+pub(crate) struct Flag(watch::Sender<bool>);
+
+impl<W: Work> Link<W> {
+    /// Blocks until the first connection is open.
+    pub(crate) fn open(
+        ctx: &PluginContext,
+        settings: &Arc<Settings>,
+        mut work: W,
+    ) -> Result<Self, BoxError> {
+        let runtime = Loop::new()?;
+        let (connection, open) = runtime.block_on(async {
+            let connection = connect(ctx, settings).await?;
+            let open = within(settings.timeout * 2, work.open(&connection.client)).await?;
+            Ok::<_, BoxError>((connection, open))
+        })?;
+        Ok(Self {
+            ctx: ctx.clone(),
+            settings: settings.clone(),
+            work,
+            first: (runtime, connection, open),
+        })
+    }
+
+    /// The longest message that both the settings and the server allow.
+    pub(crate) fn limit(&self) -> usize {
+        self.settings.max_message_bytes.min(self.first.1.client.max_payload())
+    }
+
+    /// Blocks until the work has finished.
+    pub(crate) fn run(self) -> Result<(), BoxError> {
+        let Self { ctx, settings, mut work, first: (runtime, connection, open) } = self;
+        let Err(error) = runtime.block_on(connection.serve(&mut work, open)) else { return Ok(()) };
+        drop(runtime);
+        let (mut why, mut logged, mut pause) = (error.to_string(), String::new(), FIRST_PAUSE);
+        loop {
+            if why != logged {
+                ctx.log(Level::Warn, format_args!("{why}; trying again"));
+                logged.clone_from(&why);
+            }
+            let outcome = Loop::new()?.block_on(async {
+                let connecting = async {
+                    tokio::time::sleep(pause).await;
+                    connect(&ctx, &settings).await
+                };
+                let connection = tokio::select! {
+                    biased;
+                    () = work.wait(&why) => return Ok(()),
+                    connection = connecting => connection?,
+                };
+                let open = within(settings.timeout * 2, work.open(&connection.client)).await?;
+                ctx.write_log("is connected again");
+                logged.clear();
+                let since = std::time::Instant::now();
+                let served = connection.serve(&mut work, open).await;
+                if since.elapsed() > LONGEST_PAUSE {
+                    pause = FIRST_PAUSE;
+                }
+                served
+            });
+            let Err(error) = outcome else { return Ok(()) };
+            (why, pause) = (error.to_string(), (pause * 2).min(LONGEST_PAUSE));
+        }
+    }
+}
+
+impl Connection {
+    async fn serve<W: Work>(self, work: &mut W, open: W::Open) -> Result<(), BoxError> {
+        tokio::select! {
+            biased;
+            served = work.serve(&self.client, open) => served,
+            () = self.lost.wait() => Err("the connection to the NATS server was lost".into()),
+        }
+    }
+}
+
+async fn connect(ctx: &PluginContext, settings: &Settings) -> Result<Connection, BoxError> {
+    let (lost, connected) = (Flag::default(), Arc::new(AtomicBool::new(false)));
+    let on_event = {
+        let (ctx, lost) = (ctx.clone(), lost.clone());
+        move |event| {
+            match event {
+                Event::Disconnected | Event::Closed => lost.set(),
+                Event::ServerError(_) | Event::SlowConsumer(_) => ctx.log(Level::Error, event),
+                _ => {}
+            }
+            std::future::ready(())
+        }
+    };
+    let never_again = {
+        let connected = connected.clone();
+        move |_| if connected.load(Relaxed) { Duration::MAX } else { Duration::ZERO }
+    };
+    let mut options = ConnectOptions::new()
+        .name(ctx.name())
+        .connection_timeout(settings.timeout)
+        .request_timeout(Some(settings.timeout))
+        .ping_interval(PING)
+        .reconnect_delay_callback(never_again)
+        .event_callback(on_event);
+    if let Some((user, password)) = settings.user.clone().zip(settings.password.clone()) {
+        options = options.user_and_password(user.0, password.0);
+    }
+    if let Some(token) = settings.token.clone() {
+        options = options.token(token.0);
+    }
+    if let Some(path) = &settings.credentials_file {
+        let read = options.credentials_file(path).await;
+        options = read.map_err(|error| format!("`credentials_file` {path:?}: {}", error.kind()))?;
+    }
+    if let Some(tls) = settings.tls.clone() {
+        for path in [&tls.ca, &tls.cert, &tls.key].into_iter().flatten() {
+            std::fs::File::open(path).map_err(|error| format!("`tls` {path:?}: {error}"))?;
+        }
+        options = tls
+            .ca
+            .into_iter()
+            .fold(options.require_tls(true), ConnectOptions::add_root_certificates);
+        if let Some((cert, key)) = tls.cert.zip(tls.key) {
+            options = options.add_client_certificate(cert, key);
+        }
+    }
+    let client = options.connect(settings.servers()?).await;
+    let client = client.map_err(|error| format!("cannot connect to {}: {error}", settings.url))?;
+    connected.store(true, Relaxed);
+    Ok(Connection { client, lost })
+}
+
+pub(crate) async fn within<T, E: Into<BoxError>>(
+    limit: Duration,
+    future: impl Future<Output = Result<T, E>>,
+) -> Result<T, BoxError> {
+    match tokio::time::timeout(limit, future).await {
+        Ok(outcome) => outcome.map_err(Into::into),
+        Err(_) => Err(format!("the NATS server did not answer within {limit:?}").into()),
+    }
+}
+
+/// Returns once the server has dealt with all that was sent before, which `flush` does not wait for.
+pub(crate) async fn fence(client: &Client) -> Result<(), BoxError> {
+    match client.request(client.new_inbox(), bytes::Bytes::new()).await {
+        Err(error) if error.kind() != RequestErrorKind::NoResponders => {
+            Err(format!("the NATS server did not answer: {error}").into())
+        }
+        _ => Ok(()),
+    }
+}
+
+impl Loop {
+    fn new() -> std::io::Result<Self> {
+        tokio::runtime::Builder::new_current_thread().enable_all().build().map(|it| Self(Some(it)))
+    }
+
+    fn block_on<F: Future>(&self, future: F) -> F::Output {
+        self.0.as_ref().expect("it is held until dropped").block_on(future)
+    }
+}
+
+impl Drop for Loop {
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(Runtime::shutdown_background);
+    }
+}
+
+impl Flag {
+    pub(crate) fn set(&self) {
+        self.0.send_replace(true);
+    }
+
+    pub(crate) fn is_set(&self) -> bool {
+        *self.0.borrow()
+    }
+
+    pub(crate) async fn wait(&self) {
+        let _ = self.0.subscribe().wait_for(|&set| set).await;
+    }
+
+    /// Sets it when a producer is told to stop.
+    pub(crate) fn follow(self, token: &StopToken) {
+        let looking = token.clone();
+        // Looking is what lets a producer send on, however long it takes to finish.
+        token.on_stop(move || _ = looking.is_stopped().then(|| self.set()));
+    }
+}

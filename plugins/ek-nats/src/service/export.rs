@@ -1,0 +1,210 @@
+//! The plugin that takes calls from NATS to a provider, and their replies back.
+
+use std::collections::HashMap;
+use std::marker::PhantomData;
+use std::time::Duration;
+
+use async_nats::{Client, Message, Subject, Subscriber};
+use ek_core::prelude::*;
+use ek_core::{Level, PluginContext};
+use futures_util::future::{FutureExt, LocalBoxFuture};
+use futures_util::stream::{FuturesUnordered, StreamExt};
+
+use super::methods::{Json, Table};
+use super::{IN_FLIGHT, Remote};
+use crate::Nats;
+use crate::link::{Flag, Link, Work, fence};
+use crate::wire::{self, Answer, Call, Fault, Kind};
+
+const QUEUE_GROUP: &str = "ek";
+/// For a call that states none.
+const DEFAULT_TIMEOUT_MS: u64 = 5000;
+
+#[plugin(manual, deps = ["nats", S])]
+pub(crate) struct Export<S: ?Sized + Remote> {
+    name: String,
+    service: PhantomData<fn(&S)>,
+}
+
+#[handlers]
+impl<S: ?Sized + Remote> Export<S> {
+    pub(crate) fn new(name: &str) -> Self {
+        Self { name: name.to_owned(), service: PhantomData }
+    }
+
+    #[on_start]
+    fn start(&mut self, ctx: &Ctx<Self>) -> Result<(), BoxError> {
+        let (settings, table, stop) =
+            (Nats::settings_for(ctx)?, Table::<S>::new(), Flag::default());
+        let subject = wire::subject(&settings, "call", &self.name)?;
+        let subjects = table
+            .all()
+            .enumerate()
+            .map(|(at, method)| Ok((format!("{subject}.{}", wire::token(method.name())?), at)));
+        let server = Server {
+            ctx: PluginContext::clone(ctx),
+            subjects: subjects.collect::<Result<_, String>>()?,
+            subject: subject + ".*",
+            table,
+            stub: ctx.dep::<S>(),
+            limit: settings.max_message_bytes,
+            timeout: settings.timeout,
+            stop: stop.clone(),
+            unanswerable: 0,
+        };
+        let link = Link::open(ctx, &settings, server)?;
+        // As a producer it stops before any plugin does, and may still call them meanwhile.
+        ctx.spawn(|producer| {
+            stop.follow(producer.stop_token());
+            link.run()
+        });
+        Ok(())
+    }
+}
+
+struct Server<S: ?Sized + Remote> {
+    ctx: PluginContext,
+    subject: String,
+    /// Each method's, with its place in the table.
+    subjects: HashMap<String, usize>,
+    table: Table<S>,
+    stub: S::Ref,
+    limit: usize,
+    timeout: Duration,
+    stop: Flag,
+    unanswerable: u64,
+}
+
+type Outcome = Result<Json, Fault>;
+/// These are first polled in the order they were added, so calls reach the provider in order.
+type Running = FuturesUnordered<LocalBoxFuture<'static, (Subject, Outcome)>>;
+
+impl<S: ?Sized + Remote> Work for Server<S> {
+    type Open = Subscriber;
+
+    async fn open(&mut self, client: &Client) -> Result<Subscriber, BoxError> {
+        let calls = client.queue_subscribe(self.subject.clone(), QUEUE_GROUP.into()).await?;
+        fence(client).await?;
+        Ok(calls)
+    }
+
+    async fn serve(&mut self, client: &Client, mut calls: Subscriber) -> Result<(), BoxError> {
+        let (mut running, stop, closing) = (Running::new(), self.stop.clone(), Flag::default());
+        let mut stopped = std::pin::pin!(stop.wait());
+        loop {
+            tokio::select! {
+                biased;
+                () = &mut stopped => break,
+                Some((to, outcome)) = running.next() => answer(client, to, outcome).await?,
+                call = calls.next() => {
+                    let call = call.ok_or("the subscription ended")?;
+                    self.take(client, call, &mut running, &closing).await?;
+                }
+            }
+        }
+        // `unsubscribe` and `drain` both drop the calls that are on their way. The server reads a
+        // count of over nine digits as none and unsubscribes now, while the client listens on.
+        calls.unsubscribe_after(u64::MAX).await?;
+        fence(client).await?;
+        while let Some(Some(call)) = tokio::task::unconstrained(calls.next()).now_or_never() {
+            self.take(client, call, &mut running, &closing).await?;
+        }
+        let finishing = async {
+            while let Some((to, outcome)) = running.next().await {
+                answer(client, to, outcome).await?;
+            }
+            fence(client).await
+        };
+        let out_of_time = async {
+            tokio::time::sleep(self.timeout).await;
+            closing.set();
+            std::future::pending().await
+        };
+        tokio::select! { finished = finishing => finished, never = out_of_time => never }
+    }
+
+    async fn wait(&mut self, _: &str) {
+        self.stop.wait().await;
+    }
+}
+
+impl<S: ?Sized + Remote> Server<S> {
+    async fn take(
+        &mut self,
+        client: &Client,
+        call: Message,
+        running: &mut Running,
+        closing: &Flag,
+    ) -> Result<(), BoxError> {
+        let Some(to) = call.reply.clone() else {
+            self.unanswerable += 1;
+            if self.unanswerable.is_power_of_two() {
+                let text = format!(
+                    "ignored a call that has no reply subject ({} so far)",
+                    self.unanswerable
+                );
+                self.ctx.log(Level::Warn, text);
+            }
+            return Ok(());
+        };
+        let begun = match running.len() {
+            IN_FLIGHT.. => {
+                Err(Fault::new(Kind::Busy, format!("the exporter has {IN_FLIGHT} calls under way")))
+            }
+            _ => self.begin(&call, self.limit.min(client.max_payload())),
+        };
+        let (call, closing) = match begun {
+            Ok(call) => (call, closing.clone()),
+            Err(fault) => return answer(client, to, Err(fault)).await,
+        };
+        running.push(Box::pin(async move {
+            tokio::select! {
+                biased;
+                outcome = call => (to, outcome),
+                () = closing.wait() => (to, Err(Fault::new(Kind::Failed, "the exporter closed before it had an answer"))),
+            }
+        }));
+        Ok(())
+    }
+
+    fn begin(
+        &self,
+        message: &Message,
+        limit: usize,
+    ) -> Result<LocalBoxFuture<'static, Outcome>, Fault> {
+        let method =
+            self.subjects.get(message.subject.as_str()).and_then(|&at| self.table.all().nth(at));
+        let method = method.ok_or_else(|| {
+            let names: Vec<_> = self.table.all().map(|it| it.name()).collect();
+            Fault::invalid(
+                &format!("the methods {}", names.join(", ")),
+                "the exporter has no such method",
+            )
+        })?;
+        let invalid = |why: String| Fault::invalid(&method.signature(), why);
+        let call: Call<'_> = wire::read(&message.payload, limit).map_err(invalid)?;
+        if call.notice == method.is_request() {
+            return Err(invalid("one is a request and the other a notice".into()));
+        }
+        match call.timeout_ms.unwrap_or(DEFAULT_TIMEOUT_MS) {
+            0 => Err(Fault::new(Kind::Timeout, "it had no time left")),
+            ms => method
+                .call(&self.stub, call.args, Duration::from_millis(ms), limit)
+                .map_err(invalid),
+        }
+    }
+}
+
+/// An answer that cannot go, as to a reply subject that is not one, fails alone.
+async fn answer(client: &Client, to: Subject, outcome: Outcome) -> Result<(), BoxError> {
+    let body = match outcome {
+        Ok(reply) => wire::write(&Answer::new(Ok(&reply))),
+        Err(fault) => wire::write(&Answer::new(Err(fault))),
+    };
+    match client.publish(to, body).await {
+        Err(error) if error.kind() == async_nats::client::PublishErrorKind::Send => {
+            Err(error.into())
+        }
+        _ => Ok(()),
+    }
+}

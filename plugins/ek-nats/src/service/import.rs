@@ -1,0 +1,204 @@
+//! The plugin that provides a service by passing each call to its [`Caller`].
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use async_nats::Subject;
+use ek_core::{BoxError, Ctx, Dep, Envelope, Options, Plugin, Route};
+use tokio::sync::{Semaphore, mpsc, oneshot};
+
+use super::caller::{Caller, Job, Waiter};
+use super::methods::{Erased, Table};
+use super::{IN_FLIGHT, Remote};
+use crate::Nats;
+use crate::link::Link;
+use crate::wire::{self, Call, Fault, Kind, Version};
+
+const BETWEEN_TRIES: Duration = Duration::from_millis(20);
+
+pub(crate) struct Import<S: ?Sized> {
+    name: String,
+    table: Table<S>,
+    line: Option<Line>,
+}
+
+struct Line {
+    /// By method, with its place in the table.
+    subjects: HashMap<&'static str, (Subject, usize)>,
+    jobs: mpsc::UnboundedSender<Job>,
+    /// This is what bounds `jobs`.
+    places: Arc<Semaphore>,
+    thread: JoinHandle<Result<(), BoxError>>,
+    limit: usize,
+    timeout: Duration,
+    /// When notices first and last found no exporter, unless one has taken a notice since.
+    outage: Option<(Instant, Instant)>,
+    lost_at_close: u64,
+}
+
+impl<S: ?Sized + Remote> Import<S> {
+    pub(crate) fn new(name: &str) -> Self {
+        Self { name: name.to_owned(), table: Table::new(), line: None }
+    }
+}
+
+impl<S: ?Sized + Remote> Plugin for Import<S> {
+    fn name() -> &'static str {
+        "import"
+    }
+
+    fn deps() -> Vec<Dep> {
+        vec!["nats".into()]
+    }
+
+    fn routes() -> Vec<Route> {
+        S::routes().into_iter().map(|route| route.batch(1)).collect()
+    }
+
+    fn options() -> Options {
+        Options::new().provides::<S>()
+    }
+
+    fn on_start(&mut self, ctx: &Ctx<Self>) -> Result<(), BoxError> {
+        let settings = Nats::settings_for(ctx)?;
+        let subject = wire::subject(&settings, "call", &self.name)?;
+        let subjects = self.table.all().enumerate().map(|(at, method)| {
+            Ok((method.name(), (format!("{subject}.{}", wire::token(method.name())?).into(), at)))
+        });
+        let subjects = subjects.collect::<Result<_, String>>()?;
+        let (jobs, taken) = mpsc::unbounded_channel();
+        let link = Link::open(ctx, &settings, Caller::new(&self.name, &settings, taken))?;
+        let (limit, places) = (link.limit(), Semaphore::new(IN_FLIGHT).into());
+        // Not a producer, since the plugins that depend on this one may call it until they stop.
+        let thread = std::thread::Builder::new().name("ek-nats".into()).spawn(|| link.run())?;
+        let timeout = settings.timeout;
+        self.line = Some(Line {
+            subjects,
+            jobs,
+            places,
+            thread,
+            limit,
+            timeout,
+            outage: None,
+            lost_at_close: 0,
+        });
+        Ok(())
+    }
+
+    async fn on_mail_async(
+        &mut self,
+        ctx: &Ctx<Self>,
+        mail: &mut Envelope,
+    ) -> Result<(), BoxError> {
+        let line = self.line.as_mut().ok_or("it has not started")?;
+        let (subject, at) = line.subjects[mail.route()].clone();
+        let method = self.table.all().nth(at).ok_or("it has no such method")?;
+        if method.is_request() {
+            return line.ask(ctx, method, subject, mail).await;
+        }
+        let notified = line.notify(method, subject, mail).await;
+        line.lost_at_close += u64::from(notified.is_err() && ctx.is_closing());
+        notified
+    }
+
+    fn on_stop(&mut self, _: &Ctx<Self>) -> Result<(), BoxError> {
+        let Some(Line { jobs, thread, lost_at_close, .. }) = self.line.take() else {
+            return Ok(());
+        };
+        drop(jobs);
+        thread.join().map_err(|_| "its thread panicked")??;
+        match lost_at_close {
+            0 => Ok(()),
+            lost => Err(format!("{lost} notices were not acknowledged during the close").into()),
+        }
+    }
+}
+
+impl Line {
+    async fn ask<S: ?Sized>(
+        &self,
+        ctx: &ek_core::PluginContext,
+        method: &dyn Erased<S>,
+        subject: Subject,
+        mail: &mut Envelope,
+    ) -> Result<(), BoxError> {
+        let asker = method.asker(mail)?;
+        let args = match method.arguments(mail, self.limit) {
+            Ok(args) => args,
+            Err(why) => {
+                asker.answer(Err(Fault::invalid("values that can cross", &why)));
+                return Err(format!("the request cannot cross: {why}").into());
+            }
+        };
+        let place = self.places.clone().acquire_owned().await?;
+        // Rounded up, so that the asker's own deadline comes first.
+        let timeout_ms = asker.time_left(ctx).as_micros().div_ceil(1000).min(1 << 53) as u64;
+        let body = wire::write(&Call {
+            v: Version,
+            notice: false,
+            timeout_ms: Some(timeout_ms),
+            args: &args,
+        });
+        self.send(Job { subject, body, waiter: Waiter::Asker(asker, place) })
+    }
+
+    /// Waits for the acknowledgement, which keeps notices in order and makes a failure this mail's
+    /// own. Only a notice that was certainly not taken is sent again.
+    async fn notify<S: ?Sized>(
+        &mut self,
+        method: &dyn Erased<S>,
+        subject: Subject,
+        mail: &mut Envelope,
+    ) -> Result<(), BoxError> {
+        let args = method
+            .arguments(mail, self.limit)
+            .map_err(|why| format!("the notice cannot cross: {why}"))?;
+        let timeout_ms = Some(self.timeout.as_millis() as u64 / 2);
+        let body = wire::write(&Call { v: Version, notice: true, timeout_ms, args: &args });
+        self.outage.take_if(|(_, last)| last.elapsed() > self.timeout);
+        loop {
+            let ((tell, told), until) = (oneshot::channel(), Instant::now() + self.timeout);
+            self.send(Job {
+                subject: subject.clone(),
+                body: body.clone(),
+                waiter: Waiter::Notice(tell, until),
+            })?;
+            let outcome = told.await.map_err(|_| {
+                format!(
+                    "no exporter acknowledged it within {:?}, though one may have it",
+                    self.timeout
+                )
+            })?;
+            let Err(Fault { kind, detail, expected }) = outcome else {
+                self.outage = None;
+                return Ok(());
+            };
+            match kind {
+                Kind::Busy => self.outage = None,
+                Kind::Unavailable => {
+                    let (now, first) = (Instant::now(), self.outage.map(|(first, _)| first));
+                    self.outage = Some((first.unwrap_or(now), now));
+                    if first.is_some_and(|first| now - first >= self.timeout) {
+                        return Err(format!("it was not delivered: {detail}").into());
+                    }
+                }
+                Kind::Invalid => {
+                    let (theirs, ours) = (expected.unwrap_or_default(), method.signature());
+                    return Err(
+                        format!("the exporter deals in {theirs}, not {ours}: {detail}").into()
+                    );
+                }
+                Kind::Timeout | Kind::Failed => {
+                    return Err(format!("it may not have been delivered: {detail}").into());
+                }
+            }
+            std::thread::sleep(BETWEEN_TRIES);
+        }
+    }
+
+    fn send(&self, job: Job) -> Result<(), BoxError> {
+        self.jobs.send(job).map_err(|_| "its thread has ended".into())
+    }
+}

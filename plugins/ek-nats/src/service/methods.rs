@@ -1,0 +1,191 @@
+//! A service's methods, with their types turned into code that reads and writes JSON.
+
+use std::any::type_name;
+use std::time::Duration;
+
+use ek_core::{
+    AskError, BoxError, Cause, Envelope, Message, Method, Methods, PluginContext, Reply, SendError,
+    Visitor,
+};
+use futures_util::future::{FutureExt, LocalBoxFuture};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
+
+use crate::wire::{self, Fault, Kind, decode, encode};
+
+/// A `dyn` `#[service]` whose arguments and replies are all `Serialize` and `DeserializeOwned`.
+pub trait Remote: Methods<Table<Self>> {}
+
+impl<S: ?Sized + Methods<Table<S>>> Remote for S {}
+
+/// A service's methods.
+pub struct Table<S: ?Sized>(Vec<Box<dyn Erased<S>>>);
+
+/// Arguments or a reply.
+pub(super) type Json = Box<RawValue>;
+
+pub(super) trait Erased<S: ?Sized>: Send {
+    fn name(&self) -> &'static str;
+
+    fn is_request(&self) -> bool;
+
+    /// For people.
+    fn signature(&self) -> String;
+
+    /// Takes the arguments out of an importer's mail.
+    fn arguments(&self, mail: &mut Envelope, limit: usize) -> Result<Json, String>;
+
+    /// Takes the asker out of it.
+    fn asker(&self, mail: &mut Envelope) -> Result<Box<dyn Asker>, BoxError>;
+
+    /// Calls an exporter's provider.
+    fn call(
+        &self,
+        stub: &S::Ref,
+        arguments: &RawValue,
+        timeout: Duration,
+        limit: usize,
+    ) -> Result<LocalBoxFuture<'static, Result<Json, Fault>>, String>
+    where
+        S: Remote;
+}
+
+/// Somebody in this engine who waits for a reply from another.
+pub(super) trait Asker: Send {
+    fn is_waiting(&self) -> bool;
+
+    fn time_left(&self, ctx: &PluginContext) -> Duration;
+
+    fn answer(self: Box<Self>, outcome: Result<&RawValue, Fault>);
+}
+
+impl<S: ?Sized + Remote> Table<S> {
+    pub(super) fn new() -> Self {
+        let mut table = Self(Vec::new());
+        S::show(&mut table);
+        table
+    }
+
+    pub(super) fn all(&self) -> impl Iterator<Item = &dyn Erased<S>> {
+        self.0.iter().map(|it| &**it)
+    }
+}
+
+impl<S, T, R> Visitor<S, T, R> for Table<S>
+where
+    S: ?Sized + ek_core::Service,
+    T: Message + Serialize + DeserializeOwned,
+    R: Message + Serialize + DeserializeOwned,
+{
+    fn visit(&mut self, method: Method<S, T, R>) {
+        self.0.push(Box::new(method));
+    }
+}
+
+fn signature<T, R>(name: &str, is_request: bool) -> String {
+    match is_request {
+        true => format!("request {name}({}) -> {}", type_name::<T>(), type_name::<R>()),
+        false => format!("notice {name}({})", type_name::<T>()),
+    }
+}
+
+impl<S, T, R> Erased<S> for Method<S, T, R>
+where
+    S: ?Sized + ek_core::Service,
+    T: Message + Serialize + DeserializeOwned,
+    R: Message + Serialize + DeserializeOwned,
+{
+    fn name(&self) -> &'static str {
+        self.name()
+    }
+
+    fn is_request(&self) -> bool {
+        self.is_request()
+    }
+
+    fn signature(&self) -> String {
+        signature::<T, R>(self.name(), self.is_request())
+    }
+
+    fn arguments(&self, mail: &mut Envelope, limit: usize) -> Result<Json, String> {
+        encode(&mail.take::<T>().map_err(|error| error.to_string())?, limit)
+    }
+
+    fn asker(&self, mail: &mut Envelope) -> Result<Box<dyn Asker>, BoxError> {
+        let reply = mail.reply_later::<R>()?;
+        Ok(Box::new(Waiting { reply, name: self.name(), signature: signature::<T, R> }))
+    }
+
+    fn call(
+        &self,
+        stub: &S::Ref,
+        arguments: &RawValue,
+        timeout: Duration,
+        limit: usize,
+    ) -> Result<LocalBoxFuture<'static, Result<Json, Fault>>, String> {
+        let arguments = decode(arguments)?;
+        if !self.is_request() {
+            let sent = self.notify(stub, arguments).timeout(timeout);
+            return Ok(sent
+                .map(|it| it.map(|()| RawValue::NULL.to_owned()).map_err(unsent))
+                .boxed_local());
+        }
+        let unfit =
+            |why| Fault::new(Kind::Failed, format!("it ran, but its reply cannot cross: {why}"));
+        let asked = self.ask(stub, arguments).timeout(timeout);
+        Ok(asked
+            .map(move |it| encode(&it.map_err(unanswered)?, limit).map_err(unfit))
+            .boxed_local())
+    }
+}
+
+fn unsent(error: SendError) -> Fault {
+    Fault::new(
+        if matches!(error, SendError::Timeout { .. }) { Kind::Busy } else { Kind::Unavailable },
+        error,
+    )
+}
+
+fn unanswered(error: AskError) -> Fault {
+    let kind = match error {
+        AskError::Timeout { .. } => Kind::Timeout,
+        _ if error.was_delivered() => Kind::Failed,
+        _ => Kind::Unavailable,
+    };
+    Fault::new(kind, error)
+}
+
+struct Waiting<R> {
+    reply: Reply<R>,
+    name: &'static str,
+    signature: fn(&str, bool) -> String,
+}
+
+impl<R: Message + DeserializeOwned> Asker for Waiting<R> {
+    fn is_waiting(&self) -> bool {
+        self.reply.is_wanted()
+    }
+
+    fn time_left(&self, ctx: &PluginContext) -> Duration {
+        ctx.time_left(&self.reply)
+    }
+
+    fn answer(self: Box<Self>, outcome: Result<&RawValue, Fault>) {
+        let Self { reply, name, signature } = *self;
+        match outcome.map(decode) {
+            Ok(Ok(value)) => reply.send(value),
+            Ok(Err(why)) => {
+                reply.mismatch(signature(name, true), format!("the exporter's reply: {why}"), true);
+            }
+            Err(Fault { kind, detail, expected }) => match (kind, wire::brief(&detail)) {
+                (Kind::Invalid, detail) => {
+                    let found = format!("{}: {detail}", signature(name, true));
+                    reply.mismatch(wire::brief(&expected.unwrap_or_default()), found, false);
+                }
+                (Kind::Busy | Kind::Unavailable, detail) => reply.fail(Cause::Unreachable(detail)),
+                (Kind::Timeout | Kind::Failed, detail) => reply.fail(Cause::Remote(detail)),
+            },
+        }
+    }
+}

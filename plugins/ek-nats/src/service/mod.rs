@@ -1,0 +1,13 @@
+//! Requests and notices, over core NATS.
+
+mod caller;
+mod export;
+mod import;
+mod methods;
+
+pub(crate) use export::Export;
+pub(crate) use import::Import;
+pub use methods::Remote;
+
+/// How many calls an importer or an exporter has under way.
+const IN_FLIGHT: usize = 1024;

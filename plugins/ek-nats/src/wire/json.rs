@@ -1,0 +1,46 @@
+//! A user's value to JSON and back, unchanged or not at all. A panic in its serde code is an error.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
+
+use super::lossless::Lossless;
+use super::{OVERHEAD, brief};
+
+fn contained<T>(work: impl FnOnce() -> serde_json::Result<T>) -> Result<T, String> {
+    match catch_unwind(AssertUnwindSafe(work)) {
+        Ok(outcome) => outcome.map_err(|error| brief(&error.to_string())),
+        Err(_) => Err("its serde code panicked".into()),
+    }
+}
+
+/// For a message of up to `limit` bytes.
+pub(crate) fn encode<T: Serialize>(value: &T, limit: usize) -> Result<Box<RawValue>, String> {
+    let json = contained(|| {
+        let json = serde_json::value::to_raw_value(value)?;
+        if memchr::memmem::find(json.get().as_bytes(), b"null").is_some() {
+            value.serialize(Lossless::default())?;
+        }
+        Ok(json)
+    })?;
+    match (json.get().len(), limit.saturating_sub(OVERHEAD)) {
+        (size, room) if size > room => {
+            Err(format!("it has {size} bytes as JSON, and a message has room for {room}"))
+        }
+        _ => Ok(json),
+    }
+}
+
+/// A field that the type has no place for is an error, since its value would be lost.
+pub(crate) fn decode<T: DeserializeOwned>(json: &RawValue) -> Result<T, String> {
+    let mut unknown = None;
+    let value = contained(|| {
+        let mut reader = serde_json::Deserializer::from_str(json.get());
+        serde_ignored::deserialize(&mut reader, |path| {
+            _ = unknown.get_or_insert_with(|| path.to_string())
+        })
+    });
+    unknown.map_or(value, |field| Err(brief(&format!("unknown field `{field}`"))))
+}

@@ -1,0 +1,150 @@
+//! The subjects and messages of `docs/nats-wire.md`. It does no I/O.
+
+mod json;
+mod lossless;
+
+use std::borrow::Cow;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+pub(crate) use json::{decode, encode};
+
+use crate::Settings;
+
+const VERSION: u32 = 1;
+/// Two of them fit in a stream's name, which the server makes a folder's.
+const LONGEST_TOKEN: usize = 100;
+/// More than any message needs besides its values, headers included.
+pub(crate) const OVERHEAD: usize = 1024;
+
+/// A name as one part of a subject.
+pub(crate) fn token(name: &str) -> Result<String, String> {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-');
+    let token = utf8_percent_encode(name, ESCAPED).to_string();
+    match token.len() {
+        1..=LONGEST_TOKEN => Ok(token),
+        _ => Err(format!("the name {name:?} must have 1 to {LONGEST_TOKEN} bytes, once escaped")),
+    }
+}
+
+pub(crate) fn subject(settings: &Settings, kind: &str, name: &str) -> Result<String, String> {
+    Ok(format!("{}.{kind}.{}", token(&settings.namespace)?, token(name)?))
+}
+
+/// Reads and writes as [`VERSION`].
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(try_from = "u32", into = "u32")]
+pub(crate) struct Version;
+
+impl TryFrom<u32> for Version {
+    type Error = String;
+
+    fn try_from(version: u32) -> Result<Self, String> {
+        match version {
+            VERSION => Ok(Self),
+            _ => Err(format!("it is in version {version} of the format, and this is {VERSION}")),
+        }
+    }
+}
+
+impl From<Version> for u32 {
+    fn from(_: Version) -> Self {
+        VERSION
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Call<'a> {
+    pub(crate) v: Version,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) notice: bool,
+    pub(crate) timeout_ms: Option<u64>,
+    #[serde(borrow)]
+    pub(crate) args: &'a RawValue,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Answer<'a> {
+    v: Version,
+    /// `null` is a reply too, so only `error` tells whether there is one.
+    #[serde(borrow, skip_serializing_if = "Option::is_none")]
+    ok: Option<&'a RawValue>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<Fault>,
+}
+
+/// Why a call has no reply.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Fault {
+    pub(crate) kind: Kind,
+    pub(crate) detail: String,
+    /// For [`Kind::Invalid`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) expected: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Kind {
+    Invalid,
+    Busy,
+    Unavailable,
+    Timeout,
+    /// It may have run, as it may after any kind that a later version adds.
+    #[serde(other)]
+    Failed,
+}
+
+impl Fault {
+    pub(crate) fn new(kind: Kind, detail: impl ToString) -> Self {
+        Self { kind, detail: brief(&detail.to_string()), expected: None }
+    }
+
+    pub(crate) fn invalid(expected: &str, detail: impl ToString) -> Self {
+        Self { expected: Some(brief(expected)), ..Self::new(Kind::Invalid, detail) }
+    }
+}
+
+/// Short enough for any message, and on one line, whatever it quotes.
+pub(crate) fn brief(text: &str) -> String {
+    text.chars().take(400).map(|c| if c.is_control() { ' ' } else { c }).collect()
+}
+
+impl<'a> Answer<'a> {
+    pub(crate) fn new(outcome: Result<&'a RawValue, Fault>) -> Self {
+        Self { v: Version, ok: outcome.as_ref().ok().copied(), error: outcome.err() }
+    }
+
+    pub(crate) fn outcome(self) -> Result<&'a RawValue, Fault> {
+        self.error.map_or(Ok(self.ok.unwrap_or(RawValue::NULL)), Err)
+    }
+}
+
+/// Events of one sender, in order.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Parcel<'a, E> {
+    pub(crate) v: Version,
+    /// New for each run of a sender.
+    #[serde(borrow)]
+    pub(crate) origin: Cow<'a, str>,
+    /// Its name, if it also receives.
+    #[serde(borrow, skip_serializing_if = "Option::is_none")]
+    pub(crate) from: Option<Cow<'a, str>>,
+    /// How many events it has sent before.
+    pub(crate) first: u64,
+    pub(crate) events: E,
+}
+
+pub(crate) fn write(message: &impl Serialize) -> bytes::Bytes {
+    serde_json::to_vec(message).expect("a message has only text, numbers and JSON").into()
+}
+
+pub(crate) fn read<'a, M: Deserialize<'a>>(bytes: &'a [u8], limit: usize) -> Result<M, String> {
+    if bytes.len() > limit {
+        return Err(format!("it has {} bytes, and the limit is {limit}", bytes.len()));
+    }
+    serde_json::from_slice(bytes).map_err(|error| brief(&error.to_string()))
+}

@@ -1,0 +1,175 @@
+use crate::*;
+
+fn receiving(builder: EngineBuilder, sink: &Sink) -> MainEngine {
+    builder.plugin(sink.clone()).receive_events::<Tick>("tick").start().unwrap()
+}
+
+fn sending(builder: EngineBuilder) -> MainEngine {
+    builder.send_events::<Tick>("tick").start().unwrap()
+}
+
+fn stored(server: &Server, prices: impl IntoIterator<Item = u64>) {
+    let sender = sending(server.builder("sender"));
+    publish(&sender, prices);
+    sender.close().unwrap();
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn events_cross_in_order_and_do_not_come_back() {
+    let server = Server::start(&[]);
+    let sharing = |name, sink: &Sink| {
+        server.builder(name).plugin(sink.clone()).share_events::<Tick>("tick").start().unwrap()
+    };
+    let sinks = [(); 3].map(|()| Sink::open());
+    let engines = [
+        sharing("a", &sinks[0]),
+        sharing("b", &sinks[1]),
+        receiving(server.builder("c"), &sinks[2]),
+    ];
+    std::thread::scope(|scope| {
+        scope.spawn(|| publish(&engines[0], (0..4000).step_by(2)));
+        scope.spawn(|| publish(&engines[1], (1..4000).step_by(2)));
+    });
+    sinks.iter().for_each(|sink| drop(sink.awaits(4000)));
+    engines.iter().for_each(|engine| engine.close().unwrap());
+    for sink in sinks {
+        let (even, odd): (Vec<_>, Vec<_>) =
+            sink.prices.all().into_iter().partition(|it| it % 2 == 0);
+        assert!(
+            even.into_iter().eq((0..4000).step_by(2)) && odd.into_iter().eq((1..4000).step_by(2))
+        );
+    }
+    assert_eq!(engines[0].stats()["events-tick"].accepted, 2000);
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn every_event_arrives_once_though_the_server_is_killed() {
+    let (mut server, sink) = (Server::start(&[]), Sink::open());
+    let (sender, receiver) = (sending(server.builder("a")), receiving(server.builder("b"), &sink));
+    std::thread::scope(|scope| {
+        scope.spawn(|| publish(&sender, 0..200_000));
+        for count in [10_000, 60_000, 110_000] {
+            eventually(|| receiver.stats()["sink"].handled > count);
+            server.kill();
+            server.revive();
+        }
+    });
+    sender.close().unwrap();
+    sink.awaits(200_000);
+    receiver.close().unwrap();
+    assert!(sink.prices.all().into_iter().eq(0..200_000));
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_slow_subscriber_leaves_events_in_the_stream_and_the_next_run_goes_on_from_there() {
+    let (server, sink) = (Server::start(&[]), Sink::default());
+    stored(&server, 0..30_000);
+    let receiver = receiving(server.builder("b").mailbox("sink", 8), &sink);
+    eventually(|| receiver.stats()["sink"].queued == 9);
+    assert_eq!(Bare::new(&server).acknowledged("b"), 0);
+    sink.gate.open();
+    receiver.close().unwrap();
+    assert!(receiver.stats()["sink"].peak <= 9);
+
+    let receiver = receiving(server.builder("b"), &sink);
+    sink.awaits(30_000);
+    receiver.close().unwrap();
+    assert!(sink.prices.all().into_iter().eq(0..30_000));
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn events_are_acknowledged_only_once_they_are_handled() {
+    let (server, sink) = (Server::start(&[]), Sink { fragile: 1, ..Sink::default() });
+    let (bare, watcher) = (Bare::new(&server), Trace::default());
+    stored(&server, [665, 666, 667]);
+    let receiver = server
+        .builder("b")
+        .plugin(Log(watcher.clone()))
+        .receive_events::<Tick>("tick")
+        .start()
+        .unwrap();
+    eventually(|| watcher.mentions(&["until a plugin that handles them is running"]));
+    receiver.add_plugin(sink.clone()).unwrap();
+    eventually(|| receiver.stats()["sink"].route("tick").unwrap().queued == 3);
+    assert_eq!(bare.acknowledged("b"), 0);
+
+    sink.gate.open();
+    eventually(|| watcher.mentions(&["their events stay in the stream"]));
+    assert_eq!(bare.acknowledged("b"), 0);
+    receiver.revive("sink").unwrap();
+    assert_eq!(sink.awaits(4), [665, 665, 666, 667]);
+    eventually(|| bare.acknowledged("b") > 0);
+}
+
+#[plugin(manual)]
+struct Log(Trace);
+
+#[handlers]
+impl Log {
+    #[on_event("eLog")]
+    fn logged(&mut self, record: &ek_core::LogRecord) {
+        self.0.push(record.to_string());
+    }
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn parcels_lost_on_their_way_are_fetched_in_order_and_those_dropped_are_reported() {
+    let (server, sink) = (Server::start(&[]), Sink::open());
+    let bare = Bare::new(&server);
+    receiving(server.builder("b"), &sink).close().unwrap();
+    (1..=4).for_each(|price| stored(&server, [price]));
+    for _ in 0..3 {
+        bare.request("$JS.API.CONSUMER.MSG.NEXT.ek~tick.b", "1").unwrap();
+    }
+    bare.request("$JS.API.STREAM.MSG.DELETE.ek~tick", r#"{"seq":2}"#).unwrap();
+    let receiver = receiving(server.builder("b"), &sink);
+    assert_eq!(sink.awaits(3), [1, 3, 4]);
+    receiver.close().unwrap();
+    assert!(sink.log.mentions(&["ERROR", "dropped its messages 2 to 2"]), "{:?}", sink.log.all());
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_stream_that_is_deleted_is_made_again() {
+    let (server, sink) = (Server::start(&[]), Sink::open());
+    let brisk = |name| with(Settings { timeout: SHORT * 2, ..server.settings(name) });
+    let (sender, _receiver) = (sending(brisk("a")), receiving(brisk("b"), &sink));
+    publish(&sender, [1]);
+    sink.awaits(1);
+    Bare::new(&server).request("$JS.API.STREAM.DELETE.ek~tick", "").unwrap();
+    publish(&sender, [2]);
+    assert_eq!(sink.awaits(2), [1, 2]);
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn without_a_server_publishers_wait_and_a_close_says_what_is_lost() {
+    let mut server = Server::start(&[]);
+    let sender = sending(with(Settings { timeout: SHORT * 2, ..server.settings("a") }));
+    server.kill();
+    let accepted = (0..100_000)
+        .take_while(|&price| sender.publish(Tick { price }).timeout(SHORT).send().is_ok())
+        .count();
+    assert!(accepted < 4000, "{accepted}");
+    let error = sender.close().unwrap_err().to_string();
+    assert!(error.contains(&format!("has not confirmed the last {accepted} events")), "{error}");
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_receiver_needs_a_name_that_no_other_has() {
+    let server = Server::start(&[]);
+    let _first = receiving(server.builder("b"), &Sink::open());
+    for (name, words) in
+        [(Some("b".into()), "another engine is receiving"), (None, "needs a `name`")]
+    {
+        let builder = with(Settings { name, ..server.settings("") });
+        let error = builder.receive_events::<Tick>("tick").start().unwrap_err().to_string();
+        assert!(error.contains(words), "{error}");
+    }
+}

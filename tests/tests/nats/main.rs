@@ -1,0 +1,109 @@
+//! ek-nats, against a real server on loopback: `cargo test --workspace --test nats -- --include-ignored`.
+
+mod events;
+mod security;
+mod services;
+mod wire;
+
+use std::time::Duration;
+
+use ek_core::prelude::*;
+use ek_core::{Cause, EngineBuilder};
+use ek_nats::{OverNats, Settings};
+use ek_tests::nats::*;
+use ek_tests::*;
+use futures::executor::block_on;
+use serde::{Deserialize, Serialize};
+
+const SHORT: Duration = Duration::from_millis(400);
+
+/// An exporter of `Calc`, what its provider has seen, and its gate.
+fn exporting(builder: EngineBuilder) -> (MainEngine, Trace<u64>, Gate) {
+    let machine = Machine::default();
+    let (seen, gate) = (machine.seen.clone(), machine.gate.clone());
+    (builder.plugin(machine).export::<dyn Calc>("calc").start().unwrap(), seen, gate)
+}
+
+fn importing(builder: EngineBuilder) -> (MainEngine, CalcRef) {
+    let engine = builder.import::<dyn Calc>("calc").start().unwrap();
+    let calc = engine.get::<dyn Calc>().unwrap();
+    (engine, calc)
+}
+
+#[derive(Serialize, Deserialize)]
+struct Tick {
+    price: u64,
+}
+
+/// Takes ticks and the log. It panics at 666, as often as it is `fragile`.
+#[plugin(manual, on_panic = quarantine)]
+#[derive(Clone, Default)]
+struct Sink {
+    gate: Gate,
+    prices: Trace<u64>,
+    log: Trace,
+    fragile: u32,
+}
+
+#[handlers]
+impl Sink {
+    fn open() -> Self {
+        let sink = Self::default();
+        sink.gate.open();
+        sink
+    }
+
+    #[on_event]
+    fn tick(&mut self, tick: &Tick) {
+        self.gate.pass();
+        if tick.price == 666 && self.fragile > 0 {
+            self.fragile -= 1;
+            panic!("666");
+        }
+        self.prices.push(tick.price);
+    }
+
+    #[on_event("eLog")]
+    fn logged(&mut self, record: &ek_core::LogRecord) {
+        self.log.push(record.to_string());
+    }
+
+    fn awaits(&self, count: usize) -> Vec<u64> {
+        eventually(|| self.prices.all().len() >= count);
+        self.prices.all()
+    }
+}
+
+fn publish(engine: &MainEngine, prices: impl IntoIterator<Item = u64>) {
+    prices.into_iter().for_each(|price| engine.publish(Tick { price }).send().unwrap());
+}
+
+/// A client that knows nothing of ek-nats.
+struct Bare(tokio::runtime::Runtime, async_nats::Client);
+
+impl Bare {
+    fn new(server: &Server) -> Self {
+        let runtime = tokio::runtime::Runtime::new().unwrap();
+        let client = runtime.block_on(async_nats::connect(server.url())).unwrap();
+        Self(runtime, client)
+    }
+
+    fn request(&self, subject: &str, body: &str) -> Option<String> {
+        let answer = self.0.block_on(self.1.request(subject.to_owned(), body.to_owned().into()));
+        Some(String::from_utf8(answer.ok()?.payload.into()).unwrap())
+    }
+
+    fn subscribe(&self, subject: &str) -> async_nats::Subscriber {
+        let subscriber = self.0.block_on(self.1.subscribe(subject.to_owned())).unwrap();
+        assert_eq!(self.request("nobody", ""), None);
+        subscriber
+    }
+
+    /// The stream's number for the last parcel that this receiver has acknowledged.
+    fn acknowledged(&self, name: &str) -> u64 {
+        let info = self.request(&format!("$JS.API.CONSUMER.INFO.ek~tick.{name}"), "").unwrap();
+        serde_json::from_str::<serde_json::Value>(&info).unwrap()["ack_floor"]["stream_seq"]
+            .as_u64()
+            .unwrap()
+    }
+}
