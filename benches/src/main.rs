@@ -7,6 +7,7 @@
 mod build_time;
 mod event_loops;
 mod machine;
+mod nats;
 mod ours;
 mod peers;
 mod report;
@@ -30,6 +31,11 @@ fn main() -> Result<(), ek_core::BoxError> {
     let wanted = |name: &str| {
         words.is_empty() || words.iter().any(|it| name.to_lowercase().contains(&it.to_lowercase()))
     };
+
+    #[cfg(feature = "metrics")]
+    metrics_exporter_prometheus::PrometheusBuilder::new().install_recorder()?;
+    #[cfg(feature = "subscriber")]
+    tracing_subscriber::util::SubscriberInitExt::init(tracing_subscriber::registry());
 
     let maximum = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;

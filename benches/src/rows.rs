@@ -4,7 +4,7 @@ use crate::event_loops::{self, Loop};
 use crate::peers::{self, Actix, Kameo, Peer, Ractor, Xtra, on_namesake};
 use crate::work::Layout::{self, Apart, OneThread, TwoWorkers};
 use crate::work::Work;
-use crate::{build_time, ours, tcp};
+use crate::{build_time, nats, ours, tcp};
 
 /// One way of doing a row's work. Given the count of operations, it returns nanoseconds.
 pub struct Entry {
@@ -122,6 +122,20 @@ pub fn all() -> Vec<Row> {
         let rival = entry(library, move |count| read(connections, count));
         duel(name, count, target, move |count| tcp::ours(connections, count), rival)
     };
+    let remote = |name, at_once, count| {
+        let bare = |(set_up, threads)| Entry {
+            set_up,
+            ..entry("bare async-nats", move |count| nats::bare_asks(threads, at_once, count))
+        };
+        let row = duel(
+            name,
+            count,
+            1.0 / 1.2,
+            move |count| nats::our_asks(at_once, count),
+            bare(("", 0)),
+        );
+        Row { rivals: [("one thread", 0), ("two workers", 2)].map(bare).into(), ..row }
+    };
     vec![
         race("Ask, own threads", ask, Apart, &[TwoWorkers, Apart], 20_000, Some(2.5)),
         race("Ask, same shared worker", ask, OneThread, &[OneThread], 200_000, Some(3.0)),
@@ -209,6 +223,15 @@ pub fn all() -> Vec<Row> {
             "rsyslog",
             tcp::rsyslog,
         )),
+        remote("NATS ask", 1, 3_000),
+        remote("NATS ask, 64 at once", 64, 40_000),
+        duel(
+            "NATS event",
+            50_000,
+            0.8,
+            nats::our_events,
+            entry("bare JetStream", nats::bare_events),
+        ),
         crowded("Ask, 16 busy plugins", 8, false),
         crowded("Ask, pinned to one core", 1, true),
         alone(duel(

@@ -38,7 +38,7 @@ fn what_does_not_fit_takes_no_credit() {
 #[test]
 fn an_order_is_published_with_its_id() {
     let test = MainEngine::builder().test::<Orders>();
-    assert_eq!(BrokerRef::from(test.stub()).place(7).wait(), Ok(Ok(1)));
+    assert_eq!(test.wait(BrokerRef::from(test.stub()).place(7)), Ok(Ok(1)));
     assert!(matches!(&test.published::<Placed>()[..], [it] if (it.id, it.price) == (1, 7)));
 }
 

@@ -41,6 +41,8 @@ fn builder(
 
 impl Stage {
     fn start(settings: EngineBuilder, layout: Layout, adders: usize, drivers: usize) -> Self {
+        #[cfg(feature = "latency")]
+        let settings = settings.measure_latency();
         let engine = builder(settings, layout, adders, drivers).start().unwrap();
         let adders =
             (0..adders).map(|n| engine.get_named::<Adder>(&format!("adder{n}")).unwrap()).collect();

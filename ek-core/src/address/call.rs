@@ -103,6 +103,11 @@ impl<R: 'static> AskCall<R> {
         self
     }
 
+    #[cfg(feature = "testing")]
+    pub(crate) fn own_timeout(&self) -> Option<Duration> {
+        self.delivery.pause.timeout
+    }
+
     /// Sends, and blocks until the reply comes. On a shared worker this always fails.
     #[inline(always)]
     pub fn wait(mut self) -> Result<R, AskError> {

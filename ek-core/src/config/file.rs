@@ -52,11 +52,13 @@ fn error_in(path: &Path, text: &str, span: Range<usize>, problem: &str) -> Plugi
 }
 
 /// Reads a file that may have a table for each of `names`, which are sorted, and sources of each
-/// of `connectors`. It fails only if it is not TOML; other mistakes go to `problems`.
+/// of `connectors`. It fails only if it is not TOML; other mistakes go to `problems`. An engine
+/// that is `partial`, as in a test, passes over what the file says of plugins that it lacks.
 pub(crate) fn load(
     path: &Path,
     names: &[&str],
     connectors: &[&str],
+    partial: bool,
     problems: &mut Vec<PluginError>,
 ) -> Result<(ConfigFile, Vec<Source>), PluginError> {
     let unreadable = |problem| PluginError::Config { file: path.to_owned(), line: None, problem };
@@ -74,16 +76,16 @@ pub(crate) fn load(
         DeTable::parse(text).map(Spanned::into_inner).map_err(invalid)
     })?;
     let mut file = File { path: path.to_owned(), document, sources: HashMap::new() };
-    let sources = file.read_sources(connectors, names, problems);
+    let sources = file.read_sources(connectors, names, partial, problems);
     let mut names: Vec<_> =
         names.iter().copied().chain(sources.iter().map(|it| &*it.key)).collect();
     names.sort_unstable();
-    file.check_outline(&names, problems);
+    file.check_outline(&names, partial, problems);
     Ok((ConfigFile(Arc::new(file)), sources))
 }
 
 impl File {
-    fn check_outline(&self, names: &[&str], problems: &mut Vec<PluginError>) {
+    fn check_outline(&self, names: &[&str], partial: bool, problems: &mut Vec<PluginError>) {
         let strays = self
             .document
             .borrow_dependent()
@@ -94,7 +96,7 @@ impl File {
             .top("plugins")
             .and_then(|it| self.as_table(it).map_err(|error| problems.push(error)).ok());
         for (name, table) in plugins.into_iter().flatten() {
-            if names.binary_search(&&**name.get_ref()).is_err() {
+            if !partial && names.binary_search(&&**name.get_ref()).is_err() {
                 let problem = format!(
                     "unknown plugin {:?}; expected `{}`",
                     name.get_ref(),

@@ -24,6 +24,7 @@ impl File {
         &mut self,
         connectors: &[&str],
         taken: &[&str],
+        partial: bool,
         problems: &mut Vec<PluginError>,
     ) -> Vec<Source> {
         let Some(list) = self.top("sources") else { return Vec::new() };
@@ -33,6 +34,10 @@ impl File {
         };
         let (mut sources, mut places) = (Vec::new(), std::collections::HashMap::new());
         for (at, entry) in entries.iter().enumerate() {
+            let connect = entry.get_ref().get("connect").and_then(|it| it.get_ref().as_str());
+            if partial && connect.is_some_and(|it| !connectors.contains(&it)) {
+                continue;
+            }
             let source = self.source(entry, connectors).and_then(|source| {
                 let key = &source.key;
                 if source.connector.is_some()

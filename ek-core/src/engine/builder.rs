@@ -127,6 +127,12 @@ impl EngineBuilder {
         self
     }
 
+    /// Has `deps` and `get` mean this plugin by the service, unless another has been chosen.
+    #[cfg(feature = "testing")]
+    pub(crate) fn prefer(&mut self, service: crate::envelope::TypeTag, name: &str) {
+        self.settings.chosen.entry(service.id).or_insert((service.name, name.to_owned()));
+    }
+
     fn for_plugin(&mut self, name: &str) -> &mut Override {
         self.settings.overrides.entry(name.to_owned()).or_default()
     }
@@ -290,6 +296,10 @@ impl EngineBuilder {
         problems: &mut Vec<PluginError>,
     ) -> (Settings, Vec<(Blueprint, Arc<Description>)>) {
         let (mut settings, mut plugins) = (self.settings.clone(), self.gather());
+        #[cfg(all(feature = "config", feature = "testing"))]
+        {
+            settings.under_test = self.time.is_some();
+        }
         #[cfg(feature = "config")]
         if let Some(path) = &self.config_file
             && let Err(error) = settings.apply_file(path, &self.connectors, &mut plugins, problems)
@@ -311,7 +321,7 @@ impl EngineBuilder {
         let mut descriptions = HashMap::new();
         let mut describe = |plugin: &Blueprint| -> Arc<Description> {
             descriptions
-                .entry(plugin.kind.id)
+                .entry((plugin.kind.id, plugin.describe as usize))
                 .or_insert_with(|| Arc::new((plugin.describe)()))
                 .clone()
         };
@@ -326,7 +336,9 @@ impl EngineBuilder {
 
         // `with` also takes what its types depend on, unless the engine has that type already.
         let mut present: HashSet<_> = plugins.iter().map(|it| it.kind.id).collect();
-        let (mut open, mut followed) = (self.by_type.clone(), HashSet::new());
+        let fakes = plugins.iter().filter(|it| describe(it).options.is_fake);
+        let (mut open, mut followed) =
+            (self.by_type.clone(), fakes.map(|it| it.kind.id).collect::<HashSet<_>>());
         while let Some(plugin) = open.pop().map(|blueprint| blueprint()) {
             if followed.insert(plugin.kind.id) {
                 open.extend(describe(&plugin).deps.iter().filter_map(|dep| match dep.0 {

@@ -20,7 +20,8 @@ impl Settings {
         let mut names: Vec<_> = plugins.iter().map(|(plugin, _)| &*plugin.name).collect();
         names.sort_unstable();
         let offered: Vec<_> = connectors.iter().map(|it| &*it.name).collect();
-        let (file, sources) = crate::config::load(path, &names, &offered, problems)?;
+        let (file, sources) =
+            crate::config::load(path, &names, &offered, self.under_test, problems)?;
         for source in sources {
             match source.connector.map(|at| &connectors[at]) {
                 Some(it) => plugins.push((
@@ -30,7 +31,10 @@ impl Settings {
                 None => self.switched_off.push(source.key),
             }
         }
-        plugins.retain(|(plugin, _)| {
+        plugins.retain(|(plugin, description)| {
+            if description.options.is_fake {
+                return true;
+            }
             let name = plugin.name.to_string();
             let Ok(keys) = file.host_keys(&name).map_err(|error| problems.push(error)) else {
                 return true;
@@ -60,6 +64,7 @@ impl Settings {
         description: &Arc<Description>,
     ) -> Result<(), PluginError> {
         match (description.options.config, &self.file) {
+            _ if description.options.is_fake => Ok(()),
             (Some(check), file) if !plugin.recipe.built => check(&plugin.name, file.as_ref()),
             (Some(_), Some(file)) => file.refuse(&plugin.name, "was handed over already built"),
             (None, Some(file)) => file.refuse(&plugin.name, "has no `config`"),

@@ -46,6 +46,8 @@ use watchdog::Watchdog;
 struct Settings {
     #[cfg(feature = "latency")]
     measure_latency: bool,
+    #[cfg(feature = "config")]
+    under_test: bool,
     limits: Limits,
     start_timeout: Duration,
     settle_timeout: Duration,
@@ -73,6 +75,8 @@ impl Default for Settings {
         Self {
             #[cfg(feature = "latency")]
             measure_latency: false,
+            #[cfg(feature = "config")]
+            under_test: false,
             limits: Limits::default(),
             start_timeout: Duration::from_secs(30),
             settle_timeout: Duration::from_secs(30),

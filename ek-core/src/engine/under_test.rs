@@ -7,7 +7,7 @@ use super::MainEngine;
 use crate::address::Outlet;
 use crate::base::Deadline;
 use crate::base::virtual_time::VirtualTime;
-use crate::envelope::{Callback, Pulse};
+use crate::envelope::{Callback, Kind, Pulse, Route};
 use crate::error::PluginError;
 use crate::mailbox::{Counts, waits};
 
@@ -15,6 +15,21 @@ use crate::mailbox::{Counts, waits};
 const EAGER: Duration = Duration::from_micros(200);
 
 impl MainEngine {
+    pub(crate) fn ask_timeout(&self) -> Duration {
+        self.core().settings.limits.ask_timeout
+    }
+
+    pub(crate) fn handles<T: 'static>(&self, besides: &str) -> bool {
+        let takes = |route: &Route| {
+            route.kind == Kind::Event && route.payload.id == std::any::TypeId::of::<T>()
+        };
+        self.core()
+            .registry()
+            .entries
+            .values()
+            .any(|entry| &**entry.name() != besides && entry.address.routes.iter().any(takes))
+    }
+
     pub(crate) fn run_on(&self, plugin: &str, callback: Callback) {
         if let Ok(entry) = self.core().registry().named(plugin) {
             let (mailbox, route) =

@@ -148,6 +148,12 @@ impl Route {
     /// One line, with each type's name as `named` gives it.
     pub(crate) fn described(&self, named: fn(&str) -> String) -> String {
         let (name, payload) = (self.name, named(self.payload.name));
+        // Several arguments, or none, are a tuple.
+        let payload = payload
+            .strip_prefix('(')
+            .and_then(|it| it.strip_suffix(')'))
+            .filter(|_| self.is_direct())
+            .unwrap_or(&payload);
         match self.kind {
             Kind::Request => format!("request {name}({payload}) -> {}", named(self.reply.name)),
             Kind::Notice => format!("notice {name}({payload})"),

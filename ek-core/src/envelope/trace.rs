@@ -12,7 +12,7 @@ const DEEPEST: u32 = 64;
 thread_local!(static DEPTH: Cell<u32> = const { Cell::new(0) });
 
 /// A span, and how many handlers' spans it is under.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Trace(Option<(Span, u32)>);
 
 /// Puts the depth back when the span is left.

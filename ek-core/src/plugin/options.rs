@@ -38,6 +38,8 @@ pub struct Options {
     pub(crate) placement: Placement,
     pub(crate) pool: usize,
     pub(crate) config: Option<Check>,
+    /// A test's stand-in, to which the file's table for the real one does not apply.
+    pub(crate) is_fake: bool,
     pub(crate) publishes: Vec<TypeTag>,
     /// Each service, and the index of its first route.
     pub(crate) provides: Vec<(TypeTag, u32)>,
@@ -58,6 +60,7 @@ impl Options {
             placement: Placement::Thread,
             pool: 1,
             config: None,
+            is_fake: false,
             publishes: Vec::new(),
             provides: Vec::new(),
         }

@@ -213,6 +213,7 @@ impl PluginContext {
         let timer = self.wiring.hub.site.time.get().map_or(timer, |time| {
             let ((delay, period), outlet) = (timer.delay_and_period(), outlet.clone());
             time.add_timer(
+                self.instance.mailbox.id,
                 delay,
                 Box::new(move || {
                     outlet.tick(1);

@@ -11,8 +11,11 @@ use crate::envelope::{Kind, TypeTag};
 use crate::worker::{Blueprint, Description};
 use crate::{Addressable, BoxError, Ctx, Envelope, Options, Plugin, Route, Service};
 
+/// Moves time on while an asker waits, if the test cannot.
+type SkipWait<'a> = dyn Fn(&dyn Fn() -> bool) + 'a;
 /// Handles a call, and returns its arguments.
-type Handler = Box<dyn FnMut(&mut Envelope) -> Result<Box<dyn Any + Send>, BoxError> + Send>;
+type Handler =
+    Box<dyn FnMut(&mut Envelope, &SkipWait<'_>) -> Result<Box<dyn Any + Send>, BoxError> + Send>;
 
 /// Stands in for the plugin `D`, or for a provider of the service `D`. It has no dependencies,
 /// timers or subscriptions, and a call that it was not told to expect fails the test.
@@ -68,15 +71,7 @@ fn describe(
         *route =
             if route.is_direct() { Route { batch: 1, ..route.clone() } } else { Route::watch() };
     }
-    // The file may have a table for the real one.
-    Description::new(
-        kind,
-        name,
-        Vec::new(),
-        routes,
-        1024,
-        Options { config: Some(|_, _| Ok(())), ..options },
-    )
+    Description::new(kind, name, Vec::new(), routes, 1024, Options { is_fake: true, ..options })
 }
 
 impl<D: ?Sized> Fake<D> {
@@ -112,7 +107,7 @@ impl<D: ?Sized> Fake<D> {
         D: Addressable,
         M: StubMethod<Shape, Stub: From<D::Ref>>,
     {
-        self.expect::<M>(Box::new(move |mail| {
+        self.expect::<M>(Box::new(move |mail, _| {
             let arguments = mail.take()?;
             mail.reply(answer(&arguments))?;
             Ok(Box::new(arguments))
@@ -127,9 +122,11 @@ impl<D: ?Sized> Fake<D> {
         M: StubMethod<Shape, Stub: From<D::Ref>>,
     {
         let mut unanswered = Vec::new();
-        self.expect::<M>(Box::new(move |mail| {
+        self.expect::<M>(Box::new(move |mail, skip_wait| {
             if mail.current().kind == Kind::Request {
-                unanswered.push(mail.reply_later::<M::Reply>()?);
+                let reply = mail.reply_later::<M::Reply>()?;
+                skip_wait(&|| reply.is_wanted());
+                unanswered.push(reply);
             }
             Ok(Box::new(mail.take::<M::Arguments>()?))
         }))
@@ -146,6 +143,10 @@ impl<D: ?Sized> Fake<D> {
         );
         self.handlers.insert(TypeId::of::<M>(), handler);
         self
+    }
+
+    pub(super) fn services(&self) -> impl Iterator<Item = (TypeTag, &str)> {
+        (self.describe)().options.provides.into_iter().map(|(service, _)| (service, &*self.name))
     }
 
     pub(super) fn into_blueprint(self, record: Arc<Record>) -> Blueprint {
@@ -170,13 +171,20 @@ impl Plugin for Faking {
         "fake"
     }
 
-    fn on_mail(&mut self, _: &Ctx<Self>, mail: &mut Envelope) -> Result<(), BoxError> {
+    fn on_mail(&mut self, ctx: &Ctx<Self>, mail: &mut Envelope) -> Result<(), BoxError> {
         let mut handlers = locked(&self.0);
         let expected =
             mail.current().method.and_then(|method| Some((method, handlers.get_mut(&method)?)));
         let (method, handler) =
             expected.ok_or("an unexpected call; to expect it, give the fake an `on`")?;
-        let arguments = handler(mail)?;
+        let time = ctx.wiring.hub.site.time.get().filter(|_| !self.1.is_running(ctx));
+        let arguments = handler(mail, &|is_waiting| {
+            while let Some(time) = time.filter(|_| is_waiting())
+                && time.skip_to_deadline() != Some(false)
+            {
+                std::thread::sleep(std::time::Duration::from_micros(100));
+            }
+        })?;
         locked(&self.1.calls).entry(method).or_default().push(arguments);
         Ok(())
     }

@@ -25,7 +25,10 @@ mod recorder;
 
 use std::any::TypeId;
 use std::marker::PhantomData;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 pub use fake::Fake;
@@ -37,8 +40,13 @@ pub(crate) use recorder::Record;
 use crate::base::sync::locked;
 use crate::base::virtual_time::VirtualTime;
 use crate::envelope::Callback;
-use crate::{Addressable, Broadcast, Construct, EngineBuilder, MainEngine, Plugin};
+use crate::{
+    Addressable, AskCall, AskError, Broadcast, Construct, EngineBuilder, MainEngine, Plugin,
+};
 use recorder::Recorder;
+
+/// How many timers may fire at one moment.
+const MOST_AT_ONCE: u32 = 20_000;
 
 /// A plugin under test.
 ///
@@ -56,6 +64,7 @@ pub struct Test<P> {
 impl EngineBuilder {
     /// Takes a fake, in place of the plugin or as a provider of the service that it stands for.
     pub fn fake<D: ?Sized>(mut self, fake: Fake<D>) -> Self {
+        fake.services().for_each(|(service, name)| self.prefer(service, name));
         self.handed_over.push(fake.into_blueprint(self.record.clone()));
         self
     }
@@ -81,8 +90,13 @@ impl<P: Plugin> Test<P> {
     fn start(mut builder: EngineBuilder) -> Self {
         let (time, record) = (VirtualTime::new(), builder.record.clone());
         builder.time = Some(time.clone());
-        match builder.without_log().plugin(Recorder::<P>::new(&record)).start() {
-            Ok(engine) => Self { engine, time, record, plugin: PhantomData },
+        // The watchdog goes by real time, so it would take a wait for `advance` to be stuck.
+        let builder = builder.without_log().alarm_after(Duration::MAX);
+        match builder.plugin(Recorder::<P>::new(&record)).start() {
+            Ok(engine) => {
+                record.started.store(true, std::sync::atomic::Ordering::Relaxed);
+                Self { engine, time, record, plugin: PhantomData }
+            }
             Err(error) => panic!("{error}"),
         }
     }
@@ -104,9 +118,17 @@ impl<P: Plugin> Test<P> {
     }
 
     /// Publishes an event, and lets it run its course.
+    ///
+    /// # Panics
+    /// If no plugin handles its type.
     #[track_caller]
     pub fn publish<T: Broadcast>(&self, event: T) {
-        self.engine()
+        assert!(
+            self.engine().handles::<T>(recorder::NAME),
+            "no plugin handles `{}`",
+            std::any::type_name::<T>()
+        );
+        self.engine
             .publish(event)
             .timeout(Duration::from_secs(5))
             .send()
@@ -157,24 +179,73 @@ impl<P: Plugin> Test<P> {
         let callback: Callback = Box::new(move |plugin, _, _| {
             let (look, plugin) =
                 look.take().zip(plugin.downcast_mut()).ok_or("another plugin has its name")?;
-            let _ = sender.send(look(plugin));
+            let _ = sender.send(catch_unwind(AssertUnwindSafe(|| look(plugin))));
             Ok(())
         });
         self.engine().run_on(P::name(), callback);
         self.settle();
-        seen.try_recv().expect(
-            "the plugin cannot be inspected: it has stopped, or a handler is waiting for a reply",
-        )
+        match seen.try_recv() {
+            Ok(seen) => seen.unwrap_or_else(|panic| resume_unwind(panic)),
+            Err(std::sync::mpsc::TryRecvError::Empty) => {
+                panic!("`{}` cannot be inspected while a handler waits; `advance` first", P::name())
+            }
+            Err(_) => panic!("`{}` cannot be inspected, since it is not running", P::name()),
+        }
     }
 
     /// Moves time on. Timers fire and asks time out in order, and each runs its course before the next.
     #[track_caller]
     pub fn advance(&self, duration: Duration) {
         self.settle();
-        let until = self.time.now() + duration;
+        self.advance_until(duration, || None::<()>);
+    }
+
+    /// Sends a request, and moves time on until it is answered or its deadline has come.
+    #[track_caller]
+    pub fn wait<R: 'static>(&self, call: AskCall<R>) -> Result<R, AskError> {
+        self.settle();
+        let after = call.own_timeout().unwrap_or(self.engine.ask_timeout());
+        let mut call = call.timeout(Duration::MAX);
+        let mut poll = || match Pin::new(&mut call).poll(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(outcome) => Some(outcome),
+            Poll::Pending => None,
+        };
+        // Short of the deadline, which comes before a timer of the same moment.
+        let (last, sent) = (Duration::from_nanos(1).min(after), poll());
+        self.run_mail();
+        let outcome = sent.or_else(&mut poll).or_else(|| self.advance_until(after - last, poll));
+        outcome.unwrap_or_else(|| {
+            let timed_out = call.timeout(Duration::ZERO).wait().map_err(|error| match error {
+                AskError::Timeout { target, delivered, .. } => {
+                    AskError::Timeout { target, after, delivered }
+                }
+                error => error,
+            });
+            self.advance_until(last, || None::<()>);
+            timed_out
+        })
+    }
+
+    #[track_caller]
+    fn advance_until<T>(
+        &self,
+        longest: Duration,
+        mut done: impl FnMut() -> Option<T>,
+    ) -> Option<T> {
+        let (until, mut moment, mut at_once) = (self.time.after(longest), self.time.now(), 0);
         while self.time.step(until) {
             self.run_mail();
+            if let Some(done) = done() {
+                return Some(done);
+            }
+            let now = self.time.now();
+            at_once = if std::mem::replace(&mut moment, now) == now { at_once + 1 } else { 0 };
+            assert!(
+                at_once < MOST_AT_ONCE,
+                "time cannot move: {MOST_AT_ONCE} timers have fired at one moment"
+            );
         }
+        None
     }
 
     /// Takes the failures so far, as lines of the log, so that they do not fail the test.
@@ -204,10 +275,8 @@ impl<P> Drop for Test<P> {
         let closed = std::thread::scope(|scope| {
             let closing = scope.spawn(|| self.engine.close());
             while !closing.is_finished() {
-                if let Some(deadline) =
-                    self.time.wind_down().filter(|_| self.engine.is_still(&self.time))
-                {
-                    self.time.step(deadline);
+                if self.engine.is_still(&self.time) {
+                    self.time.skip_to_deadline();
                 }
                 std::thread::sleep(Duration::from_micros(100));
             }

@@ -22,9 +22,15 @@ pub(crate) struct Record {
     pub(super) calls: Mutex<HashMap<TypeId, Vec<Box<dyn Any + Send>>>>,
     pub(super) failures: Mutex<Vec<String>>,
     listens: AtomicBool,
+    pub(super) started: AtomicBool,
 }
 
 impl Record {
+    /// Whether the test is free to move time, being in neither the start nor the close.
+    pub(super) fn is_running(&self, ctx: &crate::PluginContext) -> bool {
+        self.started.load(Relaxed) && !ctx.is_closing()
+    }
+
     pub(super) fn listens(&self) -> bool {
         self.listens.load(Relaxed)
     }

@@ -54,6 +54,9 @@ pub(super) struct Desk {
     /// Messages taken in this turn on a shared worker, or else since the last look at the mailbox.
     taken: u32,
     seat: Seat,
+    /// The span of the handler, until its outcome has been logged.
+    #[cfg(feature = "tracing")]
+    pub(super) trace: crate::envelope::Trace,
 }
 
 impl Desk {
@@ -74,6 +77,8 @@ impl Desk {
                 false => Seat::Alone(Pace::new(&address.owner)),
             },
             context,
+            #[cfg(feature = "tracing")]
+            trace: Default::default(),
         }
     }
 
@@ -209,6 +214,8 @@ impl Desk {
         if !self.envelope.is_clear() && !self.envelope.mail.advance() {
             self.clear_envelope();
         }
+        #[cfg(feature = "tracing")]
+        std::mem::take(&mut self.trace);
         self.inbox.mailbox.set_activity(next);
         self.inbox.mailbox.count(outcome, self.envelope.mail.route, self.messages.into());
         self.envelope.send_answer();
@@ -252,6 +259,8 @@ impl Desk {
 
     #[cold]
     fn log_failure(&self, what: &str, why: &str) {
+        #[cfg(feature = "tracing")]
+        let _inside = self.trace.enter();
         let handled = self.envelope.event::<LogRecord>().ok();
         if !handled.is_some_and(|record| record.is_echo) {
             let text = format!("`{}` {what}: {why}", self.envelope.route());

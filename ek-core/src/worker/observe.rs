@@ -45,10 +45,14 @@ pub(super) struct Observer {
 impl Desk {
     #[inline(always)]
     pub(super) fn observe(&mut self) -> Observer {
+        #[cfg(feature = "tracing")]
+        {
+            let parent = std::mem::take(&mut self.envelope.mail.trace);
+            self.trace = parent.child(self.context.name(), self.envelope.current());
+        }
         Observer {
             #[cfg(feature = "tracing")]
-            trace: std::mem::take(&mut self.envelope.mail.trace)
-                .child(self.context.name(), self.envelope.current()),
+            trace: self.trace.clone(),
             #[cfg(feature = "latency")]
             timing: Some(&self.context.wiring.timings)
                 .filter(|it| it.0.is_some())

@@ -122,15 +122,16 @@ fn parcels_lost_on_their_way_are_fetched_in_order_and_those_dropped_are_reported
     let (server, sink) = (Server::start(&[]), Sink::open());
     let bare = Bare::new(&server);
     receiving(server.builder("b"), &sink).close().unwrap();
-    (1..=4).for_each(|price| stored(&server, [price]));
-    for _ in 0..3 {
-        bare.request("$JS.API.CONSUMER.MSG.NEXT.ek~tick.b", "1").unwrap();
+    (1..=5).for_each(|price| stored(&server, [price]));
+    for _ in 0..2 {
+        let pull = async_nats::Request::new().inbox(bare.1.new_inbox()).payload("1".into());
+        bare.0.block_on(bare.1.send_request("$JS.API.CONSUMER.MSG.NEXT.ek~tick.b", pull)).unwrap();
     }
-    bare.request("$JS.API.STREAM.MSG.DELETE.ek~tick", r#"{"seq":2}"#).unwrap();
+    bare.request("$JS.API.STREAM.MSG.DELETE.ek~tick", r#"{"seq":4}"#).unwrap();
     let receiver = receiving(server.builder("b"), &sink);
-    assert_eq!(sink.awaits(3), [1, 3, 4]);
+    assert_eq!(sink.awaits(4), [1, 2, 3, 5]);
     receiver.close().unwrap();
-    assert!(sink.log.mentions(&["ERROR", "dropped its messages 2 to 2"]), "{:?}", sink.log.all());
+    assert!(sink.log.mentions(&["ERROR", "dropped its messages 4 to 4"]), "{:?}", sink.log.all());
 }
 
 #[test]

@@ -128,3 +128,14 @@ fn mail_that_begets_mail_keeps_few_spans_alive() {
     engine.close().unwrap();
     assert!((1..=64).contains(&spans("last round").matches("handle").count()));
 }
+
+#[test]
+fn a_failure_is_logged_in_its_handlers_span() {
+    LazyLock::force(&LINES);
+    let engine = MainEngine::builder().plugin_as("failing", Puppet::default()).start().unwrap();
+    let puppet = engine.get::<Puppet>().unwrap();
+    info_span!("job").in_scope(|| puppet.fail("sadly").send().map(|()| puppet.panics())).unwrap();
+    engine.close().unwrap();
+    assert_eq!(spans("sadly plugin=\"failing\""), "ERROR job:handle{plugin=failing route=fail}");
+    assert_eq!(spans("boom plugin=\"failing\""), "ERROR job:handle{plugin=failing route=go}");
+}

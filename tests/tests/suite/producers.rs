@@ -49,7 +49,7 @@ fn a_producer_never_runs_if_the_start_fails() {
     });
     let failing = Puppet::default().starting(|_| Err("no".into()));
     assert!(quiet().plugin_as("a", first).plugin_as("b", failing).start().is_err());
-    assert_eq!(ran.all(), []);
+    assert!(ran.all().is_empty());
 }
 
 #[test]

@@ -147,7 +147,7 @@ fn a_hung_handler_is_named_and_the_others_still_stop() {
     assert_eq!(witness.dead.all().len(), 2);
     gate.open();
     eventually(|| engine.state("hung") == Some(PluginState::Exited));
-    assert_eq!(seen.all(), []);
+    assert!(seen.all().is_empty());
 }
 
 #[test]

@@ -204,3 +204,136 @@ fn tests_do_not_see_each_other() {
         }
     });
 }
+
+#[plugin(manual, pool = 3, deps = [dyn Audit], publishes = [Sold])]
+#[derive(Default)]
+struct Tills;
+
+#[handlers]
+impl Tills {
+    #[on_notice(batch = 8)]
+    fn ring(&mut self, _prices: Vec<u64>) {}
+
+    #[on_timer(every = "1s")]
+    fn tick(&mut self, ctx: &Ctx<Self>) -> Result<(), SendError> {
+        ctx.publish(Sold(ctx.instance() as u64)).send()
+    }
+}
+
+/// Does as it is told, with `Tills` and `Bank` at hand.
+#[plugin(manual, deps = [Tills, Bank])]
+#[derive(Default)]
+struct Clerk(Option<AskError>);
+
+#[handlers]
+impl Clerk {
+    #[on_start]
+    fn start(&mut self, ctx: &Ctx<Self>) -> Result<(), SendError> {
+        self.0 = ctx.dep::<Bank>().charge(0).wait().err();
+        (0..100).try_for_each(|price| ctx.dep::<Tills>().ring(price).send())
+    }
+
+    #[on_stop]
+    fn stop(&mut self, ctx: &Ctx<Self>) {
+        self.0 = ctx.dep::<Bank>().charge(0).wait().err();
+    }
+
+    #[on_req]
+    fn later(&mut self, ctx: &Ctx<Self>, seconds: u32, reply: Reply<u32>) -> std::io::Result<()> {
+        ctx.after(SECOND * seconds, move |_, _| {
+            reply.send(seconds);
+            Ok(())
+        })?;
+        Ok(())
+    }
+
+    #[on_notice]
+    fn spin(&mut self, ctx: &Ctx<Self>) -> Result<(), BoxError> {
+        ctx.after(Duration::ZERO, Self::spin)?;
+        Ok(())
+    }
+}
+
+fn clerk() -> ek_core::EngineBuilder {
+    MainEngine::builder().fake(Fake::<Tills>::new().on(TillsRef::ring, |_| ()))
+}
+
+#[test]
+fn a_fake_has_none_of_the_real_ones_batches_pool_timers_or_dependencies() {
+    let test = clerk().test::<Clerk>();
+    test.advance(SECOND * 5);
+    assert!(test.calls(TillsRef::ring).into_iter().eq(0..100));
+    assert_eq!(test.engine().stats()["tills"].instances.len(), 1);
+}
+
+#[test]
+fn a_fake_outranks_another_provider() {
+    #[plugin(manual, provides = [Audit])]
+    struct Real;
+
+    #[handlers]
+    impl Audit for Real {
+        fn record(&mut self, _: String, _: u64) {}
+    }
+
+    let audit = Fake::<dyn Audit>::new().on(AuditRef::record, |_| ());
+    let test = MainEngine::builder().plugin(Real).fake(audit).test::<Shop>();
+    test.stub().sell(1).send().unwrap();
+    assert_eq!(test.calls(AuditRef::record).len(), 1);
+}
+
+#[test]
+#[cfg(feature = "config")]
+fn the_whole_programs_file_will_do() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let text = "[plugins.other]\nx = 1\n[plugins.ek-log]\nenable = false\n[plugins.tills]\npool = 2\ny = 1\n\
+        [plugins.bank]\npool = 2\n[[sources]]\nkey = 'in'\nconnect = 'tcp_src'";
+    std::fs::write(&file, text).unwrap();
+    let stats = clerk().config_file(file.path()).test::<Clerk>().engine().stats();
+    assert_eq!([stats["tills"].instances.len(), stats["bank"].instances.len()], [1, 2]);
+}
+
+#[test]
+fn an_ask_in_a_hook_that_is_never_answered_times_out() {
+    let test = clerk().fake(Fake::<Bank>::new().never_answer(BankRef::charge)).test::<Clerk>();
+    assert!(test.inspect(|clerk| matches!(clerk.0, Some(AskError::Timeout { .. }))));
+    test.engine().close().unwrap();
+}
+
+#[test]
+fn timers_of_one_moment_fire_in_the_order_of_their_instances() {
+    for _ in 0..20 {
+        let test = MainEngine::builder().fake(Fake::<dyn Audit>::new()).test::<Tills>();
+        test.advance(SECOND * 2);
+        assert!(test.published::<Sold>().iter().map(|it| it.0).eq([0, 1, 2, 0, 1, 2]));
+    }
+}
+
+#[test]
+fn mistakes_in_a_test_are_called_by_name() {
+    let unheard = failure(|| shop(Fake::new()).publish(Sold(1)));
+    assert!(unheard.contains("no plugin handles"), "{unheard}");
+    let asserted = failure(|| shop(Fake::new()).inspect(|shop| assert_eq!(shop.diary.len(), 7)));
+    assert!(asserted.starts_with("assertion"), "{asserted}");
+}
+
+#[test]
+fn wait_moves_time_on_until_the_reply_or_the_deadline() {
+    let test = clerk().test::<Clerk>();
+    assert_eq!(test.wait(test.stub().later(4)), Ok(4));
+    assert_eq!(test.wait(test.stub().later(600).timeout(SECOND * 601)), Ok(600));
+    for seconds in [5, 6] {
+        assert!(matches!(test.wait(test.stub().later(seconds)), Err(AskError::Timeout { .. })));
+    }
+    test.advance(Duration::MAX);
+}
+
+#[test]
+fn a_timer_that_keeps_time_from_moving_fails_the_test() {
+    let spun = failure(|| {
+        let test = clerk().test::<Clerk>();
+        test.stub().spin().send().unwrap();
+        test.advance(SECOND);
+    });
+    assert!(spun.contains("time cannot move"), "{spun}");
+}

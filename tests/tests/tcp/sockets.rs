@@ -169,3 +169,23 @@ fn a_pool_of_one_source_is_refused() {
     let error = builder.pool("in", 2).start().unwrap_err().to_string();
     assert!(error.contains("cannot be a pool"), "{error}");
 }
+
+#[test]
+fn close_waits_for_a_slow_subscriber_to_take_what_a_sender_left_behind() {
+    let (engine, monitor, sink) = hosted(any_port());
+    let (mut sender, line) = (send(monitor.local_addr(), ""), "x".repeat(999) + "\n");
+    sender.set_write_timeout(Some(BRIEFLY * 10)).unwrap();
+    let (stream, mut sent) = (line.repeat(8000), 0);
+    while let Ok(count @ 1..) = sender.write(&stream.as_bytes()[sent..]) {
+        sent += count;
+    }
+    drop(sender);
+    std::thread::scope(|scope| {
+        scope.spawn(|| engine.close().unwrap());
+        // Past the second for which a close serves as usual, it reads a paused connection.
+        let paused_at = monitor.counters().bytes;
+        eventually(|| monitor.counters().bytes > paused_at || monitor.counters().open == 0);
+        sink.gate.open();
+    });
+    assert_eq!(monitor.counters().bytes, sent as u64);
+}

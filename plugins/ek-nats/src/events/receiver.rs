@@ -137,7 +137,7 @@ impl<T: Broadcast + DeserializeOwned> Receiver<T> {
         name: &str,
         stop: Flag,
     ) -> Result<Self, String> {
-        let (ctx, consumer, seen) = (ctx.clone(), wire::token(name)?, Seen::default());
+        let (ctx, consumer, seen) = (ctx.clone(), wire::label(name)?, Seen::default());
         Ok(Self {
             ctx,
             stream,
@@ -152,7 +152,7 @@ impl<T: Broadcast + DeserializeOwned> Receiver<T> {
 
     /// Two engines of one name would each acknowledge the other's events.
     async fn claim_name(&mut self, client: &Client) -> Result<(), BoxError> {
-        let subject = format!("{}.{}", self.stream.subject, self.consumer);
+        let subject = format!("{}.{}", self.stream.subject, wire::token(&self.name)?);
         if !std::mem::replace(&mut self.has_opened, true) {
             let asking = async_nats::Request::new().timeout(Some(self.stream.settings.timeout / 2));
             if client

@@ -16,7 +16,7 @@ pub(super) struct Stream {
 
 impl Stream {
     pub(super) fn new(settings: &Arc<Settings>, event: &str) -> Result<Self, String> {
-        let name = format!("{}~{}", wire::token(&settings.namespace)?, wire::token(event)?);
+        let name = format!("{}~{}", wire::label(&settings.namespace)?, wire::label(event)?);
         Ok(Self {
             settings: settings.clone(),
             name,

@@ -29,6 +29,11 @@ pub(crate) fn token(name: &str) -> Result<String, String> {
     }
 }
 
+/// A name for a stream or a consumer. With a `%` in one, the server's acknowledgement subjects are corrupt.
+pub(crate) fn label(name: &str) -> Result<String, String> {
+    Ok(token(name)?.replace('%', "="))
+}
+
 pub(crate) fn subject(settings: &Settings, kind: &str, name: &str) -> Result<String, String> {
     Ok(format!("{}.{kind}.{}", token(&settings.namespace)?, token(name)?))
 }

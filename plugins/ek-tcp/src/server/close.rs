@@ -15,6 +15,9 @@ use crate::{Edge, Reason};
 const LINGER: Duration = Duration::from_secs(1);
 /// How much it reads meanwhile, when nothing holds it back.
 const UNCHECKED: u64 = 64 << 20;
+/// What it then reads beyond what has arrived, in all. A sender that has finished may have left 4 MiB
+/// with its kernel, behind a slow subscriber.
+const BEYOND: usize = 16 << 20;
 
 /// Serves on until every sender has ended or fallen silent, or their time is up. Then drains.
 pub(super) fn close<D: Decoder>(
@@ -50,16 +53,17 @@ impl<D: Decoder> Server<D> {
         self.listener.settings.max_buffered_bytes = usize::MAX;
         let mut ids: Vec<_> = self.open.keys().copied().collect();
         ids.sort_unstable();
-        ids.into_iter().for_each(|id| self.drain_one(event_loop, id, true));
+        let mut beyond = BEYOND;
+        ids.into_iter().for_each(|id| self.drain_one(event_loop, id, true, &mut beyond));
         for _ in 0..=BACKLOG {
             if self.outlet.has_failed() || !self.accept(event_loop) {
                 break;
             }
-            self.drain_one(event_loop, self.last_id, false);
+            self.drain_one(event_loop, self.last_id, false, &mut beyond);
         }
     }
 
-    fn drain_one(&mut self, event_loop: &mut EventLoop, id: u64, served: bool) {
+    fn drain_one(&mut self, event_loop: &mut EventLoop, id: u64, served: bool, beyond: &mut usize) {
         // Of one that was paused or not accepted, there is no telling when its data came.
         let heard = self.open.get(&id).and_then(|it| it.heard).filter(|_| served);
         let mut silent = heard.is_some_and(|at| self.outlet.now().saturating_sub(at) >= PAUSE);
@@ -68,16 +72,19 @@ impl<D: Decoder> Server<D> {
         // No more than its receive buffer can have arrived, and a few TLS records in hand.
         let buffer = socket2::SockRef::from(&*open.connection.stream.socket).recv_buffer_size();
         let mut owed = buffer.unwrap_or_default() + ALLOWANCE;
-        while !self.outlet.has_failed() && owed > 0 {
+        while !self.outlet.has_failed() && owed + *beyond > 0 {
             match self.read(event_loop, id) {
-                Step::Read(0) => owed = owed.saturating_sub(ALLOWANCE),
-                Step::Read(count) => (owed, silent) = (owed.saturating_sub(count), false),
+                Step::Read(count) => {
+                    let budget = if owed > 0 { &mut owed } else { &mut *beyond };
+                    *budget = budget.saturating_sub(if count == 0 { ALLOWANCE } else { count });
+                    silent = false;
+                }
                 Step::Dry if silent => return self.end(event_loop, id, Edge::End),
                 Step::Dry if heard.is_none() => return self.end(event_loop, id, Edge::Cut),
                 Step::Dry => break,
                 Step::Out => return,
             }
         }
-        self.fail(event_loop, id, Reason::Closing, "it was still sending when the source closed");
+        self.fail(event_loop, id, Reason::Closing, "it had not finished when the source closed");
     }
 }
