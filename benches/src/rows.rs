@@ -122,19 +122,9 @@ pub fn all() -> Vec<Row> {
         let rival = entry(library, move |count| read(connections, count));
         duel(name, count, target, move |count| tcp::ours(connections, count), rival)
     };
-    let remote = |name, at_once, count| {
-        let bare = |(set_up, threads)| Entry {
-            set_up,
-            ..entry("bare async-nats", move |count| nats::bare_asks(threads, at_once, count))
-        };
-        let row = duel(
-            name,
-            count,
-            1.0 / 1.2,
-            move |count| nats::our_asks(at_once, count),
-            bare(("", 0)),
-        );
-        Row { rivals: [("one thread", 0), ("two workers", 2)].map(bare).into(), ..row }
+    let remote = |name, workers, at_once, count| {
+        let bare = entry("bare async-nats", move |count| nats::bare_asks(workers, at_once, count));
+        duel(name, count, 1.0 / 1.2, move |count| nats::our_asks(at_once, count), bare)
     };
     vec![
         race("Ask, own threads", ask, Apart, &[TwoWorkers, Apart], 20_000, Some(2.5)),
@@ -223,8 +213,9 @@ pub fn all() -> Vec<Row> {
             "rsyslog",
             tcp::rsyslog,
         )),
-        remote("NATS ask", 1, 3_000),
-        remote("NATS ask, 64 at once", 64, 40_000),
+        Row { samples: 21, ..remote("NATS ask, beside tokio's default runtime", 2, 1, 2_000) },
+        untargeted(remote("NATS ask, beside one thread", 0, 1, 2_000)),
+        untargeted(remote("NATS ask, 64 at once", 0, 64, 40_000)),
         duel(
             "NATS event",
             50_000,

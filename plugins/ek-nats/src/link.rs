@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_nats::{Client, ConnectOptions, Event, RequestErrorKind};
 use ek_core::{BoxError, Level, PluginContext, StopToken};
@@ -21,15 +21,22 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 const PING: Duration = Duration::from_secs(5);
 
 /// What is done over a connection. Any of its futures may be dropped half way.
-pub(crate) trait Work {
+pub(crate) trait Work: Send + 'static {
     /// What lasts only as long as one connection.
-    type Open;
+    type Open: Send;
 
     /// Subscribes, and makes what it needs on the server.
-    async fn open(&mut self, client: &Client) -> Result<Self::Open, BoxError>;
+    fn open(
+        &mut self,
+        client: &Client,
+    ) -> impl Future<Output = Result<Self::Open, BoxError>> + Send;
 
     /// Returns `Ok` when it has finished for good.
-    async fn serve(&mut self, client: &Client, open: Self::Open) -> Result<(), BoxError>;
+    fn serve(
+        &mut self,
+        client: &Client,
+        open: Self::Open,
+    ) -> impl Future<Output = Result<(), BoxError>> + Send;
 
     /// Runs while there is no connection. Returns when it has finished for good.
     async fn wait(&mut self, why: &str);
@@ -83,47 +90,58 @@ impl<W: Work> Link<W> {
     /// Blocks until the work has finished.
     pub(crate) fn run(self) -> Result<(), BoxError> {
         let Self { ctx, settings, mut work, first: (runtime, connection, open) } = self;
-        let Err(error) = runtime.block_on(connection.serve(&mut work, open)) else { return Ok(()) };
-        drop(runtime);
-        let (mut why, mut logged, mut pause) = (error.to_string(), String::new(), FIRST_PAUSE);
+        let (mut opened, mut logged, mut pause) =
+            (Ok((runtime, connection, open)), String::new(), FIRST_PAUSE);
         loop {
+            let why = match opened {
+                Ok((runtime, connection, open)) => {
+                    let (since, served);
+                    // As a task, it is woken by the connection's own without a system call.
+                    (since, (work, served)) =
+                        (Instant::now(), runtime.run(connection.serve(work, open))?);
+                    let Err(error) = served else { return Ok(()) };
+                    if since.elapsed() > LONGEST_PAUSE {
+                        pause = FIRST_PAUSE;
+                    }
+                    error.to_string()
+                }
+                Err(error) => BoxError::to_string(&error),
+            };
             if why != logged {
                 ctx.log(Level::Warn, format_args!("{why}; trying again"));
                 logged.clone_from(&why);
             }
-            let outcome = Loop::new()?.block_on(async {
+            let runtime = Loop::new()?;
+            let reopened = runtime.block_on(async {
                 let connecting = async {
                     tokio::time::sleep(pause).await;
                     connect(&ctx, &settings).await
                 };
                 let connection = tokio::select! {
                     biased;
-                    () = work.wait(&why) => return Ok(()),
+                    () = work.wait(&why) => return Ok(None),
                     connection = connecting => connection?,
                 };
                 let open = within(settings.timeout * 2, work.open(&connection.client)).await?;
                 ctx.write_log("is connected again");
                 logged.clear();
-                let since = std::time::Instant::now();
-                let served = connection.serve(&mut work, open).await;
-                if since.elapsed() > LONGEST_PAUSE {
-                    pause = FIRST_PAUSE;
-                }
-                served
+                Ok(Some((connection, open)))
             });
-            let Err(error) = outcome else { return Ok(()) };
-            (why, pause) = (error.to_string(), (pause * 2).min(LONGEST_PAUSE));
+            let Some(reopened) = reopened.transpose() else { return Ok(()) };
+            opened = reopened.map(|(connection, open)| (runtime, connection, open));
+            pause = (pause * 2).min(LONGEST_PAUSE);
         }
     }
 }
 
 impl Connection {
-    async fn serve<W: Work>(self, work: &mut W, open: W::Open) -> Result<(), BoxError> {
-        tokio::select! {
+    async fn serve<W: Work>(self, mut work: W, open: W::Open) -> (W, Result<(), BoxError>) {
+        let served = tokio::select! {
             biased;
             served = work.serve(&self.client, open) => served,
             () = self.lost.wait() => Err("the connection to the NATS server was lost".into()),
-        }
+        };
+        (work, served)
     }
 }
 
@@ -202,6 +220,10 @@ pub(crate) async fn fence(client: &Client) -> Result<(), BoxError> {
 impl Loop {
     fn new() -> std::io::Result<Self> {
         tokio::runtime::Builder::new_current_thread().enable_all().build().map(|it| Self(Some(it)))
+    }
+
+    fn run<F: Future<Output: Send> + Send + 'static>(self, task: F) -> Result<F::Output, BoxError> {
+        Ok(self.block_on(async { tokio::spawn(task).await })?)
     }
 
     fn block_on<F: Future>(&self, future: F) -> F::Output {

@@ -7,9 +7,10 @@ use std::time::Duration;
 use async_nats::{Client, Message, Subject, Subscriber};
 use ek_core::prelude::*;
 use ek_core::{Level, PluginContext};
-use futures_util::future::{FutureExt, LocalBoxFuture};
+use futures_util::future::{BoxFuture, FutureExt};
 use futures_util::stream::{FuturesUnordered, StreamExt};
 
+use super::linger::Linger;
 use super::methods::{Json, Table};
 use super::{IN_FLIGHT, Remote};
 use crate::Nats;
@@ -17,6 +18,8 @@ use crate::link::{Flag, Link, Work, fence};
 use crate::wire::{self, Answer, Call, Fault, Kind};
 
 const QUEUE_GROUP: &str = "ek";
+/// How many waiting calls go to the provider together.
+const BURST: usize = 64;
 /// For a call that states none.
 const DEFAULT_TIMEOUT_MS: u64 = 5000;
 
@@ -51,6 +54,7 @@ impl<S: ?Sized + Remote> Export<S> {
             timeout: settings.timeout,
             stop: stop.clone(),
             unanswerable: 0,
+            linger: Linger::default(),
         };
         let link = Link::open(ctx, &settings, server)?;
         // As a producer it stops before any plugin does, and may still call them meanwhile.
@@ -73,11 +77,12 @@ struct Server<S: ?Sized + Remote> {
     timeout: Duration,
     stop: Flag,
     unanswerable: u64,
+    linger: Linger,
 }
 
 type Outcome = Result<Json, Fault>;
 /// These are first polled in the order they were added, so calls reach the provider in order.
-type Running = FuturesUnordered<LocalBoxFuture<'static, (Subject, Outcome)>>;
+type Running = FuturesUnordered<BoxFuture<'static, (Subject, Outcome)>>;
 
 impl<S: ?Sized + Remote> Work for Server<S> {
     type Open = Subscriber;
@@ -98,7 +103,15 @@ impl<S: ?Sized + Remote> Work for Server<S> {
                 Some((to, outcome)) = running.next() => answer(client, to, outcome).await?,
                 call = calls.next() => {
                     let call = call.ok_or("the subscription ended")?;
+                    let was_idle = running.is_empty();
                     self.take(client, call, &mut running, &closing).await?;
+                    for _ in 0..BURST {
+                        let Some(Some(call)) = calls.next().now_or_never() else { break };
+                        self.take(client, call, &mut running, &closing).await?;
+                    }
+                    if was_idle && running.len() == 1 && let Some((to, outcome)) = self.linger.until(|| running.next().now_or_never()?) {
+                        answer(client, to, outcome).await?;
+                    }
                 }
             }
         }
@@ -167,11 +180,7 @@ impl<S: ?Sized + Remote> Server<S> {
         Ok(())
     }
 
-    fn begin(
-        &self,
-        message: &Message,
-        limit: usize,
-    ) -> Result<LocalBoxFuture<'static, Outcome>, Fault> {
+    fn begin(&self, message: &Message, limit: usize) -> Result<BoxFuture<'static, Outcome>, Fault> {
         let method =
             self.subjects.get(message.subject.as_str()).and_then(|&at| self.table.all().nth(at));
         let method = method.ok_or_else(|| {

@@ -7,7 +7,7 @@ use ek_core::{
     AskError, BoxError, Cause, Envelope, Message, Method, Methods, PluginContext, Reply, SendError,
     Visitor,
 };
-use futures_util::future::{FutureExt, LocalBoxFuture};
+use futures_util::future::{BoxFuture, FutureExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
@@ -25,7 +25,7 @@ pub struct Table<S: ?Sized>(Vec<Box<dyn Erased<S>>>);
 /// Arguments or a reply.
 pub(super) type Json = Box<RawValue>;
 
-pub(super) trait Erased<S: ?Sized>: Send {
+pub(super) trait Erased<S: ?Sized>: Send + Sync {
     fn name(&self) -> &'static str;
 
     fn is_request(&self) -> bool;
@@ -46,7 +46,7 @@ pub(super) trait Erased<S: ?Sized>: Send {
         arguments: &RawValue,
         timeout: Duration,
         limit: usize,
-    ) -> Result<LocalBoxFuture<'static, Result<Json, Fault>>, String>
+    ) -> Result<BoxFuture<'static, Result<Json, Fault>>, String>
     where
         S: Remote;
 }
@@ -123,20 +123,18 @@ where
         arguments: &RawValue,
         timeout: Duration,
         limit: usize,
-    ) -> Result<LocalBoxFuture<'static, Result<Json, Fault>>, String> {
+    ) -> Result<BoxFuture<'static, Result<Json, Fault>>, String> {
         let arguments = decode(arguments)?;
         if !self.is_request() {
             let sent = self.notify(stub, arguments).timeout(timeout);
             return Ok(sent
                 .map(|it| it.map(|()| RawValue::NULL.to_owned()).map_err(unsent))
-                .boxed_local());
+                .boxed());
         }
         let unfit =
             |why| Fault::new(Kind::Failed, format!("it ran, but its reply cannot cross: {why}"));
         let asked = self.ask(stub, arguments).timeout(timeout);
-        Ok(asked
-            .map(move |it| encode(&it.map_err(unanswered)?, limit).map_err(unfit))
-            .boxed_local())
+        Ok(asked.map(move |it| encode(&it.map_err(unanswered)?, limit).map_err(unfit)).boxed())
     }
 }
 

@@ -3,6 +3,7 @@
 mod caller;
 mod export;
 mod import;
+mod linger;
 mod methods;
 
 pub(crate) use export::Export;
