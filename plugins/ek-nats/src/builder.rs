@@ -3,12 +3,10 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use ek_core::{Broadcast, EngineBuilder};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
 use crate::events::Events;
 use crate::service::{Export, Import};
-use crate::{Nats, Remote};
+use crate::{Nats, Portable, Remote};
 
 /// Adds plugins that reach other engines. Each takes the name by which all of them know the service
 /// or event, and connects with the settings of the plugin [`Nats`].
@@ -20,13 +18,13 @@ pub trait OverNats {
     fn import<S: ?Sized + Remote>(self, name: &str) -> Self;
 
     /// Sends every `T` that is published here, as the plugin `events-<name>`.
-    fn send_events<T: Broadcast + Serialize + DeserializeOwned>(self, name: &str) -> Self;
+    fn send_events<T: Broadcast + Portable>(self, name: &str) -> Self;
 
     /// Publishes here every `T` that others send, as the plugin `events-<name>`.
-    fn receive_events<T: Broadcast + Serialize + DeserializeOwned>(self, name: &str) -> Self;
+    fn receive_events<T: Broadcast + Portable>(self, name: &str) -> Self;
 
     /// Both sends and receives. No event comes back to where it was published.
-    fn share_events<T: Broadcast + Serialize + DeserializeOwned>(self, name: &str) -> Self;
+    fn share_events<T: Broadcast + Portable>(self, name: &str) -> Self;
 }
 
 impl OverNats for EngineBuilder {
@@ -38,17 +36,17 @@ impl OverNats for EngineBuilder {
         self.with::<Nats>().plugin_as(&plugin_name("import", name), Import::<S>::new(name))
     }
 
-    fn send_events<T: Broadcast + Serialize + DeserializeOwned>(self, name: &str) -> Self {
+    fn send_events<T: Broadcast + Portable>(self, name: &str) -> Self {
         self.with::<Nats>()
             .plugin_as(&plugin_name("events", name), Events::<T, true, false>::new(name))
     }
 
-    fn receive_events<T: Broadcast + Serialize + DeserializeOwned>(self, name: &str) -> Self {
+    fn receive_events<T: Broadcast + Portable>(self, name: &str) -> Self {
         self.with::<Nats>()
             .plugin_as(&plugin_name("events", name), Events::<T, false, true>::new(name))
     }
 
-    fn share_events<T: Broadcast + Serialize + DeserializeOwned>(self, name: &str) -> Self {
+    fn share_events<T: Broadcast + Portable>(self, name: &str) -> Self {
         self.with::<Nats>()
             .plugin_as(&plugin_name("events", name), Events::<T, true, true>::new(name))
     }

@@ -27,3 +27,4 @@ mod wire;
 pub use builder::OverNats;
 pub use service::Remote;
 pub use settings::{Nats, Secret, Settings, Tls};
+pub use wire::Portable;

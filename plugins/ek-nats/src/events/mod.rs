@@ -11,11 +11,9 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use ek_core::{BoxError, Broadcast, Ctx, Dep, Envelope, Options, Plugin, Route};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
 use crate::link::{Flag, Link};
-use crate::{Nats, wire};
+use crate::{Nats, Portable, wire};
 use outbox::Outbox;
 use receiver::Receiver;
 use sender::Sender;
@@ -42,7 +40,7 @@ impl<T, const SENDS: bool, const RECEIVES: bool> Events<T, SENDS, RECEIVES> {
 
 impl<T, const SENDS: bool, const RECEIVES: bool> Plugin for Events<T, SENDS, RECEIVES>
 where
-    T: Broadcast + Serialize + DeserializeOwned,
+    T: Broadcast + Portable,
 {
     fn name() -> &'static str {
         "events"

@@ -4,17 +4,14 @@ use std::any::type_name;
 use std::time::Duration;
 
 use ek_core::{
-    AskError, BoxError, Cause, Envelope, Message, Method, Methods, PluginContext, Reply, SendError,
-    Visitor,
+    AskError, BoxError, Cause, Envelope, Method, Methods, PluginContext, Reply, SendError, Visitor,
 };
 use futures_util::future::{BoxFuture, FutureExt};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use crate::wire::{self, Fault, Kind, decode, encode};
+use crate::wire::{self, Fault, Kind, Portable, decode, encode};
 
-/// A `dyn` `#[service]` whose arguments and replies are all `Serialize` and `DeserializeOwned`.
+/// A `dyn` `#[service]` whose arguments and replies are all [`Portable`].
 pub trait Remote: Methods<Table<Self>> {}
 
 impl<S: ?Sized + Methods<Table<S>>> Remote for S {}
@@ -75,8 +72,8 @@ impl<S: ?Sized + Remote> Table<S> {
 impl<S, T, R> Visitor<S, T, R> for Table<S>
 where
     S: ?Sized + ek_core::Service,
-    T: Message + Serialize + DeserializeOwned,
-    R: Message + Serialize + DeserializeOwned,
+    T: Portable,
+    R: Portable,
 {
     fn visit(&mut self, method: Method<S, T, R>) {
         self.0.push(Box::new(method));
@@ -93,8 +90,8 @@ fn signature<T, R>(name: &str, is_request: bool) -> String {
 impl<S, T, R> Erased<S> for Method<S, T, R>
 where
     S: ?Sized + ek_core::Service,
-    T: Message + Serialize + DeserializeOwned,
-    R: Message + Serialize + DeserializeOwned,
+    T: Portable,
+    R: Portable,
 {
     fn name(&self) -> &'static str {
         self.name()
@@ -160,7 +157,7 @@ struct Waiting<R> {
     signature: fn(&str, bool) -> String,
 }
 
-impl<R: Message + DeserializeOwned> Asker for Waiting<R> {
+impl<R: Portable> Asker for Waiting<R> {
     fn is_waiting(&self) -> bool {
         self.reply.is_wanted()
     }

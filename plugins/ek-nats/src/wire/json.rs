@@ -9,6 +9,17 @@ use serde_json::value::RawValue;
 use super::lossless::Lossless;
 use super::{OVERHEAD, brief};
 
+/// What can cross between processes: any `Send + 'static` type that serde can write and read.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot cross to another process",
+    label = "this has to carry `{Self}`",
+    note = "give it `#[derive(serde::Serialize, serde::Deserialize)]`, or send another type"
+)]
+pub trait Portable: Serialize + DeserializeOwned + Send + 'static {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Serialize + DeserializeOwned + Send + 'static> Portable for T {}
+
 fn contained<T>(work: impl FnOnce() -> serde_json::Result<T>) -> Result<T, String> {
     match catch_unwind(AssertUnwindSafe(work)) {
         Ok(outcome) => outcome.map_err(|error| brief(&error.to_string())),

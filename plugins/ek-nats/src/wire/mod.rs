@@ -9,6 +9,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+pub use json::Portable;
 pub(crate) use json::{decode, encode};
 
 use crate::Settings;
