@@ -5,9 +5,11 @@ use std::sync::{Arc, Weak};
 
 use super::delivery::{Blocked, Delivery, Sending, Target};
 use super::fanout::{Aftermath, Subscribers};
+use super::relay::Relayer;
 use super::{Address, SendCall};
 use crate::base::guard::discard;
 use crate::base::sync::Lock;
+use crate::base::sync::locked;
 use crate::envelope::{Broadcast, Mail, Payload, Run, Shared};
 use crate::error::SendError;
 use crate::mailbox::Site;
@@ -107,17 +109,22 @@ impl Channel {
         Ok(())
     }
 
-    /// A broadcast to all but one plugin.
-    pub(super) fn call_except<T: Broadcast>(self: Arc<Self>, plugin: u64, event: T) -> SendCall {
+    /// A broadcast to all but the plugin that relays it.
+    pub(super) fn call_except<T: Broadcast>(
+        self: Arc<Self>,
+        relayer: Arc<Relayer>,
+        event: T,
+    ) -> SendCall {
         let shared = Shared { data: Arc::new(event), topic: None };
         let target = Target::Channel(self, Self::publish_except);
-        SendCall::new(Delivery::new(target, Mail::new(0, (plugin, shared))))
+        SendCall::new(Delivery::new(target, Mail::new(0, (relayer, shared))))
     }
 
     fn publish_except(&self, mail: &mut Mail, sending: &Sending<'_>) -> Result<(), Blocked> {
-        let (except, shared): &(u64, Shared) =
+        let (relayer, shared): &(Arc<Relayer>, Shared) =
             mail.payload.as_ref().and_then(Payload::get).expect("`call_except` made it");
-        let (sending, mut after) = (Sending { except: *except, ..*sending }, Aftermath::default());
+        let (sending, mut after) =
+            (Sending { except: relayer.plugin, ..*sending }, Aftermath::default());
         let mut state = self.state.lock();
         if !self.site.admits_caller() {
             return Err(SendError::Stopped.into());
@@ -126,6 +133,7 @@ impl Channel {
         state.subscribers.check(&sending)?;
         state.subscribers.deliver(shared, &sending, self.site.id, 0, &mut after);
         drop(state);
+        locked(&relayer.passed_by).append(&mut after.passed_by);
         discard(mail.payload.take());
         Ok(())
     }

@@ -61,6 +61,8 @@ impl Subscription {
 #[derive(Default)]
 pub(super) struct Aftermath {
     dropped: Vec<Mail>,
+    /// The plugins that took no mail.
+    pub(super) passed_by: Vec<u64>,
     /// Mailboxes at their overdraft limit, each time its count of refusals reaches a power of two.
     pub(super) overdrawn: Vec<(Arc<Mailbox>, u64)>,
     /// Mailboxes that hold the broadcast back until its ticket comes off the bus.
@@ -164,6 +166,7 @@ impl Subscribers {
                     Ok(()) if ticket != 0 => after.holding.push(mailbox.clone()),
                     Ok(()) => {}
                     Err(refusal) => {
+                        after.passed_by.push(mailbox.owner.plugin);
                         let count = mailbox.count_refused();
                         if matches!(refusal, Refusal::Overdrawn) && count.is_power_of_two() {
                             after.overdrawn.push((mailbox.clone(), count));

@@ -53,7 +53,7 @@ impl OverNats for EngineBuilder {
 }
 
 /// A name that a plugin could not have is cut down, and a hash keeps it apart from others.
-fn plugin_name(role: &str, name: &str) -> String {
+pub(crate) fn plugin_name(role: &str, name: &str) -> String {
     let is_legal = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
     if name.len() <= 25 && name.chars().all(is_legal) {
         return format!("{role}-{name}");

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use async_nats::{Client, ConnectOptions, Event, RequestErrorKind};
 use ek_core::{BoxError, Level, PluginContext, StopToken};
+use parking_lot::Mutex;
 use tokio::runtime::Runtime;
 use tokio::sync::watch;
 
@@ -52,6 +53,8 @@ pub(crate) struct Link<W: Work> {
 struct Connection {
     client: Client,
     lost: Flag,
+    /// The server's latest error.
+    complaint: Arc<Mutex<Option<String>>>,
 }
 
 /// A runtime that does not wait for a name lookup when it is dropped.
@@ -71,7 +74,7 @@ impl<W: Work> Link<W> {
         let runtime = Loop::new()?;
         let (connection, open) = runtime.block_on(async {
             let connection = connect(ctx, settings).await?;
-            let open = within(settings.timeout * 2, work.open(&connection.client)).await?;
+            let open = connection.open(&mut work, settings).await?;
             Ok::<_, BoxError>((connection, open))
         })?;
         Ok(Self {
@@ -92,6 +95,7 @@ impl<W: Work> Link<W> {
         let Self { ctx, settings, mut work, first: (runtime, connection, open) } = self;
         let (mut opened, mut logged, mut pause) =
             (Ok((runtime, connection, open)), String::new(), FIRST_PAUSE);
+        let mut warned = false;
         loop {
             let why = match opened {
                 Ok((runtime, connection, open)) => {
@@ -101,7 +105,7 @@ impl<W: Work> Link<W> {
                         (Instant::now(), runtime.run(connection.serve(work, open))?);
                     let Err(error) = served else { return Ok(()) };
                     if since.elapsed() > LONGEST_PAUSE {
-                        pause = FIRST_PAUSE;
+                        (pause, logged) = (FIRST_PAUSE, String::new());
                     }
                     error.to_string()
                 }
@@ -109,7 +113,7 @@ impl<W: Work> Link<W> {
             };
             if why != logged {
                 ctx.log(Level::Warn, format_args!("{why}; trying again"));
-                logged.clone_from(&why);
+                (logged, warned) = (why.clone(), true);
             }
             let runtime = Loop::new()?;
             let reopened = runtime.block_on(async {
@@ -122,9 +126,10 @@ impl<W: Work> Link<W> {
                     () = work.wait(&why) => return Ok(None),
                     connection = connecting => connection?,
                 };
-                let open = within(settings.timeout * 2, work.open(&connection.client)).await?;
-                ctx.write_log("is connected again");
-                logged.clear();
+                let open = connection.open(&mut work, &settings).await?;
+                if std::mem::take(&mut warned) {
+                    ctx.write_log("has a new connection");
+                }
                 Ok(Some((connection, open)))
             });
             let Some(reopened) = reopened.transpose() else { return Ok(()) };
@@ -135,6 +140,13 @@ impl<W: Work> Link<W> {
 }
 
 impl Connection {
+    /// The server refuses a subject with an error that answers nothing in particular.
+    async fn open<W: Work>(&self, work: &mut W, settings: &Settings) -> Result<W::Open, BoxError> {
+        let open = within(settings.timeout * 2, work.open(&self.client)).await;
+        tokio::task::yield_now().await;
+        self.complaint.lock().take().map_or(open, |complaint| Err(complaint.into()))
+    }
+
     async fn serve<W: Work>(self, mut work: W, open: W::Open) -> (W, Result<(), BoxError>) {
         let served = tokio::select! {
             biased;
@@ -147,12 +159,15 @@ impl Connection {
 
 async fn connect(ctx: &PluginContext, settings: &Settings) -> Result<Connection, BoxError> {
     let (lost, connected) = (Flag::default(), Arc::new(AtomicBool::new(false)));
+    let complaint = Arc::new(Mutex::new(None));
     let on_event = {
-        let (ctx, lost) = (ctx.clone(), lost.clone());
+        let (ctx, lost, complaint) = (ctx.clone(), lost.clone(), complaint.clone());
         move |event| {
             match event {
                 Event::Disconnected | Event::Closed => lost.set(),
-                Event::ServerError(_) | Event::SlowConsumer(_) => ctx.log(Level::Error, event),
+                Event::ServerError(_) | Event::SlowConsumer(_) => {
+                    ctx.log(Level::Error, complaint.lock().insert(event.to_string()))
+                }
                 _ => {}
             }
             std::future::ready(())
@@ -176,8 +191,11 @@ async fn connect(ctx: &PluginContext, settings: &Settings) -> Result<Connection,
         options = options.token(token.0);
     }
     if let Some(path) = &settings.credentials_file {
-        let read = options.credentials_file(path).await;
-        options = read.map_err(|error| format!("`credentials_file` {path:?}: {}", error.kind()))?;
+        let text = std::fs::read_to_string(path)
+            .map_err(|error| format!("`credentials_file` {path:?}: {error}"))?;
+        // The parser's own error might quote the file.
+        let unreadable = |_| format!("`credentials_file` {path:?} does not have a JWT and a seed");
+        options = options.credentials(&text).map_err(unreadable)?;
     }
     if let Some(tls) = settings.tls.clone() {
         for path in [&tls.ca, &tls.cert, &tls.key].into_iter().flatten() {
@@ -194,7 +212,7 @@ async fn connect(ctx: &PluginContext, settings: &Settings) -> Result<Connection,
     let client = options.connect(settings.servers()?).await;
     let client = client.map_err(|error| format!("cannot connect to {}: {error}", settings.url))?;
     connected.store(true, Relaxed);
-    Ok(Connection { client, lost })
+    Ok(Connection { client, lost, complaint })
 }
 
 pub(crate) async fn within<T, E: Into<BoxError>>(

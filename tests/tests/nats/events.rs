@@ -65,14 +65,12 @@ fn every_event_arrives_once_though_the_server_is_killed() {
 #[test]
 #[ignore = "needs nats-server"]
 fn a_slow_subscriber_leaves_events_in_the_stream_and_the_next_run_goes_on_from_there() {
-    let (server, sink) = (Server::start(&[]), Sink::default());
+    let (server, sink) = (Server::start(&[]), Sink::open());
     stored(&server, 0..30_000);
-    let receiver = receiving(server.builder("b").mailbox("sink", 8), &sink);
-    eventually(|| receiver.stats()["sink"].queued == 9);
-    assert_eq!(Bare::new(&server).acknowledged("b"), 0);
-    sink.gate.open();
+    let receiver = receiving(server.builder("b"), &Sink { each_takes: SHORT / 2, ..sink.clone() });
+    sink.awaits(3);
     receiver.close().unwrap();
-    assert!(receiver.stats()["sink"].peak <= 9);
+    assert!(receiver.stats()["sink"].peak <= 16);
 
     let receiver = receiving(server.builder("b"), &sink);
     sink.awaits(30_000);
@@ -82,10 +80,10 @@ fn a_slow_subscriber_leaves_events_in_the_stream_and_the_next_run_goes_on_from_t
 
 #[test]
 #[ignore = "needs nats-server"]
-fn events_are_acknowledged_only_once_they_are_handled() {
-    let (server, sink) = (Server::start(&[]), Sink { fragile: 1, ..Sink::default() });
+fn events_are_acknowledged_only_once_they_are_handled_and_one_that_panics_is_passed() {
+    let (server, sink) = (Server::start(&[]), Sink { fragile: 9, ..Sink::default() });
     let (bare, watcher) = (Bare::new(&server), Trace::default());
-    stored(&server, [665, 666, 667]);
+    stored(&server, 600..700);
     let receiver = server
         .builder("b")
         .plugin(Log(watcher.clone()))
@@ -94,15 +92,27 @@ fn events_are_acknowledged_only_once_they_are_handled() {
         .unwrap();
     eventually(|| watcher.mentions(&["until a plugin that handles them is running"]));
     receiver.add_plugin(sink.clone()).unwrap();
-    eventually(|| receiver.stats()["sink"].route("tick").unwrap().queued == 3);
+    sink.gate.await_arrivals(1);
     assert_eq!(bare.acknowledged("b"), 0);
 
     sink.gate.open();
     eventually(|| watcher.mentions(&["their events stay in the stream"]));
-    assert_eq!(bare.acknowledged("b"), 0);
     receiver.revive("sink").unwrap();
-    assert_eq!(sink.awaits(4), [665, 665, 666, 667]);
+    assert!(sink.awaits(99).into_iter().eq((600..700).filter(|&it| it != 666)));
     eventually(|| bare.acknowledged("b") > 0);
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_receivers_limit_is_for_each_event_and_not_for_those_that_travel_together() {
+    let (server, sink) = (Server::start(&[]), Sink::open());
+    let large = u64::MAX - 5000..u64::MAX;
+    stored(&server, large.clone());
+    let receiver =
+        receiving(with(Settings { max_message_bytes: 4096, ..server.settings("b") }), &sink);
+    eventually(|| sink.prices.all().len() == 5000 || sink.log.mentions(&["skipped"]));
+    receiver.close().unwrap();
+    assert!(sink.prices.all().into_iter().eq(large));
 }
 
 #[plugin(manual)]

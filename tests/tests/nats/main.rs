@@ -43,6 +43,7 @@ struct Sink {
     prices: Trace<u64>,
     log: Trace,
     fragile: u32,
+    each_takes: Duration,
 }
 
 #[handlers]
@@ -56,6 +57,7 @@ impl Sink {
     #[on_event]
     fn tick(&mut self, tick: &Tick) {
         self.gate.pass();
+        std::thread::sleep(self.each_takes);
         if tick.price == 666 && self.fragile > 0 {
             self.fragile -= 1;
             panic!("666");

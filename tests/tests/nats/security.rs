@@ -53,7 +53,7 @@ fn a_mistake_in_the_settings_is_named_and_no_secret_is() {
         ("user = 'me'\npassword = '31337'\ntoken = '31337'", "only one"),
         ("namespace = ''", "1 to 100 bytes"),
         ("timeout = '0s'", "100ms to 1h"),
-        ("credentials_file = 'absent.creds'", "absent.creds"),
+        ("credentials_file = 'absent.creds'", "absent.creds\": No such file"),
         ("tls.ca = 'absent.pem'", "absent.pem"),
     ] {
         let error = format!("{0} {0:?}", configured(text).err().unwrap());
@@ -78,7 +78,7 @@ fn credentials_come_from_the_file_and_stay_out_of_the_log() {
         let (_engine, sink) = configured(&text).unwrap();
         server.kill();
         server.revive();
-        eventually(|| sink.log.mentions(&["is connected again"]));
+        eventually(|| sink.log.mentions(&["has a new connection"]));
         assert!(!sink.log.mentions(&["sesame"]));
     }
 }
@@ -118,4 +118,16 @@ fn tls_is_verified_both_ways_and_never_skipped() {
         let error = secure(server, tls).import::<dyn Calc>("calc").start().unwrap_err().to_string();
         assert!(error.contains("cannot connect to nats://127.0.0.1"), "{error}");
     }
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn an_exporter_that_may_not_subscribe_does_not_start() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let user = r#"{ user: me, password: sesame, permissions: { subscribe: "_INBOX.>" } }"#;
+    std::fs::write(&file, format!("authorization {{ users: [{user}] }}")).unwrap();
+    let server = Server::start(&["-c", file.path().to_str().unwrap()]);
+    let text = format!("url = '{}'\nuser = 'me'\npassword = 'sesame'", server.url());
+    let error = configured(&text).err().unwrap().to_string();
+    assert!(error.contains("Permissions Violation"), "{error}");
 }

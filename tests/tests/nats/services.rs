@@ -227,3 +227,39 @@ fn notices_that_find_no_exporter_are_counted_and_fail_the_close() {
     assert_eq!(importer.stats()["import-calc"].failed, 300);
     assert!(sink.log.mentions(&["`note` failed", "not delivered: no engine exports"]));
 }
+
+#[test]
+#[ignore = "needs nats-server"]
+fn an_engine_cannot_export_what_it_imports() {
+    let server = Server::start(&[]);
+    let builder = server.builder("a").import::<dyn Calc>("calc").export::<dyn Calc>("calc");
+    let error = builder.start().unwrap_err().to_string();
+    assert!(error.contains("round for ever"), "{error}");
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn an_exporter_takes_no_requests_while_its_provider_is_away() {
+    let server = Server::start(&[]);
+    let (_staying, (ghost, ..)) = (exporting(server.builder("a")), exporting(server.builder("b")));
+    let (_importer, calc) = importing(server.builder("c"));
+    ghost.remove_plugin("machine").unwrap();
+    eventually(|| (0..64).all(|_| calc.add(1, 1).wait().is_ok()));
+    ghost.add::<Machine>().unwrap();
+    eventually(|| calc.add(1, 1).wait().is_ok() && ghost.stats()["machine"].handled > 0);
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_close_does_not_wait_out_every_notice_to_a_silent_exporter() {
+    let server = Server::start(&[]);
+    let bare = Bare::new(&server);
+    let _silent = bare.subscribe("ek.call.calc.*");
+    let (importer, calc) = importing(with(Settings { timeout: SHORT * 2, ..server.settings("b") }));
+    (0..100).for_each(|number| calc.note(number).send().unwrap());
+    let error = importer.close().unwrap_err().to_string();
+    assert!(
+        error.contains("notices were not acknowledged") && !error.contains("unhandled"),
+        "{error}"
+    );
+}

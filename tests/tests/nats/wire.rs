@@ -10,11 +10,12 @@ const REPLY: &str = r#"{"v":1,"ok":42}"#;
 const NOTICE: &str = r#"{"v":1,"notice":true,"timeout_ms":2500,"args":7}"#;
 const ACKNOWLEDGED: &str = r#"{"v":1,"ok":null}"#;
 const REFUSED: &str = r#"{"v":1,"error":{"kind":"invalid","detail":"one is a request and the other a notice","expected":"notice note(u64)"}}"#;
+const BOOKMARK: &str = r#"{"x7":2}"#;
 const PARCEL: &str = r#"{"v":1,"origin":"x7","first":0,"events":[{"price":1},{"price":2}]}"#;
 
 #[test]
 fn the_docs_show_these_samples() {
-    for sample in [REQUEST, REPLY, NOTICE, ACKNOWLEDGED, REFUSED, PARCEL] {
+    for sample in [REQUEST, REPLY, NOTICE, ACKNOWLEDGED, REFUSED, PARCEL, BOOKMARK] {
         assert!(FORMAT.contains(sample), "{sample}");
     }
 }
@@ -122,4 +123,25 @@ fn the_python_client_in_the_docs_calls_a_service() {
     let output =
         std::process::Command::new("python3").args(["-c", script, &server.url()]).output().unwrap();
     assert_eq!(output.stdout, b"42\n", "{}", String::from_utf8_lossy(&output.stderr));
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_receiver_goes_on_from_the_sample_bookmark() {
+    let (server, sink) = (Server::start(&[]), Sink::open());
+    let start =
+        || server.builder("b").plugin(sink.clone()).receive_events::<Tick>("tick").start().unwrap();
+    let (receiver, bare) = (start(), Bare::new(&server));
+    bare.request("ek.event.tick", PARCEL).unwrap();
+    sink.awaits(2);
+    receiver.close().unwrap();
+    let info = bare.request("$JS.API.CONSUMER.INFO.ek~tick.b", "").unwrap();
+    assert_eq!(
+        serde_json::from_str::<serde_json::Value>(&info).unwrap()["config"]["description"],
+        BOOKMARK
+    );
+
+    bare.request("ek.event.tick", &PARCEL.replace("]}", r#",{"price":3}]}"#)).unwrap();
+    let _receiver = start();
+    assert_eq!(sink.awaits(3), [1, 2, 3]);
 }

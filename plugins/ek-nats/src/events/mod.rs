@@ -2,6 +2,7 @@
 
 mod outbox;
 mod receiver;
+mod rounds;
 mod seen;
 mod sender;
 mod stream;

@@ -1,45 +1,59 @@
-//! How far each sender's events have been published here, so that none is published twice.
+//! How far each sender's events have been handled here, so that none is published twice.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 /// Past this many, the half that has been silent longest is forgotten.
 const MOST_ORIGINS: usize = 4096;
+/// How many a bookmark has. So many fit the 4 KiB of a consumer's description.
+const BOOKMARKED: usize = 32;
 
 #[derive(Default)]
 pub(super) struct Seen {
     origins: HashMap<String, Origin>,
-    /// Those with events in this round.
-    recent: Vec<String>,
-    round: u64,
+    clock: u64,
 }
 
 #[derive(Default)]
-pub(super) struct Origin {
+struct Origin {
     /// The number of its next event.
-    pub(super) next: u64,
-    /// The same, as of the last round that was handled.
-    handled: u64,
-    round: u64,
+    next: u64,
+    heard: u64,
 }
 
 impl Seen {
-    pub(super) fn of(&mut self, origin: &str) -> &mut Origin {
-        self.recent.push(origin.to_owned());
-        self.origins.entry(origin.to_owned()).or_default()
+    pub(super) fn next(&self, origin: &str) -> u64 {
+        self.origins.get(origin).map_or(0, |it| it.next)
     }
 
-    /// If the round was not handled, its events are new again.
-    pub(super) fn end_round(&mut self, handled: bool) {
-        self.round += 1;
-        for name in self.recent.drain(..) {
-            let origin = self.origins.entry(name).or_default();
-            let next = if handled { origin.next } else { origin.handled };
-            *origin = Origin { next, handled: next, round: self.round };
+    pub(super) fn set_next(&mut self, origin: &str, next: u64) {
+        self.clock += 1;
+        let now = Origin { next, heard: self.clock };
+        if let Some(known) = self.origins.get_mut(origin) {
+            return *known = now;
         }
-        if self.origins.len() > MOST_ORIGINS {
-            let mut rounds: Vec<_> = self.origins.values().map(|it| it.round).collect();
-            let middle = *rounds.select_nth_unstable(MOST_ORIGINS / 2).1;
-            self.origins.retain(|_, it| it.round >= middle);
+        if self.origins.len() >= MOST_ORIGINS {
+            let mut times: Vec<_> = self.origins.values().map(|it| it.heard).collect();
+            let middle = *times.select_nth_unstable(MOST_ORIGINS / 2).1;
+            self.origins.retain(|_, it| it.heard >= middle);
+        }
+        self.origins.insert(origin.to_owned(), now);
+    }
+
+    /// For the next run, which would otherwise repeat a parcel that this one left half way.
+    pub(super) fn bookmark(&self) -> String {
+        let mut all: Vec<_> = self.origins.iter().collect();
+        all.sort_unstable_by_key(|(_, it)| std::cmp::Reverse(it.heard));
+        let latest: BTreeMap<_, _> =
+            all.into_iter().take(BOOKMARKED).map(|(name, it)| (name, it.next)).collect();
+        serde_json::to_string(&latest).expect("it has only text and numbers")
+    }
+
+    /// Any other text, such as an operator's, is no bookmark.
+    pub(super) fn resume(&mut self, bookmark: &str) {
+        for (origin, next) in
+            serde_json::from_str::<BTreeMap<String, u64>>(bookmark).unwrap_or_default()
+        {
+            self.set_next(&origin, next.max(self.next(&origin)));
         }
     }
 }

@@ -9,11 +9,13 @@ use ek_core::prelude::*;
 use ek_core::{Level, PluginContext};
 use futures_util::future::{BoxFuture, FutureExt};
 use futures_util::stream::{FuturesUnordered, StreamExt};
+use tokio::sync::watch;
 
 use super::linger::Linger;
 use super::methods::{Json, Table};
 use super::{IN_FLIGHT, Remote};
 use crate::Nats;
+use crate::builder::plugin_name;
 use crate::link::{Flag, Link, Work, fence};
 use crate::wire::{self, Answer, Call, Fault, Kind};
 
@@ -26,19 +28,31 @@ const DEFAULT_TIMEOUT_MS: u64 = 5000;
 #[plugin(manual, deps = ["nats", S])]
 pub(crate) struct Export<S: ?Sized + Remote> {
     name: String,
+    /// Whether the provider takes mail.
+    present: watch::Sender<bool>,
     service: PhantomData<fn(&S)>,
 }
 
 #[handlers]
 impl<S: ?Sized + Remote> Export<S> {
     pub(crate) fn new(name: &str) -> Self {
-        Self { name: name.to_owned(), service: PhantomData }
+        Self { name: name.to_owned(), present: watch::Sender::new(true), service: PhantomData }
     }
 
     #[on_start]
     fn start(&mut self, ctx: &Ctx<Self>) -> Result<(), BoxError> {
         let (settings, table, stop) =
             (Nats::settings_for(ctx)?, Table::<S>::new(), Flag::default());
+        let provider = ctx.dep::<S>().plugin_name().to_owned();
+        if provider == plugin_name("import", &self.name) {
+            return Err(
+                "its provider is the import of the same name, so calls would go round for ever"
+                    .into(),
+            );
+        }
+        for change in ["Up", "Down", "QDown"] {
+            ctx.subscribe(&format!("ePlug{change}.{provider}"))?;
+        }
         let subject = wire::subject(&settings, "call", &self.name)?;
         let subjects = table
             .all()
@@ -53,6 +67,7 @@ impl<S: ?Sized + Remote> Export<S> {
             limit: settings.max_message_bytes,
             timeout: settings.timeout,
             stop: stop.clone(),
+            present: self.present.subscribe(),
             unanswerable: 0,
             linger: Linger::default(),
         };
@@ -63,6 +78,11 @@ impl<S: ?Sized + Remote> Export<S> {
             link.run()
         });
         Ok(())
+    }
+
+    #[on_event("ePlug")]
+    fn provider_changed(&self, topic: &str, _: &ek_core::PluginEvent) {
+        self.present.send_replace(topic.starts_with("ePlugUp."));
     }
 }
 
@@ -76,6 +96,7 @@ struct Server<S: ?Sized + Remote> {
     limit: usize,
     timeout: Duration,
     stop: Flag,
+    present: watch::Receiver<bool>,
     unanswerable: u64,
     linger: Linger,
 }
@@ -85,17 +106,48 @@ type Outcome = Result<Json, Fault>;
 type Running = FuturesUnordered<BoxFuture<'static, (Subject, Outcome)>>;
 
 impl<S: ?Sized + Remote> Work for Server<S> {
-    type Open = Subscriber;
+    type Open = Option<Subscriber>;
 
-    async fn open(&mut self, client: &Client) -> Result<Subscriber, BoxError> {
+    async fn open(&mut self, client: &Client) -> Result<Self::Open, BoxError> {
+        if !*self.present.borrow() {
+            return Ok(None);
+        }
         let calls = client.queue_subscribe(self.subject.clone(), QUEUE_GROUP.into()).await?;
         fence(client).await?;
-        Ok(calls)
+        Ok(Some(calls))
     }
 
-    async fn serve(&mut self, client: &Client, mut calls: Subscriber) -> Result<(), BoxError> {
+    /// It is in the queue group only while its provider is there.
+    async fn serve(&mut self, client: &Client, mut open: Self::Open) -> Result<(), BoxError> {
+        loop {
+            if let Some(calls) = open {
+                self.serve_calls(client, calls).await?;
+            }
+            tokio::select! {
+                biased;
+                () = self.stop.wait() => return Ok(()),
+                present = self.present.wait_for(|&it| it) => drop(present?),
+            }
+            open = self.open(client).await?;
+        }
+    }
+
+    async fn wait(&mut self, _: &str) {
+        self.stop.wait().await;
+    }
+}
+
+impl<S: ?Sized + Remote> Server<S> {
+    async fn serve_calls(
+        &mut self,
+        client: &Client,
+        mut calls: Subscriber,
+    ) -> Result<(), BoxError> {
         let (mut running, stop, closing) = (Running::new(), self.stop.clone(), Flag::default());
-        let mut stopped = std::pin::pin!(stop.wait());
+        let mut present = self.present.clone();
+        let mut stopped = std::pin::pin!(async {
+            tokio::select! { () = stop.wait() => {}, _ = present.wait_for(|&it| !it) => {} }
+        });
         loop {
             tokio::select! {
                 biased;
@@ -136,12 +188,6 @@ impl<S: ?Sized + Remote> Work for Server<S> {
         tokio::select! { finished = finishing => finished, never = out_of_time => never }
     }
 
-    async fn wait(&mut self, _: &str) {
-        self.stop.wait().await;
-    }
-}
-
-impl<S: ?Sized + Remote> Server<S> {
     async fn take(
         &mut self,
         client: &Client,
@@ -196,7 +242,7 @@ impl<S: ?Sized + Remote> Server<S> {
             return Err(invalid("one is a request and the other a notice".into()));
         }
         match call.timeout_ms.unwrap_or(DEFAULT_TIMEOUT_MS) {
-            0 => Err(Fault::new(Kind::Timeout, "it had no time left")),
+            0 if !call.notice => Err(Fault::new(Kind::Timeout, "it had no time left")),
             ms => method
                 .call(&self.stub, call.args, Duration::from_millis(ms), limit)
                 .map_err(invalid),

@@ -35,6 +35,8 @@ struct Line {
     timeout: Duration,
     /// When notices first and last found no exporter, unless one has taken a notice since.
     outage: Option<(Instant, Instant)>,
+    /// How many notices in a row have had no answer.
+    unanswered: u32,
     lost_at_close: u64,
 }
 
@@ -82,6 +84,7 @@ impl<S: ?Sized + Remote> Plugin for Import<S> {
             limit,
             timeout,
             outage: None,
+            unanswered: 0,
             lost_at_close: 0,
         });
         Ok(())
@@ -98,7 +101,13 @@ impl<S: ?Sized + Remote> Plugin for Import<S> {
         if method.is_request() {
             return line.ask(ctx, method, subject, mail).await;
         }
-        let notified = line.notify(method, subject, mail).await;
+        // Each could take the whole timeout.
+        let notified = match line.unanswered >= 2 && ctx.is_closing() {
+            true => {
+                Err("it was not sent, since the engine is closing and exporters are silent".into())
+            }
+            false => line.notify(method, subject, mail).await,
+        };
         line.lost_at_close += u64::from(notified.is_err() && ctx.is_closing());
         notified
     }
@@ -165,7 +174,9 @@ impl Line {
                 body: body.clone(),
                 waiter: Waiter::Notice(tell, until),
             })?;
-            let outcome = told.await.map_err(|_| {
+            let outcome = told.await;
+            self.unanswered = if outcome.is_ok() { 0 } else { self.unanswered.saturating_add(1) };
+            let outcome = outcome.map_err(|_| {
                 format!(
                     "no exporter acknowledged it within {:?}, though one may have it",
                     self.timeout

@@ -86,6 +86,7 @@ pub(crate) struct Answer<'a> {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Fault {
     pub(crate) kind: Kind,
+    #[serde(default)]
     pub(crate) detail: String,
     /// For [`Kind::Invalid`].
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -144,13 +145,32 @@ pub(crate) struct Parcel<'a, E> {
     pub(crate) events: E,
 }
 
+impl<'a, E: Deserialize<'a>> Parcel<'a, E> {
+    /// Its size is not limited, since that depends on how many events happened to travel together.
+    pub(crate) fn read(bytes: &'a [u8]) -> Result<Self, String> {
+        let parcel: Self = read(bytes, usize::MAX)?;
+        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_';
+        match (parcel.origin.len() <= 64 && parcel.origin.bytes().all(is_plain), parcel.first) {
+            (false, _) => Err("its `origin` is not up to 64 letters, digits, `-` or `_`".into()),
+            (true, first) if first >= 1 << 63 => Err("its `first` is too large".into()),
+            _ => Ok(parcel),
+        }
+    }
+}
+
+pub(crate) fn within_limit(size: usize, limit: usize) -> Result<(), String> {
+    if size <= limit {
+        Ok(())
+    } else {
+        Err(format!("it has {size} bytes, and the limit is {limit}"))
+    }
+}
+
 pub(crate) fn write(message: &impl Serialize) -> bytes::Bytes {
     serde_json::to_vec(message).expect("a message has only text, numbers and JSON").into()
 }
 
 pub(crate) fn read<'a, M: Deserialize<'a>>(bytes: &'a [u8], limit: usize) -> Result<M, String> {
-    if bytes.len() > limit {
-        return Err(format!("it has {} bytes, and the limit is {limit}", bytes.len()));
-    }
+    within_limit(bytes.len(), limit)?;
     serde_json::from_slice(bytes).map_err(|error| brief(&error.to_string()))
 }
