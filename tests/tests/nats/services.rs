@@ -1,6 +1,7 @@
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use futures::StreamExt;
 use futures::future::join_all;
 
 use crate::*;
@@ -118,20 +119,18 @@ fn an_exporter_that_closes_under_load_loses_no_request() {
     let ((_importer, calc), done) = (importing(server.builder("b")), AtomicBool::new(false));
     std::thread::scope(|scope| {
         scope.spawn(|| {
-            for _ in 0..10 {
+            for _ in 0..30 {
                 let (leaving, seen, _) = exporting(server.builder("c"));
                 eventually(|| seen.all().len() > 50);
                 leaving.close().unwrap();
             }
             done.store(true, Relaxed);
         });
-        while !done.load(Relaxed) {
-            assert!(
-                block_on(join_all((0..200).map(|n| calc.add(n, 1))))
-                    .into_iter()
-                    .eq((1..=200).map(Ok))
-            );
-        }
+        let asks =
+            (0..).take_while(|_| !done.load(Relaxed)).map(|n| calc.add(n, 1).timeout(PATIENCE / 6));
+        let failed =
+            futures::stream::iter(asks).buffer_unordered(500).filter_map(async |it| it.err());
+        assert_eq!(block_on(failed.collect::<Vec<_>>()), []);
     });
 }
 
