@@ -40,11 +40,13 @@ impl Drop for Spares {
 
 #[inline(always)]
 fn with_pair<T>(serial: usize, work: impl FnOnce(&mut Pair) -> Option<T>) -> Option<T> {
-    SPARE.with(|spare| {
+    let look = |spare: &ManuallyDrop<RefCell<Vec<Pair>>>| {
         let mut spare = spare.borrow_mut();
         let at = serial & spare.len().wrapping_sub(1);
         spare.get_mut(at).and_then(work)
-    })
+    };
+    // Unlike `with`, this is inlined.
+    SPARE.try_with(look).ok()?
 }
 
 impl Handle {

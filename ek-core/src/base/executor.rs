@@ -126,7 +126,7 @@ thread_local! {
 impl Ready {
     const EMPTY: Self = Self { order: VecDeque::new(), queued: Vec::new() };
 
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, place: u32) {
         if self.queued.get_mut(place as usize).is_some_and(|it| !std::mem::replace(it, true)) {
             self.order.push_back(place);
@@ -139,41 +139,50 @@ impl Ready {
     }
 }
 
+/// `LocalKey::with` is not always inlined, and `try_with` is.
+#[inline(always)]
+fn local<T>(work: impl FnOnce(&Local) -> T) -> T {
+    LOCAL
+        .try_with(
+            #[inline(always)]
+            |local| work(local),
+        )
+        .expect("it has no destructor")
+}
+
 impl Home {
     const NOWHERE: Self = Self { worker: 0, place: 0 };
 
     /// Where the running future lives.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn current() -> Self {
-        LOCAL.with(|local| local.current.get())
+        local(|local| local.current.get())
     }
 
     /// Queues the future, if this thread is its worker. Tells whether it is.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn wake_if_here(self) -> bool {
         let here = self.worker != 0 && Self::current().worker == self.worker;
         if here {
-            LOCAL.with(|local| local.ready.borrow_mut().push(self.place));
+            local(|local| local.ready.borrow_mut().push(self.place));
         }
         here
     }
 }
 
 /// Wakes a waker that was handed to the running future, by the short cut if it is that future's own.
-#[inline]
+#[inline(always)]
 pub(crate) fn wake_again(waker: &Waker) {
-    LOCAL.with(|local| {
-        match waker.data() == local.current_waker.get() && !waker.data().is_null() {
-            true => local.ready.borrow_mut().push(local.current.get().place),
-            false => waker.wake_by_ref(),
-        }
+    local(|local| match waker.data() == local.current_waker.get() && !waker.data().is_null() {
+        true => local.ready.borrow_mut().push(local.current.get().place),
+        false => waker.wake_by_ref(),
     });
 }
 
 /// Whether other futures are waiting for this shared worker.
-#[inline]
+#[inline(always)]
 pub(crate) fn others_are_ready() -> bool {
-    LOCAL.with(|local| {
+    local(|local| {
         !local.ready.borrow().order.is_empty()
             || local.executor.borrow().as_ref().is_some_and(|it| it.remote.is_ready())
     })

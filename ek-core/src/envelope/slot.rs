@@ -142,7 +142,7 @@ impl Asker {
 }
 
 impl Drop for Asker {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         if !self.has_answer {
             self.give_up();
@@ -194,7 +194,7 @@ impl Replier {
     }
 
     /// Gives the answer, and empties its place. Returns whether it was still wanted.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn answer(self, answer: &mut Option<Payload>) -> bool {
         let mut inner = self.slot().inner.lock();
         if !self.is_wanted() {
