@@ -1,7 +1,9 @@
 //! The sender's span, which travels with its mail and becomes the parent of the handler's.
 
 use std::cell::Cell;
+use std::sync::Arc;
 
+use tracing::level_filters::LevelFilter;
 use tracing::{Span, dispatcher, info_span};
 
 use super::{Kind, Route};
@@ -11,9 +13,9 @@ const DEEPEST: u32 = 64;
 
 thread_local!(static DEPTH: Cell<u32> = const { Cell::new(0) });
 
-/// A span, and how many handlers' spans it is under.
+/// A span, and how many handlers' spans it is under. Without a subscriber it is one empty word.
 #[derive(Clone, Default)]
-pub(crate) struct Trace(Option<(Span, u32)>);
+pub(crate) struct Trace(Option<Arc<(Span, u32)>>);
 
 /// Puts the depth back when the span is left.
 pub(crate) struct Inside<'a> {
@@ -21,12 +23,19 @@ pub(crate) struct Inside<'a> {
     outer: u32,
 }
 
+#[inline(always)]
+fn is_off() -> bool {
+    LevelFilter::current() == LevelFilter::OFF
+}
+
 impl Trace {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn current() -> Self {
-        let span =
-            tracing::level_filters::LevelFilter::current().into_level().map(|_| Span::current());
-        Self(span.filter(|span| !span.is_none()).map(|span| (span, DEPTH.get())))
+        if is_off() { Self(None) } else { Self::of(Span::current(), DEPTH.get()) }
+    }
+
+    fn of(span: Span, depth: u32) -> Self {
+        Self((!span.is_none()).then(|| Arc::new((span, depth))))
     }
 
     #[inline]
@@ -35,31 +44,35 @@ impl Trace {
     }
 
     /// The span for a handler. Where it gets none, and for the log, the sender's goes on.
+    #[inline(always)]
     pub(crate) fn child(self, plugin: &str, route: &Route) -> Self {
-        if route.kind == Kind::Topic(super::LOG_TOPIC) {
-            return self;
+        if is_off() || route.kind == Kind::Topic(super::LOG_TOPIC) {
+            self
+        } else {
+            self.open(plugin, route.name)
         }
-        let open = |parent: Option<tracing::Id>| info_span!(target: "ek_core", parent: parent, "handle", plugin, route = route.name);
-        let Some((parent, depth)) = &self.0 else {
-            return Self(Some((open(None), 1)).filter(|(span, _)| !span.is_none()));
-        };
+    }
+
+    fn open(self, plugin: &str, route: &str) -> Self {
+        let open = |parent: Option<tracing::Id>| info_span!(target: "ek_core", parent: parent, "handle", plugin, route);
+        let Some((parent, depth)) = self.0.as_deref() else { return Self::of(open(None), 1) };
         let anew = *depth >= DEEPEST;
         // An id means something only to the subscriber that made it.
         let span = parent.with_subscriber(|(id, its)| {
             dispatcher::with_default(its, || open((!anew).then(|| id.clone())))
         });
         match span.filter(|span| !span.is_disabled()) {
-            Some(span) if anew => Self(Some((span.follows_from(parent).clone(), 1))),
-            Some(span) => Self(Some((span, depth + 1))),
+            Some(span) if anew => Self::of(span.follows_from(parent).clone(), 1),
+            Some(span) => Self::of(span, depth + 1),
             None if anew => Self(None),
-            None => Self(Some((parent.clone(), depth + 1))),
+            None => Self::of(parent.clone(), depth + 1),
         }
     }
 
+    #[inline(always)]
     pub(crate) fn enter(&self) -> Option<Inside<'_>> {
-        self.0
-            .as_ref()
-            .map(|(span, depth)| Inside { _entered: span.enter(), outer: DEPTH.replace(*depth) })
+        let (span, depth) = self.0.as_deref()?;
+        Some(Inside { _entered: span.enter(), outer: DEPTH.replace(*depth) })
     }
 }
 
