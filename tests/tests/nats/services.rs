@@ -128,8 +128,9 @@ fn an_exporter_that_closes_under_load_loses_no_request() {
         });
         let asks =
             (0..).take_while(|_| !done.load(Relaxed)).map(|n| calc.add(n, 1).timeout(PATIENCE / 6));
-        let failed =
-            futures::stream::iter(asks).buffer_unordered(500).filter_map(async |it| it.err());
+        let failed = futures::stream::iter(asks)
+            .buffer_unordered(500)
+            .filter_map(|it| std::future::ready(it.err()));
         assert_eq!(block_on(failed.collect::<Vec<_>>()), []);
     });
 }
