@@ -25,6 +25,9 @@ pub(crate) type LocalFuture<'a, T> = Pin<Box<dyn Future<Output = T> + 'a>>;
 /// Makes a future on the thread that will run it.
 pub(crate) type Launch = Box<dyn FnOnce() -> LocalFuture<'static, ()> + Send>;
 
+/// Room for more than this many is given back after the burst that needed it.
+const KEPT_JOBS: usize = 1024;
+
 enum Job {
     Spawn(Caller, Launch),
     Run(Runnable),
@@ -265,6 +268,7 @@ impl Executor {
                         Job::Retire => retired = true,
                     }
                 }
+                jobs.shrink_to(KEPT_JOBS);
             }
             local.current.set(Home::NOWHERE);
             local.ready.replace(Ready::EMPTY);
