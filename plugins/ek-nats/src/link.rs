@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use async_nats::{Client, ConnectOptions, Event, RequestErrorKind};
-use ek_core::{BoxError, Level, PluginContext, StopToken};
+use ek_core::{BoxError, Ctx, Level, PluginContext};
 use parking_lot::Mutex;
 use tokio::runtime::Runtime;
 use tokio::sync::watch;
@@ -49,6 +49,8 @@ pub(crate) struct Link<W: Work> {
     work: W,
     first: (Loop, Connection, W::Open),
 }
+
+pub(crate) struct Thread(std::thread::JoinHandle<Result<(), BoxError>>);
 
 struct Connection {
     client: Client,
@@ -90,8 +92,23 @@ impl<W: Work> Link<W> {
         self.settings.max_message_bytes.min(self.first.1.client.max_payload())
     }
 
+    /// Runs as a producer, which sets `stop` before any plugin stops and may still send meanwhile.
+    pub(crate) fn produce<P: 'static>(self, ctx: &Ctx<P>, stop: Flag) {
+        ctx.spawn(|producer| {
+            let token = producer.stop_token().clone();
+            // Looking is what lets a producer send on, however long it takes to finish.
+            producer.stop_token().on_stop(move || _ = token.is_stopped().then(|| stop.set()));
+            self.run()
+        });
+    }
+
+    /// Runs on a thread that outlasts the producers.
+    pub(crate) fn spawn(self) -> std::io::Result<Thread> {
+        std::thread::Builder::new().name("ek-nats".into()).spawn(|| self.run()).map(Thread)
+    }
+
     /// Blocks until the work has finished.
-    pub(crate) fn run(self) -> Result<(), BoxError> {
+    fn run(self) -> Result<(), BoxError> {
         let Self { ctx, settings, mut work, first: (runtime, connection, open) } = self;
         let (mut opened, mut logged, mut pause) =
             (Ok((runtime, connection, open)), String::new(), FIRST_PAUSE);
@@ -136,6 +153,12 @@ impl<W: Work> Link<W> {
             opened = reopened.map(|(connection, open)| (runtime, connection, open));
             pause = (pause * 2).min(LONGEST_PAUSE);
         }
+    }
+}
+
+impl Thread {
+    pub(crate) fn join(self) -> Result<(), BoxError> {
+        self.0.join().map_err(|_| "its thread panicked")?
     }
 }
 
@@ -266,12 +289,5 @@ impl Flag {
 
     pub(crate) async fn wait(&self) {
         let _ = self.0.subscribe().wait_for(|&set| set).await;
-    }
-
-    /// Sets it when a producer is told to stop.
-    pub(crate) fn follow(self, token: &StopToken) {
-        let looking = token.clone();
-        // Looking is what lets a producer send on, however long it takes to finish.
-        token.on_stop(move || _ = looking.is_stopped().then(|| self.set()));
     }
 }

@@ -9,11 +9,10 @@ mod stream;
 
 use std::marker::PhantomData;
 use std::sync::Arc;
-use std::thread::JoinHandle;
 
 use ek_core::{BoxError, Broadcast, Ctx, Dep, Envelope, Options, Plugin, Route};
 
-use crate::link::{Flag, Link};
+use crate::link::{Flag, Link, Thread};
 use crate::{Nats, Portable, wire};
 use outbox::Outbox;
 use receiver::Receiver;
@@ -30,7 +29,7 @@ pub(crate) struct Events<T, const SENDS: bool, const RECEIVES: bool> {
 struct Sending {
     outbox: Arc<Outbox>,
     limit: usize,
-    thread: JoinHandle<Result<(), BoxError>>,
+    thread: Thread,
 }
 
 impl<T, const SENDS: bool, const RECEIVES: bool> Events<T, SENDS, RECEIVES> {
@@ -69,18 +68,14 @@ where
             )?;
             let stop = Flag::default();
             let receiver = Receiver::<T>::new(ctx, stream.clone(), name, stop.clone())?;
-            let link = Link::open(ctx, &settings, receiver)?;
-            ctx.spawn(|producer| {
-                stop.follow(producer.stop_token());
-                link.run()
-            });
+            Link::open(ctx, &settings, receiver)?.produce(ctx, stop);
         }
         if SENDS {
             let outbox = Arc::new(Outbox::new(settings.timeout));
             let link = Link::open(ctx, &settings, Sender::new(stream, own_name, outbox.clone()))?;
             let limit = link.limit();
             // Not a producer, since others may publish until they stop.
-            let thread = std::thread::Builder::new().name("ek-nats".into()).spawn(|| link.run())?;
+            let thread = link.spawn()?;
             self.sending = Some(Sending { outbox, limit, thread });
         }
         Ok(())
@@ -97,7 +92,7 @@ where
     fn on_stop(&mut self, _: &Ctx<Self>) -> Result<(), BoxError> {
         let Some(Sending { outbox, thread, .. }) = self.sending.take() else { return Ok(()) };
         let left = outbox.close();
-        thread.join().map_err(|_| "its thread panicked")??;
+        thread.join()?;
         match left {
             0 => Ok(()),
             _ => Err(format!("the NATS server has not confirmed the last {left} events").into()),

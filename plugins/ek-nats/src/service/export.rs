@@ -54,13 +54,9 @@ impl<S: ?Sized + Remote> Export<S> {
             ctx.subscribe(&format!("ePlug{change}.{provider}"))?;
         }
         let subject = wire::subject(&settings, "call", &self.name)?;
-        let subjects = table
-            .all()
-            .enumerate()
-            .map(|(at, method)| Ok((format!("{subject}.{}", wire::token(method.name())?), at)));
         let server = Server {
             ctx: PluginContext::clone(ctx),
-            subjects: subjects.collect::<Result<_, String>>()?,
+            subjects: table.subjects(&subject)?.into_iter().zip(0..).collect(),
             subject: subject + ".*",
             table,
             stub: ctx.dep::<S>(),
@@ -71,12 +67,7 @@ impl<S: ?Sized + Remote> Export<S> {
             unanswerable: 0,
             linger: Linger::default(),
         };
-        let link = Link::open(ctx, &settings, server)?;
-        // As a producer it stops before any plugin does, and may still call them meanwhile.
-        ctx.spawn(|producer| {
-            stop.follow(producer.stop_token());
-            link.run()
-        });
+        Link::open(ctx, &settings, server)?.produce(ctx, stop);
         Ok(())
     }
 
@@ -227,8 +218,7 @@ impl<S: ?Sized + Remote> Server<S> {
     }
 
     fn begin(&self, message: &Message, limit: usize) -> Result<BoxFuture<'static, Outcome>, Fault> {
-        let method =
-            self.subjects.get(message.subject.as_str()).and_then(|&at| self.table.all().nth(at));
+        let method = self.subjects.get(message.subject.as_str()).map(|&at| self.table.at(at));
         let method = method.ok_or_else(|| {
             let names: Vec<_> = self.table.all().map(|it| it.name()).collect();
             Fault::invalid(

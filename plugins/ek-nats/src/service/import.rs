@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use async_nats::Subject;
@@ -13,7 +12,7 @@ use super::caller::{Caller, Job, Waiter};
 use super::methods::{Erased, Table};
 use super::{IN_FLIGHT, Remote};
 use crate::Nats;
-use crate::link::Link;
+use crate::link::{Link, Thread};
 use crate::wire::{self, Call, Fault, Kind, Version};
 
 const BETWEEN_TRIES: Duration = Duration::from_millis(20);
@@ -30,7 +29,7 @@ struct Line {
     jobs: mpsc::UnboundedSender<Job>,
     /// This is what bounds `jobs`.
     places: Arc<Semaphore>,
-    thread: JoinHandle<Result<(), BoxError>>,
+    thread: Thread,
     limit: usize,
     timeout: Duration,
     /// When notices first and last found no exporter, unless one has taken a notice since.
@@ -66,15 +65,13 @@ impl<S: ?Sized + Remote> Plugin for Import<S> {
     fn on_start(&mut self, ctx: &Ctx<Self>) -> Result<(), BoxError> {
         let settings = Nats::settings_for(ctx)?;
         let subject = wire::subject(&settings, "call", &self.name)?;
-        let subjects = self.table.all().enumerate().map(|(at, method)| {
-            Ok((method.name(), (format!("{subject}.{}", wire::token(method.name())?).into(), at)))
-        });
-        let subjects = subjects.collect::<Result<_, String>>()?;
+        let places = self.table.subjects(&subject)?.into_iter().map(Subject::from).zip(0..);
+        let subjects = self.table.all().map(|method| method.name()).zip(places).collect();
         let (jobs, taken) = mpsc::unbounded_channel();
         let link = Link::open(ctx, &settings, Caller::new(&self.name, &settings, taken))?;
         let (limit, places) = (link.limit(), Semaphore::new(IN_FLIGHT).into());
         // Not a producer, since the plugins that depend on this one may call it until they stop.
-        let thread = std::thread::Builder::new().name("ek-nats".into()).spawn(|| link.run())?;
+        let thread = link.spawn()?;
         let timeout = settings.timeout;
         self.line = Some(Line {
             subjects,
@@ -97,7 +94,7 @@ impl<S: ?Sized + Remote> Plugin for Import<S> {
     ) -> Result<(), BoxError> {
         let line = self.line.as_mut().ok_or("it has not started")?;
         let (subject, at) = line.subjects[mail.route()].clone();
-        let method = self.table.all().nth(at).ok_or("it has no such method")?;
+        let method = self.table.at(at);
         if method.is_request() {
             return line.ask(ctx, method, subject, mail).await;
         }
@@ -117,7 +114,7 @@ impl<S: ?Sized + Remote> Plugin for Import<S> {
             return Ok(());
         };
         drop(jobs);
-        thread.join().map_err(|_| "its thread panicked")??;
+        thread.join()?;
         match lost_at_close {
             0 => Ok(()),
             lost => Err(format!("{lost} notices were not acknowledged during the close").into()),

@@ -64,6 +64,15 @@ impl<S: ?Sized + Remote> Table<S> {
         table
     }
 
+    /// Each method's subject under the service's, in order.
+    pub(super) fn subjects(&self, service: &str) -> Result<Vec<String>, String> {
+        self.all().map(|it| Ok(format!("{service}.{}", wire::token(it.name())?))).collect()
+    }
+
+    pub(super) fn at(&self, place: usize) -> &dyn Erased<S> {
+        &*self.0[place]
+    }
+
     pub(super) fn all(&self) -> impl Iterator<Item = &dyn Erased<S>> {
         self.0.iter().map(|it| &**it)
     }
