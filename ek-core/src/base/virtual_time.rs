@@ -97,10 +97,9 @@ impl VirtualTime {
         {
             state.now = state.now.max(due);
             drop(state);
-            fire()
-                .into_iter()
-                .zip([fire])
-                .for_each(|(period, fire)| self.add_timer(instance, period, fire));
+            if let Some(period) = fire() {
+                self.add_timer(instance, period, fire);
+            }
         } else {
             state.now = state.now.max(until);
         }

@@ -162,6 +162,11 @@ impl fmt::Display for Stats {
 }
 
 impl Entry {
+    /// The sums over its instances.
+    pub(super) fn counts(&self) -> Counts {
+        self.instances.iter().map(|it| it.mailbox.counts()).sum()
+    }
+
     pub(super) fn stats(&self) -> PluginStats {
         let mut sums = vec![[0; 6]; self.address.routes.len()];
         let (mut instances, mut peak, mut waited) = (Vec::new(), 0, Duration::ZERO);

@@ -28,7 +28,7 @@ impl Core {
 
     fn close_all_plugins(&self, until: &Deadline) -> Vec<Undone> {
         let entries = self.begin_closing();
-        let dead_before: Vec<_> = entries.iter().map(|entry| entry.stats().dead).collect();
+        let dead_before: Vec<_> = entries.iter().map(|entry| entry.counts().dead).collect();
         let mut undone = stop_producers(&entries, until);
         undone.extend(self.drain_bus(until));
         self.hub.enter(Phase::Deaf);
@@ -125,7 +125,7 @@ impl Core {
         }
         self.withdraw_services(entry);
         drop(registry);
-        let dead_before = entry.stats().dead;
+        let dead_before = entry.counts().dead;
         let mut undone = stop_producers(std::slice::from_ref(entry), until);
         undone.extend(self.drain_bus(until));
         self.hub.unsubscribe(&entry.address);
@@ -201,7 +201,7 @@ impl Core {
             running.iter().filter(|(it, _)| it.state() == PluginState::Exited && it.has_started());
         let failures = stopped.filter_map(|(instance, _)| instance.failure());
         undone.extend(failures.map(|reason| Undone::StopFailed { plugin: plugin.clone(), reason }));
-        let counts = entry.stats().counts;
+        let counts = entry.counts();
         if let count @ 1.. = counts.dead - dead_before + counts.queued {
             undone.push(Undone::Unhandled { plugin, count });
         }
