@@ -184,3 +184,24 @@ fn a_receiver_needs_a_name_that_no_other_has() {
         assert!(error.contains(words), "{error}");
     }
 }
+
+#[test]
+#[ignore = "needs nats-server"]
+fn an_oversized_event_fails_alone_at_either_end() {
+    let (server, sink) = (Server::start(&[]), Sink::open());
+    let _receiver =
+        receiving(with(Settings { max_message_bytes: 4096, ..server.settings("b") }), &sink);
+    let padded = format!(r#"{{"price":{}1}}"#, " ".repeat(5000));
+    let parcel = format!(r#"{{"v":1,"origin":"x","first":0,"events":[{padded},{{"price":2}}]}}"#);
+    Bare::new(&server).request("ek.event.tick", &parcel).unwrap();
+    assert_eq!(sink.awaits(1), [2]);
+    eventually(|| sink.log.mentions(&["skipped an event", "the limit is 4096"]));
+
+    let sender =
+        server.builder("a").plugin(sink.clone()).send_events::<String>("text").start().unwrap();
+    [1 << 20, 1].into_iter().for_each(|size| sender.publish("x".repeat(size)).send().unwrap());
+    sender.close().unwrap();
+    let stats = &sender.stats()["events-text"];
+    assert_eq!((stats.failed, stats.handled), (1, 1));
+    assert!(sink.log.mentions(&["the event cannot cross", "has room for"]));
+}

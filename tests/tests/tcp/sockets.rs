@@ -189,3 +189,23 @@ fn close_waits_for_a_slow_subscriber_to_take_what_a_sender_left_behind() {
     });
     assert_eq!(monitor.counters().bytes, sent as u64);
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn keepalive_is_on_unless_it_is_zero() {
+    // The kernel's table calls the keepalive timer 2, and no timer 0.
+    for (keepalive, timer) in [(any_port().keepalive, "02:"), (Duration::ZERO, "00:")] {
+        let (source, address) = alone(Settings { keepalive, ..any_port() });
+        let sender = send(address, "here\n");
+        assert_eq!(take(&source, 1), ["here"]);
+        let ports = [address, sender.local_addr().unwrap()].map(|it| format!(":{:04X}", it.port()));
+        eventually(|| {
+            std::fs::read_to_string("/proc/net/tcp").unwrap().lines().any(|line| {
+                let fields: Vec<_> = line.split_whitespace().collect();
+                fields[1].ends_with(&ports[0])
+                    && fields[2].ends_with(&ports[1])
+                    && fields[5].starts_with(timer)
+            })
+        });
+    }
+}
