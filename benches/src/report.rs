@@ -60,15 +60,15 @@ pub struct Outcome {
 
 impl Outcome {
     /// Finds each library's best set-up with short runs. Then runs the entries in turn, so that a
-    /// change in the machine's mood falls on all alike.
+    /// change in the machine's mood falls on all alike: the fastest rival straight after ek-core.
     pub fn measure(row: Row, count: u64, samples: usize) -> Self {
         let libraries = row.rivals.chunk_by(|a, b| a.library == b.library);
         let machine =
             Entry { library: "", set_up: "", run: Box::new(|_| crate::machine::round_trip()) };
-        let entries: Vec<_> = [&machine, &row.ours]
-            .into_iter()
-            .chain(libraries.map(|it| best(it, count, samples)))
-            .collect();
+        let mut rivals: Vec<_> = libraries.map(|it| best(it, count, samples)).collect();
+        rivals.sort_by(|a, b| a.1.total_cmp(&b.1));
+        let entries: Vec<_> =
+            [&machine, &row.ours].into_iter().chain(rivals.iter().map(|it| it.0)).collect();
         let mut rivals = Figure::of(&entries, count, samples);
         let (round_trip, ours) = (rivals.remove(0), rivals.remove(0));
         rivals.sort_by(|a, b| a.median().total_cmp(&b.median()));
@@ -108,13 +108,19 @@ impl Outcome {
     }
 }
 
-fn best(set_ups: &[Entry], count: u64, samples: usize) -> &Entry {
-    if let [only] = set_ups {
-        return only;
+/// The fastest of one library's set-ups, and its time in a short run.
+fn best(set_ups: &[Entry], count: u64, samples: usize) -> (&Entry, f64) {
+    // A rival with no set-up to choose is its row's only one.
+    if let [only @ Entry { set_up: "", .. }] = set_ups {
+        return (only, 0.0);
     }
     let trials =
         Figure::of(&set_ups.iter().collect::<Vec<_>>(), (count / 20).max(16), samples.min(3));
-    set_ups.iter().zip(trials).min_by(|a, b| a.1.median().total_cmp(&b.1.median())).unwrap().0
+    set_ups
+        .iter()
+        .zip(trials.iter().map(Figure::median))
+        .min_by(|a, b| a.1.total_cmp(&b.1))
+        .unwrap()
 }
 
 pub fn time(nanoseconds: f64) -> String {

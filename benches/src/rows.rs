@@ -117,6 +117,8 @@ pub fn all() -> Vec<Row> {
         samples: 5,
         ..duel(name, 500, 1.0, late(Loop::Ours, wanted), entry(library, late(which, wanted)))
     };
+    // The machine's speed changes within a second, and short rounds keep each pair at one speed.
+    let fine = |row| Row { samples: 31, ..row };
     let untargeted = |row| Row { target: None, ..row };
     let lines = |name, connections, count, target, library, read: tcp::Reader| {
         let rival = entry(library, move |count| read(connections, count));
@@ -127,21 +129,28 @@ pub fn all() -> Vec<Row> {
         duel(name, count, 1.0 / 1.2, move |count| nats::our_asks(at_once, count), bare)
     };
     vec![
-        race("Ask, own threads", ask, Apart, &[TwoWorkers, Apart], 20_000, Some(2.5)),
-        race("Ask, same shared worker", ask, OneThread, &[OneThread], 200_000, Some(3.0)),
-        duel(
+        fine(race("Ask, own threads", ask, Apart, &[TwoWorkers, Apart], 20_000, Some(2.5))),
+        fine(race("Ask, same shared worker", ask, OneThread, &[OneThread], 100_000, Some(3.0))),
+        fine(duel(
             "Ask by name",
-            10_000,
+            5_000,
             2.0,
             ours::ask_by_name,
             entry(on_namesake::NAME, on_namesake::ask_by_name),
-        ),
-        race("Notices, one sender", one, Apart, ANY, 500_000, Some(2.0)),
+        )),
+        fine(race("Notices, one sender", one, Apart, ANY, 250_000, Some(2.0))),
         race("Notices, one sender, shared", one, OneThread, ANY, 500_000, None),
         race("Notices, four senders", four, Apart, ANY, 500_000, Some(1.5)),
         race("Broadcast to 8", broadcast, Apart, ANY, 100_000, Some(3.0)),
         race("Broadcast to 8, shared", broadcast, OneThread, ANY, 100_000, None),
-        race("Ring of 8, shared", ring, OneThread, &[OneThread, TwoWorkers], 400_000, Some(2.0)),
+        fine(race(
+            "Ring of 8, shared",
+            ring,
+            OneThread,
+            &[OneThread, TwoWorkers],
+            150_000,
+            Some(2.0),
+        )),
         race("Ring of 8, own threads", ring, Apart, ANY, 10_000, None),
         paced("An ask a millisecond, own threads, p50", p50, Apart),
         paced("An ask a millisecond, own threads, p99", p99, Apart),
@@ -225,13 +234,13 @@ pub fn all() -> Vec<Row> {
         ),
         crowded("Ask, 16 busy plugins", 8, false),
         crowded("Ask, pinned to one core", 1, true),
-        alone(duel(
+        fine(alone(duel(
             "Ring of 1,000, shared",
-            1_000_000,
+            400_000,
             1.0 / 1.5,
             ring_of(1_000),
             entry("ring of 10", ring_of(10)),
-        )),
+        ))),
         scaling("Start and close, each of 10,000 shared", false),
         scaling("Start and remove, each of 10,000 shared", true),
     ]

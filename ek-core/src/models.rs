@@ -74,9 +74,18 @@ fn work(mailbox: &Arc<Mailbox>, count: usize) -> (Vec<u8>, Inbox) {
         let mut inbox = Inbox::new(mailbox.clone(), WAKES_CHEAPLY.get());
         inbox.attach().await;
         let (mut seen, mut mail) = (Vec::new(), Mail::default());
-        let mut next = |mail: &mut Mail| match inbox.next(mail) {
-            Next::Nothing => Poll::Pending,
-            next => Poll::Ready(next),
+        let mut next = |mail: &mut Mail| {
+            if inbox.is_armed() && mail.payload.is_none() {
+                if !inbox.has_news() {
+                    return Poll::Pending;
+                } else if inbox.take_only(mail) {
+                    return Poll::Ready(Next::Mail);
+                }
+            }
+            match inbox.next(mail) {
+                Next::Nothing => Poll::Pending,
+                next => Poll::Ready(next),
+            }
         };
         while seen.len() < count && poll_fn(|_| next(&mut mail)).await == Next::Mail {
             let event = mail.stretch().and_then(Stretch::event::<u8>).copied();
@@ -224,23 +233,25 @@ fn ask() -> (Asker, Replier) {
     (asker, replier)
 }
 
-fn await_answer<T: 'static>(asker: &mut Asker) -> Option<T> {
+fn await_answer<T: 'static>(mut asker: Asker) -> Option<T> {
     let mut answered = |waker| asker.is_answered() || asker.is_answered_or_wakes(waker);
     block_on(poll_fn(
         |cx| if answered(cx.waker().clone()) { Poll::Ready(()) } else { Poll::Pending },
     ));
-    asker.take()
+    let mut answer = None;
+    asker.collect(&mut answer);
+    Payload::take(&mut answer)
 }
 
 #[test]
 fn the_first_of_two_answers_wakes_the_asker() {
     model(|| {
-        let (mut asker, replier) = ask();
+        let (asker, replier) = ask();
         let answer = |replier: Replier, number: u8| {
             thread::spawn(move || replier.answer(&mut Some(Payload::new(number))))
         };
         let answers = [answer(replier, 0), answer(replier, 1)];
-        let got = await_answer::<u8>(&mut asker);
+        let got = await_answer::<u8>(asker);
         assert_eq!(answers.map(|it| it.join().unwrap()), [got == Some(0), got == Some(1)]);
     });
 }
@@ -253,9 +264,9 @@ fn a_late_answer_is_dropped_once_and_never_reaches_the_next_ask() {
         let sent = value.clone();
         let late = thread::spawn(move || stale.answer(&mut Some(Payload::new(sent))));
         drop(asker);
-        let (mut asker, replier) = ask();
-        assert!(asker.take::<Arc<()>>().is_none() && replier.answer(&mut Some(Payload::new(7u8))));
-        assert_eq!(await_answer::<u8>(&mut asker), Some(7));
+        let (asker, replier) = ask();
+        assert!(!asker.is_answered() && replier.answer(&mut Some(Payload::new(7u8))));
+        assert_eq!(await_answer::<u8>(asker), Some(7));
         late.join().unwrap();
         assert_eq!(Arc::strong_count(&value), 1);
     });
@@ -264,10 +275,10 @@ fn a_late_answer_is_dropped_once_and_never_reaches_the_next_ask() {
 #[test]
 fn a_reply_dropped_as_its_handler_returns_is_answered_for() {
     model(|| {
-        let (mut asker, replier) = ask();
+        let (asker, replier) = ask();
         let dropping = thread::spawn(move || replier.forsake());
         replier.defer();
-        assert!(await_answer::<Failure>(&mut asker).is_some());
+        assert!(await_answer::<Failure>(asker).is_some());
         dropping.join().unwrap();
     });
 }

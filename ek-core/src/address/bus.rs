@@ -28,7 +28,7 @@ static SUPPLIED: Mutex<Vec<(Arc<Bus>, usize)>> = Mutex::new(Vec::new());
 pub(crate) struct Bus {
     pub(super) events: Arc<EventEngine>,
     /// Made by an engine for itself. Nothing else can reach it, so it starts only when needed.
-    private: bool,
+    pub(super) private: bool,
     pub(super) started: Once,
     forwarder: HandlerId,
     pub(super) board: Mutex<Board>,

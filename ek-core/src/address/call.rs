@@ -7,10 +7,11 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use super::ask::Ask;
 use super::delivery::Delivery;
 use super::pause::How;
-use crate::envelope::slot::{Asker, Failure};
-use crate::error::{AskError, Cause, SendError};
+use crate::envelope::Payload;
+use crate::error::{AskError, SendError};
 
 /// A notice or a broadcast, not yet sent. Finish with [`send`](Self::send),
 /// [`try_send`](Self::try_send) or `.await`.
@@ -25,9 +26,7 @@ pub struct SendCall(Delivery);
 /// Dropping the call while it waits withdraws the request, unless its handler has begun.
 #[must_use = "nothing is sent until you call `.wait()`, or `.await` it"]
 pub struct AskCall<R> {
-    delivery: Delivery,
-    asker: Option<Asker>,
-    accepted: bool,
+    ask: Ask,
     reply: PhantomData<fn() -> R>,
 }
 
@@ -55,8 +54,6 @@ impl SendCall {
         if !self.0.send_simply(true) {
             return finished(self.0.poll_accept(How::Block));
         }
-        self.0.release();
-        std::mem::forget(self);
         Ok(())
     }
 
@@ -66,8 +63,6 @@ impl SendCall {
         if !self.0.send_simply(false) {
             return self.0.try_once();
         }
-        self.0.release();
-        std::mem::forget(self);
         Ok(())
     }
 }
@@ -88,24 +83,24 @@ impl Future for SendCall {
 impl<R: 'static> AskCall<R> {
     #[inline(always)]
     pub(super) fn new(delivery: Delivery) -> Self {
-        Self { delivery, asker: None, accepted: false, reply: PhantomData }
+        Self { ask: Ask::new(delivery), reply: PhantomData }
     }
 
     /// Replaces the deadline, which is 5 s by default and includes waiting for room.
     pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.delivery.pause.timeout = Some(timeout);
+        self.ask.delivery.pause.timeout = Some(timeout);
         self
     }
 
     /// In a pool, goes to the one instance that all mail with an equal key goes to.
     pub fn key(mut self, key: impl Hash) -> Self {
-        self.delivery.key = Some(hash(key));
+        self.ask.delivery.key = Some(hash(key));
         self
     }
 
     #[cfg(feature = "testing")]
     pub(crate) fn own_timeout(&self) -> Option<Duration> {
-        self.delivery.pause.timeout
+        self.ask.delivery.pause.timeout
     }
 
     /// Sends, and blocks until the reply comes. On a shared worker this always fails.
@@ -116,49 +111,10 @@ impl<R: 'static> AskCall<R> {
 
     #[inline(always)]
     fn poll_reply(&mut self, how: How<'_>) -> Poll<Result<R, AskError>> {
-        let delivery = &mut self.delivery;
-        if !self.accepted && self.asker.is_none() {
-            let replier = self.asker.insert(Asker::new()).replier();
-            delivery.mail.replier = Some(replier);
-            if let Some(timeout) = delivery.pause.timeout {
-                replier.limit(timeout, None);
-            }
-        }
-        let asker = self.asker.as_mut().expect("an ask was polled after it had finished");
-        if !self.accepted {
-            if !delivery.send_simply(matches!(how, How::Block)) {
-                ready!(delivery.poll_accept(how)).map_err(AskError::undelivered)?;
-            }
-            self.accepted = true;
-        }
-        let (mailbox, pause) = delivery.accepted();
-        let result = match ready!(pause.poll_reply(asker, mailbox, how)) {
-            Ok(()) => asker.take().ok_or_else(|| unanswered(delivery, asker)),
-            Err(error) => Err(error),
-        };
-        // Finished, a call may live on inside a `join`, where it must not look like a wait.
-        self.asker = None;
-        delivery.pause.end_wait();
-        Poll::Ready(result.map_err(|error| *error))
+        let mut reply = None;
+        ready!(self.ask.poll(how, &mut reply)).map_err(|error| *error)?;
+        Poll::Ready(Ok(Payload::take(&mut reply).expect("a reply is of its route's type")))
     }
-}
-
-#[cold]
-fn unanswered(delivery: &Delivery, asker: &mut Asker) -> Box<AskError> {
-    let target = delivery.target_name();
-    Box::new(match asker.take().expect("an answer is of the route's reply type, or a failure") {
-        Failure::Gone(cause) => AskError::TargetGone {
-            target,
-            delivered: !matches!(cause, Cause::Unreachable(_)),
-            cause,
-        },
-        Failure::Mismatch { expected, found, delivered } => AskError::InvalidPayload {
-            target,
-            expected: expected.into(),
-            found: found.into(),
-            delivered,
-        },
-    })
 }
 
 impl<R: 'static> Future for AskCall<R> {
@@ -196,6 +152,6 @@ impl fmt::Debug for SendCall {
 
 impl<R> fmt::Debug for AskCall<R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("AskCall").field(&self.delivery.target_name()).finish()
+        f.debug_tuple("AskCall").field(&self.ask.delivery.target_name()).finish()
     }
 }

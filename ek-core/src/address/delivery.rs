@@ -1,5 +1,6 @@
 //! Getting one message accepted: try, and if a mailbox is full, wait in its line and try again.
 
+use std::mem::{ManuallyDrop, replace};
 use std::sync::Arc;
 use std::task::{Poll, ready};
 
@@ -21,6 +22,8 @@ pub(super) enum Target {
     Topic(Arc<Hub>),
     /// The name or topic was wrong. The error waits for the call to be sent.
     Nowhere(Box<SendError>),
+    /// The call is over, and has nothing left to drop.
+    Spent,
 }
 
 /// Why an attempt did not get the message accepted.
@@ -71,64 +74,91 @@ impl Sending<'_> {
     }
 }
 
+/// Its fields are dropped by hand, so that a call that went simply pays one comparison for that.
 pub(super) struct Delivery {
     /// Empty once it has been taken. A topic event's is copied, and stays.
-    pub(super) mail: Mail,
-    target: Target,
+    pub(super) mail: ManuallyDrop<Mail>,
+    target: ManuallyDrop<Target>,
     pub(super) key: Option<u64>,
     /// The instance that a request or notice goes to, once picked.
     instance: Option<u32>,
-    pub(super) pause: Pause,
+    pub(super) pause: ManuallyDrop<Pause>,
 }
 
 impl Delivery {
     #[inline(always)]
     pub(super) fn new(target: Target, mail: Mail) -> Self {
-        Self { mail, target, key: None, instance: None, pause: Pause::new() }
+        let (mail, target) = (ManuallyDrop::new(mail), ManuallyDrop::new(target));
+        Self { mail, target, key: None, instance: None, pause: ManuallyDrop::new(Pause::new()) }
     }
 
     /// The mailbox that accepted a request, and the means to wait for its reply.
     #[inline(always)]
     pub(super) fn accepted(&mut self) -> (&Arc<Mailbox>, &mut Pause) {
-        let (Target::Direct(address) | Target::Named(address, _)) = &self.target else {
+        let (Target::Direct(address) | Target::Named(address, _)) = &*self.target else {
             unreachable!("an accepted request has one mailbox");
         };
         (&address.instances[self.instance.unwrap_or(0) as usize], &mut self.pause)
     }
 
     pub(super) fn target_name(&self) -> String {
-        match &self.target {
+        match &*self.target {
             Target::Direct(address) | Target::Named(address, _) => address.name().to_owned(),
             Target::Channel(channel, _) => channel.type_name.to_owned(),
             Target::Topic(_) => super::escaped(
                 self.mail.shared().and_then(|it| it.topic.as_deref()).unwrap_or_default(),
             )
             .to_string(),
-            Target::Nowhere(_) => "nobody".to_owned(),
+            Target::Nowhere(_) | Target::Spent => "nobody".to_owned(),
         }
     }
 
     /// The usual send, with nothing else in its way: by stub, to a single instance that has room.
     #[inline(always)]
-    pub(super) fn send_simply(&mut self, blocking: bool) -> bool {
-        let Target::Direct(address) = &self.target else { return false };
-        let allowed = match Caller::current().role {
-            Role::Shared(_) => !blocking,
-            Role::Producer => !Caller::current().is_cut_off(),
-            Role::Outside | Role::Thread => true,
-        };
-        allowed
+    pub(super) fn offer_simply(&mut self, blocking: bool) -> bool {
+        let Target::Direct(address) = &*self.target else { return false };
+        Caller::may_send(blocking)
             && !self.pause.has_waited()
             && address.simple(self.mail.route).is_some_and(|it| it.offer_simply(&mut self.mail))
     }
 
-    /// Lets go of all that is left after [`send_simply`](Self::send_simply). The caller may then
-    /// forget this, which is quicker than dropping it.
+    /// The same for a notice, which is then over.
     #[inline(always)]
-    pub(super) fn release(&mut self) {
-        if let Target::Direct(address) = &mut self.target {
-            address.release();
+    pub(super) fn send_simply(&mut self, blocking: bool) -> bool {
+        matches!(*self.target, Target::Direct(_)) && self.send_by_stub(blocking)
+    }
+
+    #[inline(never)]
+    fn send_by_stub(&mut self, blocking: bool) -> bool {
+        let sent = self.offer_simply(blocking);
+        if sent {
+            self.spend();
         }
+        sent
+    }
+
+    /// Ends a call whose mail has been accepted.
+    #[inline(always)]
+    pub(super) fn spend(&mut self) {
+        match &mut *self.target {
+            Target::Direct(address) if !self.pause.has_waited() => {
+                address.release();
+                self.target = ManuallyDrop::new(Target::Spent);
+            }
+            _ => self.clear(),
+        }
+    }
+
+    #[inline(never)]
+    fn clear(&mut self) {
+        if self.mail.payload.is_some() || cfg!(feature = "tracing") {
+            // A publisher may hold the last reference to a payload, whose `Drop` is not its fault.
+            discard(self.mail.take());
+        }
+        if self.pause.has_waited() {
+            self.pause.recycle();
+        }
+        drop(replace(&mut *self.target, Target::Spent));
     }
 
     #[inline(never)]
@@ -143,7 +173,7 @@ impl Delivery {
     #[inline(never)]
     pub(super) fn poll_accept(&mut self, how: How<'_>) -> Poll<Result<(), SendError>> {
         if matches!((how, Caller::current().role), (How::Block, Role::Shared(_)))
-            && !matches!(self.target, Target::Nowhere(_))
+            && !matches!(*self.target, Target::Nowhere(_))
         {
             return Poll::Ready(Err(SendError::WouldBlock { target: self.target_name() }));
         }
@@ -164,7 +194,7 @@ impl Delivery {
                         let timeout = *self.pause.timeout.get_or_insert(site.limits.ask_timeout);
                         replier.limit(timeout, Some(site.now()));
                     }
-                    let leaves = matches!(self.target, Target::Direct(_) | Target::Named(..))
+                    let leaves = matches!(*self.target, Target::Direct(_) | Target::Named(..))
                         && (is_ask || matches!(how, How::Block));
                     self.pause.join(Turn::join(mailbox, leaves.then(|| self.mail.take())));
                 }
@@ -177,15 +207,16 @@ impl Delivery {
             return Err(SendError::Stopped.into());
         }
         let sending = Sending { pass, key: self.key, waited: self.pause.waited(), except: 0 };
-        let mail = &mut self.mail;
+        let mail = &mut *self.mail;
         assert!(mail.payload.is_some(), "a call was polled after it had finished");
-        let (address, bus) = match (&mut self.target, mail.shared()) {
+        let (address, bus) = match (&mut *self.target, mail.shared()) {
             (Target::Channel(channel, publish), _) => return publish(channel, mail, &sending),
             (Target::Topic(hub), Some(shared)) => return hub.bus.put(&hub.site, shared, &sending),
             (Target::Nowhere(error), _) => return Err(Blocked::Failed(error.clone())),
             (Target::Direct(address), _) => (address, None),
             (Target::Named(address, bus), _) => (address, Some(&**bus)),
             (Target::Topic(_), None) => unreachable!("a broadcast is shared"),
+            (Target::Spent, _) => unreachable!("a spent call has no payload"),
         };
         loop {
             let route = &address.routes[mail.route as usize];
@@ -225,11 +256,10 @@ fn redirect(address: &mut Handle, mail: &mut Mail, error: &SendError, key: Optio
 }
 
 impl Drop for Delivery {
-    /// A publisher may hold the last reference to a payload, whose `Drop` is not its fault.
     #[inline(always)]
     fn drop(&mut self) {
-        if self.mail.payload.is_some() {
-            discard(self.mail.payload.take());
+        if !matches!(*self.target, Target::Spent) {
+            self.clear();
         }
     }
 }

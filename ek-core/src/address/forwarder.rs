@@ -13,6 +13,7 @@ use super::fanout::Aftermath;
 use super::reports::{Level, LogRecord};
 use crate::base::Deadline;
 use crate::base::guard::discard;
+use crate::base::spin::spin_until;
 use crate::base::sync::locked;
 use crate::envelope::{LOG_TOPIC, Shared};
 
@@ -44,11 +45,12 @@ impl Bus {
         let mut after = Aftermath::default();
         let mut board = locked(&self.board);
         let previous = board.last_payload.take();
-        let (mut fence, mut forged) = (None, None);
+        let (mut fence, mut forged, mut linger) = (None, None, None);
         if topic == EVENT_TIMER {
             board.ticks.values().flatten().for_each(|outlet| outlet.tick(1));
         }
         if let Some(mut ours) = board.transit.pop_front_if(|it| it.mark == topic.as_ptr().addr()) {
+            linger = ours.holding.first().map(|it| it.owner.site.limits.linger);
             ours.let_through();
             fence = ours.fence;
             board.last_payload = Some(event.data.clone());
@@ -82,6 +84,11 @@ impl Bus {
                 &mailbox,
                 format!("refused {topic:?} put on the bus directly; use `ask` or `notify`"),
             );
+        }
+        // Left to itself the bus thread spins for microseconds, on a core that the receiver may need.
+        // Lingering here would hold up a supplied bus's other handlers.
+        if let Some(linger) = linger.filter(|_| self.private) {
+            spin_until(linger, || self.events.pending_events() > 0);
         }
     }
 

@@ -1,6 +1,7 @@
 //! How mail finds a mailbox: by stub, by type, by name and by topic. Nothing here knows how a
 //! plugin is built or run.
 
+mod ask;
 mod bus;
 mod call;
 mod channel;
@@ -19,8 +20,6 @@ mod reports;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
 
-use smallvec::SmallVec;
-
 pub(crate) use bus::Bus;
 pub use call::{AskCall, SendCall};
 pub(crate) use channel::Channel;
@@ -38,20 +37,38 @@ use crate::envelope::{Kind, Route};
 use crate::mailbox::{Mailbox, Owner};
 
 /// One plugin: its routes, and the mailbox of each instance.
+#[repr(C)] // What each send reads comes first.
 pub(crate) struct Address {
-    pub(crate) owner: Arc<Owner>,
-    pub(crate) routes: Arc<[Route]>,
-    /// A single one is held in place, which saves each send a cache miss.
-    pub(crate) instances: SmallVec<[Arc<Mailbox>; 1]>,
-    /// Instance `i` lives on shared worker `i`.
-    per_core: bool,
+    pub(crate) instances: Instances,
     /// Addresses made one after another have numbers in a row.
     serial: u32,
-    /// A bit for each of the first routes that is plain mail to a single instance.
+    /// A bit for each of the first routes that is plain mail.
     simple: u32,
+    pub(crate) owner: Arc<Owner>,
+    pub(crate) routes: Arc<[Route]>,
+    /// Instance `i` lives on shared worker `i`.
+    per_core: bool,
     next_request: AtomicUsize,
     next_notice: AtomicUsize,
     pub(crate) seat: Arc<Seat>,
+}
+
+/// A single one is held in place, which saves each send a cache miss.
+pub(crate) enum Instances {
+    One([Arc<Mailbox>; 1]),
+    Pool(Box<[Arc<Mailbox>]>),
+}
+
+impl std::ops::Deref for Instances {
+    type Target = [Arc<Mailbox>];
+
+    #[inline(always)]
+    fn deref(&self) -> &[Arc<Mailbox>] {
+        match self {
+            Self::One(only) => only,
+            Self::Pool(all) => all,
+        }
+    }
 }
 
 /// A name in one engine, and the plugin that has it now. It is how the stubs of a removed plugin
@@ -68,12 +85,15 @@ impl Address {
         seat: Arc<Seat>,
     ) -> Arc<Self> {
         let owner = Arc::new(owner);
-        let instances = (0..size).map(|_| Mailbox::new(owner.clone())).collect();
+        let mailbox = |_| Mailbox::new(owner.clone());
+        let instances = match size {
+            1 => Instances::One([mailbox(0)]),
+            _ => Instances::Pool((0..size).map(mailbox).collect()),
+        };
         let (next_request, next_notice) = (AtomicUsize::new(0), AtomicUsize::new(0));
         static SERIAL: AtomicU32 = AtomicU32::new(0);
         let serial = SERIAL.fetch_add(1, Relaxed);
-        let plain =
-            (0..u32::BITS).zip(routes.iter()).filter(|(_, route)| size == 1 && !route.priority);
+        let plain = (0..u32::BITS).zip(routes.iter()).filter(|(_, route)| !route.priority);
         let simple = plain.fold(0, |bits, (index, _)| bits | 1 << index);
         Arc::new(Self {
             owner,
@@ -116,7 +136,10 @@ impl Address {
     /// The mailbox for this route, if there is nothing to decide about it.
     #[inline(always)]
     fn simple(&self, route: u32) -> Option<&Mailbox> {
-        self.instances.first().map(|it| &**it).filter(|_| self.simple.unbounded_shr(route) & 1 == 1)
+        match &self.instances {
+            Instances::One([only]) if self.simple.unbounded_shr(route) & 1 == 1 => Some(only),
+            _ => None,
+        }
     }
 
     /// The instance for the next request or notice.

@@ -133,22 +133,14 @@ impl Pause {
         Self::waiting(&mut self.waiting).sleep_for_reply(asker, from, how, timeout)
     }
 
+    /// Its owner calls this instead of dropping it.
     #[cold]
-    fn recycle(&mut self) {
+    pub(super) fn recycle(&mut self) {
         self.end_wait();
         if let Some(mut waiting) = self.waiting.take() {
             waiting.since = None;
             waiting.waited.clear();
             let _ = SPARE.try_with(|spare| spare.set(Some(waiting)));
-        }
-    }
-}
-
-impl Drop for Pause {
-    #[inline(always)]
-    fn drop(&mut self) {
-        if self.has_waited() {
-            self.recycle();
         }
     }
 }

@@ -42,8 +42,8 @@ struct Progress {
 
 fn progress(address: &Address, route: usize) -> impl Iterator<Item = Progress> {
     address.instances.iter().map(move |mailbox| {
-        let (totals, mut routes) = (mailbox.counts(), vec![[0; 6]; address.routes.len()]);
-        mailbox.add_by_route(&totals, &mut routes);
+        let mut routes = vec![[0; 6]; address.routes.len()];
+        let totals = mailbox.add_by_route(&mut routes);
         let [accepted, outcomes @ ..] = routes[route];
         let [.., dead] = outcomes;
         Progress { accepted, finished: outcomes.iter().sum(), dead, restarts: totals.restarts }

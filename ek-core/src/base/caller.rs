@@ -53,6 +53,15 @@ impl Caller {
         Self { role: Role::Producer, instance: 0, plugin, engine }.enter();
     }
 
+    /// Whether a send from this thread is not bound to fail.
+    #[inline(always)]
+    pub(crate) fn may_send(blocking: bool) -> bool {
+        match CALLER.try_with(|it| it.get().role) {
+            Ok(Role::Producer) => !Self::current().is_cut_off(),
+            role => !(blocking && matches!(role, Ok(Role::Shared(_)))),
+        }
+    }
+
     /// Whether this is a producer that may no longer send.
     #[inline]
     pub(crate) fn is_cut_off(self) -> bool {

@@ -5,7 +5,6 @@
 //! stays on this thread takes a short cut: it queues the future's [`Home`] and wakes nothing.
 
 use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::mem::ManuallyDrop;
 use std::pin::Pin;
@@ -16,7 +15,9 @@ use std::task::{Context, Poll, Waker};
 use async_task::{Runnable, Task};
 
 use super::caller::Caller;
+use super::forecast::Footprint;
 use super::park::Parker;
+use super::ready::Ready;
 use super::spin::{Linger, Spin};
 use super::sync::{Aligned, AtomicBool, AtomicU64, Lock};
 
@@ -109,11 +110,6 @@ struct Local {
     ready: RefCell<Ready>,
 }
 
-struct Ready {
-    order: VecDeque<u32>,
-    queued: Vec<bool>,
-}
-
 thread_local! {
     /// `run` empties it. Having no destructor, it needs no check on each use.
     static LOCAL: ManuallyDrop<Local> = const {
@@ -124,22 +120,6 @@ thread_local! {
             ready: RefCell::new(Ready::EMPTY),
         })
     };
-}
-
-impl Ready {
-    const EMPTY: Self = Self { order: VecDeque::new(), queued: Vec::new() };
-
-    #[inline(always)]
-    fn push(&mut self, place: u32) {
-        if self.queued.get_mut(place as usize).is_some_and(|it| !std::mem::replace(it, true)) {
-            self.order.push_back(place);
-        }
-    }
-
-    #[inline]
-    fn pop(&mut self) -> Option<u32> {
-        self.order.pop_front().inspect(|&place| self.queued[place as usize] = false)
-    }
 }
 
 /// `LocalKey::with` is not always inlined, and `try_with` is.
@@ -154,7 +134,7 @@ fn local<T>(work: impl FnOnce(&Local) -> T) -> T {
 }
 
 impl Home {
-    const NOWHERE: Self = Self { worker: 0, place: 0 };
+    pub(crate) const NOWHERE: Self = Self { worker: 0, place: 0 };
 
     /// Where the running future lives.
     #[inline(always)]
@@ -165,11 +145,16 @@ impl Home {
     /// Queues the future, if this thread is its worker. Tells whether it is.
     #[inline(always)]
     pub(crate) fn wake_if_here(self) -> bool {
-        let here = self.worker != 0 && Self::current().worker == self.worker;
-        if here {
-            local(|local| local.ready.borrow_mut().push(self.place));
-        }
-        here
+        local(
+            #[inline(always)]
+            |local| {
+                let here = self.worker != 0 && local.current.get().worker == self.worker;
+                if here {
+                    local.ready.borrow_mut().push(self.place);
+                }
+                here
+            },
+        )
     }
 }
 
@@ -182,11 +167,18 @@ pub(crate) fn wake_again(waker: &Waker) {
     });
 }
 
+/// Tells the shared worker, if this is one, what polling the running future touches.
+pub(crate) fn declare(footprint: Footprint) {
+    if let Home { worker: 1.., place } = Home::current() {
+        local(|local| local.ready.borrow_mut().forecast.describe(place, footprint));
+    }
+}
+
 /// Whether other futures are waiting for this shared worker.
 #[inline(always)]
 pub(crate) fn others_are_ready() -> bool {
     local(|local| {
-        !local.ready.borrow().order.is_empty()
+        !local.ready.borrow().is_empty()
             || local.executor.borrow().as_ref().is_some_and(|it| it.remote.is_ready())
     })
 }
@@ -220,7 +212,7 @@ impl Executor {
             let (parker, mut spin, mut jobs) = (Parker::new(), Spin::new(), Vec::new());
             let (mut retired, mut steps) = (false, 0);
             loop {
-                let next = local.ready.borrow_mut().pop();
+                let next = local.ready.borrow_mut().pop(&residents);
                 if let Some(place) = next
                     && let Some(resident) = &mut residents[place as usize]
                 {
@@ -254,12 +246,8 @@ impl Executor {
                     match job {
                         Job::Spawn(caller, launch) => {
                             let place = vacant.pop().unwrap_or_else(|| {
-                                // In small steps, since the slack counts against every idle instance.
-                                if residents.len() == residents.capacity() {
-                                    residents.reserve_exact(residents.len() / 8 + 4);
-                                }
-                                residents.push(None);
-                                local.ready.borrow_mut().queued.push(false);
+                                super::push_sparingly(&mut residents, None);
+                                local.ready.borrow_mut().add_place();
                                 residents.len() as u32 - 1
                             });
                             residents[place as usize] = Some(self.admit(place, caller, launch));

@@ -1,11 +1,14 @@
 //! Threads, locks, time and panics. Nothing here knows about mail or plugins.
 
+pub(crate) mod cache;
 pub(crate) mod caller;
 pub(crate) mod clock;
 mod deadline;
 pub(crate) mod executor;
+pub(crate) mod forecast;
 pub(crate) mod guard;
 pub(crate) mod park;
+mod ready;
 pub(crate) mod spin;
 pub(crate) mod stop;
 pub(crate) mod sync;
@@ -21,6 +24,14 @@ pub(crate) use deadline::{Deadline, deadline};
 pub(crate) fn fresh_id() -> u64 {
     static LAST: AtomicU64 = AtomicU64::new(0);
     LAST.fetch_add(1, Ordering::Relaxed) + 1
+}
+
+/// Grows in small steps, for a list whose slack counts against every idle instance.
+fn push_sparingly<T>(list: &mut Vec<T>, item: T) {
+    if list.len() == list.capacity() {
+        list.reserve_exact(list.len() / 8 + 4);
+    }
+    list.push(item);
 }
 
 /// How many cores this process may use.

@@ -3,6 +3,10 @@
 //! First the thread spins, which catches a partner that is running on another core. Then it yields,
 //! which lets a partner on this core run, and outlasts the waking of one that had parked. A stage
 //! that fails is skipped for a while, twice as long each time.
+//!
+//! Two threads that yield to each other are both always runnable, and Linux takes tens of
+//! milliseconds to move either to an idle core. A thread that it wakes goes there at once. So one
+//! that keeps finding its partner after a single yield parks now and then, ever more rarely.
 
 use std::cell::Cell;
 use std::time::{Duration, Instant};
@@ -12,6 +16,10 @@ const YIELD_FOR: Duration = Duration::from_micros(60);
 /// A yield that comes back later than this gave the core to a thread that would not give it back,
 /// where a parked thread would have been woken ahead of it.
 const TOO_LONG_AWAY: Duration = Duration::from_micros(500);
+
+/// After how many single yields in a row it parks: at each power of two in this range, and then at
+/// each multiple of the last.
+const PARK_AFTER: std::ops::RangeInclusive<u16> = 16..=1024;
 
 /// Whether one stage is worth trying.
 #[derive(Clone, Copy)]
@@ -54,11 +62,13 @@ pub(crate) enum Linger {
 pub(crate) struct Spin {
     spinning: Habit,
     yielding: Habit,
+    /// Waits in a row that a single yield ended.
+    handovers: u16,
 }
 
 impl Spin {
     pub(crate) const fn new() -> Self {
-        Self { spinning: Habit::NEW, yielding: Habit::NEW }
+        Self { spinning: Habit::NEW, yielding: Habit::NEW, handovers: 0 }
     }
 
     /// Waits until `ready`, or for as long as that has been worth it. Tells which.
@@ -70,22 +80,33 @@ impl Spin {
                 ready()
             })
         };
-        (linger >= Linger::Spin && self.spinning.attempt(255, spin))
-            || (linger >= Linger::SpinAndYield
-                && self.yielding.attempt(1023, || yield_until(&ready)))
-            || ready()
-    }
-}
-
-#[inline(never)]
-fn yield_until(ready: &dyn Fn() -> bool) -> bool {
-    let begun = Instant::now();
-    loop {
-        std::thread::yield_now();
-        let (ready, waited) = (ready(), begun.elapsed());
-        if ready || waited > YIELD_FOR {
-            return ready && waited < TOO_LONG_AWAY;
+        if linger >= Linger::Spin && self.spinning.attempt(255, spin) {
+            self.handovers = 0;
+            return true;
         }
+        linger >= Linger::SpinAndYield && self.yield_until(&ready) || ready()
+    }
+
+    #[inline(never)]
+    fn yield_until(&mut self, ready: &dyn Fn() -> bool) -> bool {
+        let (before, (least, most)) = (self.handovers, PARK_AFTER.into_inner());
+        if before >= least && before.is_power_of_two() {
+            self.handovers = if before > most { most } else { before } + 1;
+            self.spinning.skip = 0;
+            return false;
+        }
+        self.yielding.attempt(1023, || {
+            let begun = Instant::now();
+            self.handovers += 1;
+            loop {
+                std::thread::yield_now();
+                let (ready, waited) = (ready(), begun.elapsed());
+                if ready || waited > YIELD_FOR {
+                    return ready && waited < TOO_LONG_AWAY;
+                }
+                self.handovers = 0;
+            }
+        })
     }
 }
 

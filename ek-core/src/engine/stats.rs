@@ -172,8 +172,7 @@ impl Entry {
         let (mut instances, mut peak, mut waited) = (Vec::new(), 0, Duration::ZERO);
         for instance in &self.instances {
             let (state, mailbox) = (instance.state(), &instance.mailbox);
-            let counts = mailbox.counts();
-            mailbox.add_by_route(&counts, &mut sums);
+            let counts = mailbox.add_by_route(&mut sums);
             (peak, waited) = (peak.max(mailbox.peak()), waited + mailbox.waited());
             instances.push((state, counts));
         }

@@ -1,6 +1,5 @@
 //! A message as it sits in a mailbox, with its type erased. Small payloads need no allocation.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use ek_event::EventData;
@@ -71,11 +70,14 @@ impl Mail {
         }
     }
 
-    /// Moves the first of `queue` into this, which has no payload.
+    /// Empties `from` into this, which has no payload.
     #[inline(always)]
-    pub(crate) fn fill_from(&mut self, queue: &mut VecDeque<Self>) {
-        if let Some(mail) = queue.pop_front() {
-            std::mem::forget(std::mem::replace(self, mail));
+    pub(crate) fn fill(&mut self, from: &mut Self) {
+        Payload::shift(&mut from.payload, &mut self.payload);
+        (self.replier, self.route) = (from.replier, from.route);
+        #[cfg(feature = "tracing")]
+        {
+            self.trace = std::mem::take(&mut from.trace);
         }
     }
 

@@ -95,6 +95,18 @@ impl Payload {
         std::mem::forget(place.take());
         Some(value)
     }
+
+    /// Moves `from` into the empty `to`. `Option::take` would copy it twice, by way of the stack.
+    #[inline(always)]
+    pub(crate) fn shift(from: &mut Option<Self>, to: &mut Option<Self>) {
+        debug_assert!(to.is_none());
+        // SAFETY: two exclusive borrows are valid and apart. `from` is overwritten without being
+        // dropped, so the value has one owner.
+        unsafe {
+            std::ptr::copy_nonoverlapping(from, to, 1);
+            std::ptr::write(from, None);
+        }
+    }
 }
 
 impl Drop for Payload {

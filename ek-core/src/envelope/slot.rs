@@ -10,7 +10,7 @@
 //!    a later ask, and of two answers the first wins.
 
 use std::borrow::Cow;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::task::Waker;
 use std::time::{Duration, Instant};
@@ -51,8 +51,8 @@ struct Inner {
 
 /// The asker's end. Dropping it gives up.
 pub(crate) struct Asker {
-    replier: Replier,
-    has_answer: bool,
+    slot: &'static Slot,
+    turn: u32,
 }
 
 /// The answering end. Its holder must answer.
@@ -64,99 +64,137 @@ pub(crate) struct Replier {
 }
 
 /// Free slots, each with its next turn. A thread keeps a few, and shares the rest.
-struct Spare(Vec<Replier>);
+struct Spare(Vec<Free>);
+
+type Free = (&'static Slot, u32);
 
 const SPARE_PER_THREAD: usize = 64;
 
+/// One more, which is quicker to reach for having no destructor.
+#[derive(Clone, Copy)]
+enum AtHand {
+    /// Nothing would share a slot kept here when the thread ends.
+    Unguarded,
+    Empty,
+    Free(&'static Slot, u32),
+}
+
 #[cfg(not(test))]
-thread_local!(static SPARE: RefCell<Spare> = const { RefCell::new(Spare(Vec::new())) });
+thread_local! {
+    static SPARE: RefCell<Spare> = const { RefCell::new(Spare(Vec::new())) };
+    static AT_HAND: Cell<AtHand> = const { Cell::new(AtHand::Unguarded) };
+}
 #[cfg(test)]
-loom::thread_local!(static SPARE: RefCell<Spare> = RefCell::new(Spare(Vec::new())));
-static SHARED: std::sync::Mutex<Vec<Replier>> = std::sync::Mutex::new(Vec::new());
+loom::thread_local! {
+    static SPARE: RefCell<Spare> = RefCell::new(Spare(Vec::new()));
+    static AT_HAND: Cell<AtHand> = Cell::new(AtHand::Unguarded);
+}
+static SHARED: std::sync::Mutex<Vec<Free>> = std::sync::Mutex::new(Vec::new());
 
 impl Drop for Spare {
     fn drop(&mut self) {
+        if let Ok(AtHand::Free(slot, turn)) = AT_HAND.try_with(|it| it.replace(AtHand::Unguarded)) {
+            share((slot, turn));
+        }
         self.0.drain(..).for_each(share);
     }
 }
 
 #[cold]
-fn share(spare: Replier) {
+fn share(spare: Free) {
     // Loom's locks must not outlive one run of its model.
     if !cfg!(test) {
         locked(&SHARED).push(spare);
     }
 }
 
-#[cold]
-fn find_slot() -> Replier {
+#[inline(never)]
+fn find_slot() -> Free {
     let new = || Slot { open: AtomicU32::new(0), inner: Lock::new(Inner::default()) };
-    locked(&SHARED).pop().unwrap_or_else(|| Replier { slot: Box::leak(Box::new(new())), turn: 1 })
+    let spare = SPARE.try_with(|spare| spare.borrow_mut().0.pop()).ok().flatten();
+    spare.or_else(|| locked(&SHARED).pop()).unwrap_or_else(|| (Box::leak(Box::new(new())), 1))
+}
+
+#[inline(never)]
+fn keep_slot(free: Free) {
+    let keep = |spare: &RefCell<Spare>| {
+        let spare = &mut spare.borrow_mut().0;
+        let _ = AT_HAND.try_with(|it| {
+            if let AtHand::Unguarded = it.get() {
+                it.set(AtHand::Empty);
+            }
+        });
+        (spare.len() < SPARE_PER_THREAD).then(|| spare.push(free)).is_some()
+    };
+    if !SPARE.try_with(keep).unwrap_or(false) {
+        share(free);
+    }
 }
 
 impl Asker {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new() -> Self {
-        let spare = SPARE.try_with(|spare| spare.borrow_mut().0.pop()).ok().flatten();
-        let replier = spare.unwrap_or_else(find_slot);
-        replier.slot().open.store(replier.turn, Release);
-        Self { replier, has_answer: false }
+        let take = |it: &Cell<AtHand>| match it.get() {
+            AtHand::Free(slot, turn) => Some((slot, turn)).inspect(|_| it.set(AtHand::Empty)),
+            _ => None,
+        };
+        let (slot, turn) = AT_HAND.try_with(take).ok().flatten().unwrap_or_else(find_slot);
+        slot.open.store(turn, Release);
+        Self { slot, turn }
     }
 
     #[inline]
     pub(crate) fn replier(&self) -> Replier {
-        self.replier
+        Replier { slot: self.slot, turn: self.turn }
     }
 
     #[inline]
     pub(crate) fn is_answered(&self) -> bool {
-        !self.replier.is_wanted()
+        self.slot.open.load(Acquire) != self.turn
     }
 
     /// Whether the answer is here. If not, `waker` fires when it is.
     pub(crate) fn is_answered_or_wakes(&mut self, waker: Waker) -> bool {
         let mut waker = Some(waker);
-        let mut inner = self.replier.slot().inner.lock();
+        let mut inner = self.slot.inner.lock();
         if inner.answer.is_none() {
             std::mem::swap(&mut inner.waker, &mut waker);
         }
         inner.answer.is_some()
     }
 
-    /// Takes the answer, if it is here and is a `T`.
+    /// Moves the answer, which must be here, into the empty `into`.
     #[inline(always)]
-    pub(crate) fn take<T: 'static>(&mut self) -> Option<T> {
-        let answer = Payload::take(&mut self.replier.slot().inner.lock().answer);
-        self.has_answer = answer.is_some();
-        answer
+    pub(crate) fn collect(self, into: &mut Option<Payload>) {
+        Payload::shift(&mut self.slot.inner.lock().answer, into);
+        self.free_slot();
+        std::mem::forget(self);
     }
 
-    #[cold]
-    fn give_up(&self) {
-        let mut inner = self.replier.slot().inner.lock();
-        self.replier.slot().open.store(0, Release);
-        let left = (inner.answer.take(), inner.waker.take());
-        drop(inner);
-        discard(left);
+    #[inline(always)]
+    fn free_slot(&self) {
+        // After four billion turns a slot is left, so that no turn ever comes round again.
+        let Some(turn) = self.turn.checked_add(1) else { return };
+        let keep = |it: &Cell<AtHand>| {
+            matches!(it.get(), AtHand::Empty)
+                .then(|| it.set(AtHand::Free(self.slot, turn)))
+                .is_some()
+        };
+        if !AT_HAND.try_with(keep).unwrap_or(false) {
+            keep_slot((self.slot, turn));
+        }
     }
 }
 
 impl Drop for Asker {
-    #[inline(always)]
+    #[cold]
     fn drop(&mut self) {
-        if !self.has_answer {
-            self.give_up();
-        }
-        // After four billion turns a slot is left, so that no turn ever comes round again.
-        let Some(turn) = self.replier.turn.checked_add(1) else { return };
-        let next = Replier { turn, ..self.replier };
-        let keep = |spare: &RefCell<Spare>| {
-            let spare = &mut spare.borrow_mut().0;
-            (spare.len() < SPARE_PER_THREAD).then(|| spare.push(next)).is_some()
-        };
-        if !SPARE.try_with(keep).unwrap_or(false) {
-            share(next);
-        }
+        let mut inner = self.slot.inner.lock();
+        self.slot.open.store(0, Release);
+        let left = (inner.answer.take(), inner.waker.take());
+        drop(inner);
+        discard(left);
+        self.free_slot();
     }
 }
 
@@ -202,7 +240,7 @@ impl Replier {
             discard(answer.take());
             return false;
         }
-        std::mem::swap(&mut inner.answer, answer);
+        Payload::shift(answer, &mut inner.answer);
         // Left unwritten when there is none, since it is on another cache line.
         let waker = inner.waker.take_if(|_| true);
         self.slot().open.store(0, Release);

@@ -4,8 +4,8 @@
 use std::fmt;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
-use super::{Column, Mailbox, ONE};
-use crate::base::sync::{AtomicU32, AtomicU64};
+use super::{Column, Mailbox, ONE, Queue, Streak};
+use crate::base::sync::{AtomicU32, AtomicU64, Guard};
 
 /// What became of a plugin's mail.
 ///
@@ -109,6 +109,7 @@ pub(super) struct Progress {
     failed_hooks: AtomicU32,
     restarts: AtomicU32,
     activity: AtomicU32,
+    pub(super) handling: Streak,
 }
 
 impl Progress {
@@ -121,21 +122,23 @@ impl Progress {
             failed_hooks: AtomicU32::new(0),
             restarts: AtomicU32::new(0),
             activity: AtomicU32::new(0),
+            handling: Streak::default(),
         }
     }
 }
 
 impl Mailbox {
     /// For the worker alone, which is why it need not be a read-modify-write.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn count(&self, outcome: Outcome, route: u32, messages: u64) {
-        self.tally(
-            [Column::Handled, Column::Failed, Column::Expired][outcome as usize],
-            route,
-            messages,
-        );
         let counter = &self.progress.outcomes[outcome as usize];
-        counter.store(counter.load(Relaxed) + messages, Release);
+        let total = counter.load(Relaxed);
+        match outcome {
+            Outcome::Handled => self.note_handling(route, total),
+            Outcome::Failed => self.tally(Column::Failed, route, messages),
+            Outcome::Expired => self.tally(Column::Expired, route, messages),
+        }
+        counter.store(total + messages, Release);
     }
 
     pub(crate) fn count_dead(&self, route: u32) {
@@ -153,12 +156,16 @@ impl Mailbox {
     }
 
     pub(crate) fn counts(&self) -> Counts {
+        self.counts_and_lock().0
+    }
+
+    pub(super) fn counts_and_lock(&self) -> (Counts, Guard<'_, Queue>) {
         // Outcomes first: whatever they count was accepted before, so `queued` cannot go negative.
         let progress = &self.progress;
         let [handled, failed, expired] = progress.outcomes.each_ref().map(|it| it.load(Acquire));
-        let dead = progress.dead.load(Acquire);
         let queue = self.lock();
-        Counts {
+        let dead = progress.dead.load(Acquire);
+        let counts = Counts {
             accepted: queue.accepted,
             handled,
             failed,
@@ -166,16 +173,18 @@ impl Mailbox {
             dropped: queue.dropped,
             dead,
             queued: queue.accepted - handled - failed - expired - queue.dropped - dead,
-            refused: queue.refused,
+            refused: queue.refused(),
             failed_hooks: progress.failed_hooks.load(Acquire).into(),
             restarts: progress.restarts.load(Acquire).into(),
-        }
+        };
+        (counts, queue)
     }
 
     pub(crate) fn peak(&self) -> u64 {
         let mut queue = self.lock();
         queue.note_depth(self.progress.taken.load(Acquire) / ONE);
-        queue.peak
+        // The worker does not note the depth when it finds a single message.
+        queue.peak.max(queue.accepted.min(1))
     }
 
     #[inline]

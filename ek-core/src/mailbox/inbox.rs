@@ -1,11 +1,11 @@
 //! The worker's side of a mailbox.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::task::Poll;
 
 use super::queue::Queue;
+use super::ring::Ring;
 use super::{INTERRUPT, LINE, Mailbox, ONE, Overflow};
 use crate::base::executor::Home;
 use crate::envelope::Mail;
@@ -25,30 +25,31 @@ pub(crate) enum Next {
 pub(crate) struct Inbox {
     pub(crate) mailbox: Arc<Mailbox>,
     /// Swapped out of the mailbox, and still counted in its depth.
-    batch: VecDeque<Mail>,
+    batch: Ring,
     /// Being woken for nothing is cheaper for this worker than taking the lock to fall asleep. So
     /// it asks to be woken each time it takes the last message.
     wakes_cheaply: bool,
-    /// It has asked to be woken by the next news.
+    /// It has asked to be woken by the next news, and `batch` is empty.
     armed: bool,
 }
 
 impl Inbox {
     pub(crate) fn new(mailbox: Arc<Mailbox>, wakes_cheaply: bool) -> Self {
-        Self { mailbox, batch: VecDeque::new(), wakes_cheaply, armed: false }
+        Self { mailbox, batch: Ring::default(), wakes_cheaply, armed: false }
     }
 
     /// Makes this task the one that is woken when there is news.
     pub(crate) fn attach(&self) -> impl Future<Output = ()> {
         std::future::poll_fn(|cx| {
-            self.mailbox.worker.get_or_init(|| (cx.waker().clone(), Home::current()));
+            self.mailbox.worker.get_or_init(|| cx.waker().clone());
+            self.mailbox.lock().home = Home::current();
             Poll::Ready(())
         })
     }
 
     /// From now on a full mailbox makes senders wait.
     pub(crate) fn started(&mut self) {
-        self.mailbox.lock().starter = None;
+        self.mailbox.lock().has_started = true;
         self.armed = false;
     }
 
@@ -64,6 +65,30 @@ impl Inbox {
         self.mailbox.front.ready.load(Acquire)
     }
 
+    /// Whether it has nothing in hand, and will be woken by the next news.
+    #[inline(always)]
+    pub(crate) fn is_armed(&self) -> bool {
+        self.armed
+    }
+
+    /// Moves the mailbox's one message into the empty `into`, if there is no more to it than that.
+    /// It must be armed, and stays so.
+    #[inline(always)]
+    pub(crate) fn take_only(&mut self, into: &mut Mail) -> bool {
+        let mailbox = &*self.mailbox;
+        let mut queue = mailbox.lock_as_it_is();
+        let word = mailbox.progress.taken.load(Acquire);
+        if word & (LINE | INTERRUPT) != 0 || queue.mail.len() != 1 || queue.has_run | queue.shut {
+            return false;
+        }
+        // Others change this word only under the lock, so here it needs no read-modify-write.
+        mailbox.progress.taken.store(word + ONE, Release);
+        queue.mail.pop_into(into);
+        mailbox.front.ready.store(false, Release);
+        (queue.asleep, queue.has_buffers) = (true, true);
+        true
+    }
+
     /// Moves the next message, if there is one, into `into`. That is empty, or holds the rest of a
     /// run, whose next event is then the next message.
     #[inline(always)]
@@ -73,13 +98,9 @@ impl Inbox {
                 return Next::Mail;
             }
             self.put_back(into.take());
-        } else if self.batch.is_empty() {
-            if self.armed && !self.has_news() {
-                return Next::Nothing;
-            }
-        } else if !self.is_interrupted() {
+        } else if !self.batch.is_empty() && !self.is_interrupted() {
             self.make_room();
-            into.fill_from(&mut self.batch);
+            self.batch.pop_into(into);
             return Next::Mail;
         }
         self.refill(into)
@@ -98,6 +119,7 @@ impl Inbox {
     /// Returns the rest of a run, none of which has been taken.
     #[cold]
     pub(crate) fn put_back(&mut self, rest: Mail) {
+        self.armed = false;
         self.batch.push_front(rest);
     }
 
@@ -108,8 +130,9 @@ impl Inbox {
         }
         let mail = match self.batch.pop_front_if(|mail| fits(mail)) {
             None if self.batch.is_empty() => {
+                self.armed = false;
                 let mut queue = self.mailbox.lock();
-                let first = queue.mail.pop_front_if(|mail| fits(mail))?;
+                let first = queue.mail.pop_if(fits)?;
                 Self::swap_out(&self.mailbox, &mut queue, &mut self.batch);
                 first
             }
@@ -122,7 +145,7 @@ impl Inbox {
     /// Refuses mail until revived. The caller must dead-letter what this returns.
     pub(crate) fn quarantine(&mut self, reason: &str) -> Vec<Mail> {
         let queued = self.mailbox.change(|queue, _| {
-            queue.quarantine = Some(reason.into());
+            queue.rare().quarantine = Some(reason.into());
             self.mailbox.down.store(true, Release);
             queue.remove_all()
         });
@@ -135,14 +158,14 @@ impl Inbox {
     pub(crate) fn leftovers(&mut self) -> Vec<Mail> {
         self.mailbox
             .change(|queue, _| queue.removed += self.batch.iter().map(Mail::count).sum::<u64>());
-        std::mem::take(&mut self.batch).into()
+        self.batch.drain().collect()
     }
 
     /// `true` once revived, or `false` once the door is shut.
     pub(crate) fn poll_revival(&self) -> Poll<bool> {
         let mut queue = self.mailbox.lock();
-        if queue.quarantine.is_none() || queue.door.is_shut() {
-            return Poll::Ready(queue.quarantine.is_none());
+        if queue.quarantine().is_none() || queue.door.is_shut() {
+            return Poll::Ready(queue.quarantine().is_none());
         }
         queue.asleep = true;
         Poll::Pending
@@ -178,30 +201,32 @@ impl Inbox {
         }
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn refill(&mut self, into: &mut Mail) -> Next {
         let mailbox = &*self.mailbox;
-        let mut queue = mailbox.front.queue.lock();
+        let mut queue = mailbox.lock_as_it_is();
         let word = mailbox.progress.taken.load(Acquire);
         if word & (LINE | INTERRUPT) != 0 || queue.mail.is_empty() || !self.batch.is_empty() {
             drop(queue);
             return self.refill_carefully(into);
         }
-        // Others change this word only under the lock, so here it needs no read-modify-write.
+        // As in `take_only`.
         mailbox.progress.taken.store(word + ONE, Release);
         // With other mail to get on with, it leaves an open run to grow.
         if queue.has_run && queue.mail.len() == 1 {
             queue.seal_run(mailbox);
         }
         queue.note_depth(word / ONE);
-        into.fill_from(&mut queue.mail);
+        queue.mail.pop_into(into);
         Self::swap_out(mailbox, &mut queue, &mut self.batch);
-        if queue.has_run {
-            queue.mail.extend(self.batch.pop_back());
+        if queue.has_run
+            && let Some(mut run) = self.batch.pop_back()
+        {
+            queue.mail.push(&mut run);
         }
         let more = !queue.mail.is_empty() || queue.shut;
         mailbox.front.ready.store(more, Release);
-        self.armed = self.wakes_cheaply && !more;
+        self.armed = self.wakes_cheaply && !more && self.batch.is_empty();
         (queue.asleep, queue.has_buffers) = (self.armed, true);
         Next::Mail
     }
@@ -215,8 +240,8 @@ impl Inbox {
         if queue.abandoned {
             return Next::Over;
         }
-        let mail = queue.pop_urgent().or_else(|| self.batch.pop_front()).or_else(|| {
-            let first = queue.mail.pop_front();
+        let mail = queue.pop_urgent().or_else(|| self.batch.pop_front_if(|_| true)).or_else(|| {
+            let first = queue.mail.pop_if(|_| true);
             Self::swap_out(mailbox, &mut queue, &mut self.batch);
             first
         });
@@ -239,7 +264,7 @@ impl Inbox {
         }
         if std::mem::take(&mut queue.trim) {
             queue.shrink();
-            self.batch.shrink_to_fit();
+            self.batch.shrink();
             return Next::Trim;
         }
         queue.asleep = true;
@@ -247,14 +272,10 @@ impl Inbox {
     }
 
     /// Takes what is queued into the empty `batch`.
-    #[inline(always)]
-    fn swap_out(mailbox: &Mailbox, queue: &mut Queue, batch: &mut VecDeque<Mail>) {
+    fn swap_out(mailbox: &Mailbox, queue: &mut Queue, batch: &mut Ring) {
         // Senders can drop the oldest only while it is within their reach.
-        if queue.mail.is_empty() {
-            // Starting again at the front keeps a quiet mailbox on one cache line.
-            queue.mail.clear();
-        } else if mailbox.owner.overflow != Overflow::DropOldest {
-            std::mem::swap(&mut queue.mail, batch);
+        if !queue.mail.is_empty() && mailbox.owner.overflow != Overflow::DropOldest {
+            queue.mail.swap_out(batch);
         }
     }
 }

@@ -116,7 +116,7 @@ impl Mailbox {
     /// Calls waiters if there is room, then says how far senders may go without looking again.
     pub(super) fn review(&self, queue: &mut Queue, wakes: &mut Wakes) {
         // This also catches a sender that found the mailbox full just before, and joined after.
-        if queue.shut || queue.quarantine.is_some() {
+        if queue.shut || queue.quarantine().is_some() {
             self.call_everyone(queue, wakes);
         }
         let capacity = self.owner.capacity;
@@ -124,7 +124,7 @@ impl Mailbox {
         queue.note_depth(word / ONE);
         if !queue.line.waiting.is_empty() {
             // Mail held for the bus is not being taken, so half empty may be long in coming.
-            let eager = queue.line.impatient || !queue.held.is_empty();
+            let eager = queue.line.impatient || queue.has_held();
             let call_at_depth = if eager { capacity - 1 } else { capacity / 2 };
             let call_at = |queue: &Queue| queue.claimed().saturating_sub(call_at_depth);
             // Invariant 3: the mark is in place before the flag that makes the worker read it.
@@ -140,7 +140,7 @@ impl Mailbox {
             self.progress.taken.fetch_and(!LINE, AcqRel);
         }
         let room = (capacity + word / ONE).saturating_sub(queue.claimed());
-        let open = queue.is_ordinary() && nobody_waits && queue.held.is_empty();
+        let open = queue.is_ordinary() && nobody_waits && !queue.has_held();
         queue.open_until = if open { queue.accepted + room } else { 0 };
         let crowded = !open || room == 0;
         if self.crowded.load(Acquire) != crowded {

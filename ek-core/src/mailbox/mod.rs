@@ -14,10 +14,12 @@
 //! 4. No waker is called and no mail is dropped under the lock.
 
 mod counts;
+mod fifo;
 mod inbox;
 mod line;
 mod post;
 mod queue;
+mod ring;
 mod site;
 mod tally;
 pub(crate) mod waits;
@@ -37,6 +39,7 @@ pub(crate) use post::{Pass, Refusal, Terms};
 pub(crate) use queue::Door;
 pub(crate) use site::{Limits, Phase, Site};
 
+use crate::base::cache;
 use crate::base::executor::Home;
 use crate::base::fresh_id;
 use crate::base::sync::{Aligned, AtomicBool, AtomicU64, Guard, Lock};
@@ -44,7 +47,7 @@ use crate::envelope::Mail;
 use crate::error::Cause;
 use counts::Progress;
 use queue::Queue;
-use tally::{Column, Tally};
+use tally::{Column, Streak, Tally};
 
 /// Senders are waiting for room.
 const LINE: u64 = 1;
@@ -64,20 +67,20 @@ pub(crate) struct Owner {
     pub(crate) site: Arc<Site>,
 }
 
+#[repr(C)] // What each message touches is three lines in a row.
 pub(crate) struct Mailbox {
+    progress: Aligned<Progress>,
+    front: Front,
     pub(crate) id: u64,
     pub(crate) owner: Arc<Owner>,
-    worker: OnceLock<(Waker, Home)>,
+    worker: OnceLock<Waker>,
     /// The worker has stopped for good or is quarantined, so pools pass it over.
     down: AtomicBool,
     /// A sender might not find room at once. A hint for broadcasts, which look before they leap.
     crowded: AtomicBool,
     /// The id of the last waiter called from the line.
     last_called: AtomicU64,
-    first_route: std::sync::atomic::AtomicU32,
     tally: Tally,
-    front: Aligned<Front>,
-    progress: Aligned<Progress>,
 }
 
 /// What senders write.
@@ -85,6 +88,7 @@ pub(crate) struct Mailbox {
 struct Front {
     /// There is something for the worker, which spins on this before it sleeps.
     ready: AtomicBool,
+    accepting: Streak,
     queue: Lock<Queue>,
 }
 
@@ -104,9 +108,12 @@ impl Mailbox {
             down: AtomicBool::new(false),
             crowded: AtomicBool::new(true),
             last_called: AtomicU64::new(0),
-            first_route: tally::NO_ROUTE.into(),
             tally: Tally::default(),
-            front: Aligned(Front { ready: AtomicBool::new(false), queue: Lock::new(Queue::new()) }),
+            front: Front {
+                ready: AtomicBool::new(false),
+                accepting: Streak::default(),
+                queue: Lock::new(Queue::new()),
+            },
             progress: Aligned(Progress::new()),
         })
     }
@@ -160,7 +167,7 @@ impl Mailbox {
     /// Lets a quarantined mailbox take mail again. Returns whether it was quarantined.
     pub(crate) fn revive(&self) -> bool {
         self.change(|queue, wakes| {
-            let revived = !queue.door.is_shut() && queue.quarantine.take().is_some();
+            let revived = !queue.door.is_shut() && queue.rare().quarantine.take().is_some();
             if revived {
                 self.down.store(false, Release);
                 wakes.worker |= self.stir_worker(queue);
@@ -181,22 +188,31 @@ impl Mailbox {
 
     /// Who must start this instance before it can answer, if it has yet to start.
     fn starter(&self) -> Option<u64> {
-        self.lock().starter
+        let queue = self.lock();
+        (!queue.has_started).then_some(queue.starter)
     }
 
     /// Names the one who will start this instance, as a node in the graph of waits.
     pub(crate) fn await_start(&self, starter: u64) {
-        self.lock().starter = Some(starter);
+        let mut queue = self.lock();
+        (queue.has_started, queue.starter) = (false, starter);
     }
 
     /// Whoever locks it this way sees the queue with no run open.
     #[inline(always)]
     fn lock(&self) -> Guard<'_, Queue> {
-        let mut queue = self.front.queue.lock();
+        let mut queue = self.lock_as_it_is();
         if queue.has_run {
             queue.seal_run(self);
         }
         queue
+    }
+
+    #[inline(always)]
+    fn lock_as_it_is(&self) -> Guard<'_, Queue> {
+        // The first message comes from the other core while the lock does, and not after it.
+        cache::claim(cache::address(&self.front) + cache::LINE);
+        self.front.queue.lock()
     }
 
     /// Changes the queue, brings the line and the fast path up to date, then wakes whoever is due.
@@ -205,9 +221,10 @@ impl Mailbox {
         let mut queue = self.lock();
         let result = change(&mut queue, &mut wakes);
         self.review(&mut queue, &mut wakes);
+        let home = queue.home;
         drop(queue);
         if wakes.worker {
-            self.wake_worker();
+            self.wake_worker(home);
         }
         wakes.senders.into_iter().for_each(Waker::wake);
         result
@@ -220,10 +237,10 @@ impl Mailbox {
         std::mem::take(&mut queue.asleep)
     }
 
-    #[inline]
-    fn wake_worker(&self) {
-        if let Some((waker, home)) = self.worker.get()
-            && !home.wake_if_here()
+    #[inline(always)]
+    fn wake_worker(&self, home: Home) {
+        if !home.wake_if_here()
+            && let Some(waker) = self.worker.get()
         {
             waker.wake_by_ref();
         }

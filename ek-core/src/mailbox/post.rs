@@ -70,7 +70,7 @@ impl Mailbox {
     }
 
     /// Takes plain mail, if there is known to be room and nothing else to think of.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn offer_simply(&self, mail: &mut Mail) -> bool {
         self.offer_if_open(mail, false).is_some()
     }
@@ -89,14 +89,14 @@ impl Mailbox {
         if room_left == 0 {
             self.crowded.store(true, Release);
         }
-        queue.mail.push_back(mail.take());
+        queue.mail.push(mail);
         if is_run {
             queue.has_run = true;
         }
-        let asleep = self.stir_worker(&mut queue);
+        let (asleep, home) = (self.stir_worker(&mut queue), queue.home);
         drop(queue);
         if asleep {
-            self.wake_worker();
+            self.wake_worker(home);
         }
         Some(room_left)
     }
@@ -113,8 +113,8 @@ impl Mailbox {
     /// Counts mail that was refused and has no sender to tell. Returns the count so far.
     pub(crate) fn count_refused(&self) -> u64 {
         let mut queue = self.lock();
-        queue.refused += 1;
-        queue.refused
+        queue.rare().refused += 1;
+        queue.refused()
     }
 
     #[inline(never)]
@@ -153,7 +153,7 @@ impl Mailbox {
         if terms.broadcast && owner.overflow != Overflow::Wait {
             return Ok(Entry::ByDropping);
         }
-        let endless = caller.instance == self.id || queue.starter.is_some();
+        let endless = caller.instance == self.id || !queue.has_started;
         let overdraws = match terms.pass {
             Pass::Try => terms.priority,
             Pass::Wait => terms.priority || endless,
@@ -173,17 +173,17 @@ impl Mailbox {
         &self,
         queue: &mut Queue,
         wakes: &mut Wakes,
-        mail: Mail,
+        mut mail: Mail,
         ticket: u64,
         priority: bool,
     ) {
         if priority {
             queue.rare().urgent.push_back(mail);
             self.progress.taken.fetch_or(INTERRUPT, AcqRel);
-        } else if ticket != 0 || !queue.held.is_empty() {
-            return queue.held.push_back((ticket, mail));
+        } else if ticket != 0 || queue.has_held() {
+            return queue.rare().held.push_back((ticket, mail));
         } else {
-            queue.mail.push_back(mail);
+            queue.mail.push(&mut mail);
         }
         wakes.worker |= self.stir_worker(queue);
     }

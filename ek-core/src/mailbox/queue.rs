@@ -4,8 +4,10 @@ use std::collections::VecDeque;
 use std::task::Waker;
 use std::time::Instant;
 
-use super::{Column, Owner};
+use super::Owner;
+use super::fifo::Fifo;
 use crate::base::caller::Caller;
+use crate::base::executor::Home;
 use crate::envelope::Mail;
 use crate::error::Cause;
 
@@ -62,14 +64,20 @@ pub(super) struct Rare {
     pub(super) urgent: VecDeque<Mail>,
     /// Messages of waiters who were called to send for themselves after all.
     pub(super) returned: Vec<(u64, Mail)>,
+    /// Mail behind a ticket that is still on the bus, each with its own ticket or zero.
+    pub(super) held: VecDeque<(u64, Mail)>,
+    pub(super) quarantine: Option<Box<str>>,
+    pub(super) refused: u64,
 }
 
 #[repr(C)] // What every send touches comes first, to share a cache line with the lock.
 pub(super) struct Queue {
-    pub(super) mail: VecDeque<Mail>,
     pub(super) accepted: u64,
     /// While `accepted` is below this, a send needs no other check.
     pub(super) open_until: u64,
+    /// Mail that left without the worker taking it: dropped or dead.
+    pub(super) removed: u64,
+    pub(super) home: Home,
     pub(super) asleep: bool,
     pub(super) has_buffers: bool,
     pub(super) trim: bool,
@@ -80,26 +88,24 @@ pub(super) struct Queue {
     pub(super) abandoned: bool,
     /// On the closing engine's list of mailboxes to wait for.
     pub(super) listed: bool,
-    /// Mail that left without the worker taking it: dropped or dead.
-    pub(super) removed: u64,
+    pub(super) has_started: bool,
+    pub(super) mail: Fifo,
     pub(super) peak: u64,
     pub(super) dropped: u64,
-    pub(super) refused: u64,
-    /// Mail behind a ticket that is still on the bus, each with its own ticket or zero.
-    pub(super) held: VecDeque<(u64, Mail)>,
     /// Made when first needed, since most mailboxes never need it.
     rare: Option<Box<Rare>>,
     pub(super) line: Line,
     pub(super) door: Door,
-    pub(super) quarantine: Option<Box<str>>,
-    /// `Some` until the instance has started.
-    pub(super) starter: Option<u64>,
+    /// Who is to start the instance, until it has started.
+    pub(super) starter: u64,
 }
 
 impl Queue {
     pub(super) fn new() -> Self {
         Self {
-            mail: VecDeque::new(),
+            mail: Fifo::default(),
+            home: Home::NOWHERE,
+            has_started: false,
             accepted: 0,
             open_until: 0,
             asleep: false,
@@ -112,13 +118,10 @@ impl Queue {
             removed: 0,
             peak: 0,
             dropped: 0,
-            refused: 0,
-            held: VecDeque::new(),
             rare: None,
             line: Line::default(),
             door: Door::Open,
-            quarantine: None,
-            starter: Some(0),
+            starter: 0,
         }
     }
 
@@ -126,7 +129,7 @@ impl Queue {
     #[cold]
     pub(super) fn seal_run(&mut self, mailbox: &super::Mailbox) {
         self.has_run = false;
-        if let Some(mail) = self.mail.back_mut()
+        if let Some(mail) = self.mail.newest()
             && let (route, Some(stretch)) = (mail.route, mail.stretch_mut())
         {
             stretch.end = stretch.run.seal();
@@ -137,8 +140,8 @@ impl Queue {
 
     #[inline(always)]
     pub(super) fn accept(&mut self, mailbox: &super::Mailbox, route: u32, messages: u64) {
+        mailbox.note_accepting(route, self.accepted);
         self.accepted += messages;
-        mailbox.tally(Column::Accepted, route, messages);
     }
 
     /// Notes the depth, given how many messages the worker has taken.
@@ -156,6 +159,19 @@ impl Queue {
         self.rare.as_ref().is_some_and(|rare| !rare.urgent.is_empty())
     }
 
+    pub(super) fn has_held(&self) -> bool {
+        self.rare.as_ref().is_some_and(|rare| !rare.held.is_empty())
+    }
+
+    /// Why it is quarantined, if it is.
+    pub(super) fn quarantine(&self) -> Option<&str> {
+        self.rare.as_ref()?.quarantine.as_deref()
+    }
+
+    pub(super) fn refused(&self) -> u64 {
+        self.rare.as_ref().map_or(0, |rare| rare.refused)
+    }
+
     #[inline]
     pub(super) fn pop_urgent(&mut self) -> Option<Mail> {
         self.rare.as_mut()?.urgent.pop_front()
@@ -169,10 +185,16 @@ impl Queue {
 
     /// Frees what is not in use.
     pub(super) fn shrink(&mut self) {
-        self.mail.shrink_to_fit();
-        self.held.shrink_to_fit();
+        self.mail.shrink();
         self.line.waiting.shrink_to_fit();
-        self.rare.take_if(|rare| rare.urgent.is_empty() && rare.returned.is_empty());
+        self.rare.take_if(|rare| {
+            rare.urgent.shrink_to_fit();
+            rare.returned.shrink_to_fit();
+            rare.held.shrink_to_fit();
+            let no_mail =
+                rare.urgent.is_empty() && rare.returned.is_empty() && rare.held.is_empty();
+            no_mail && rare.quarantine.is_none() && rare.refused == 0
+        });
     }
 
     /// How much room has ever been used or promised. Less what was taken, this is the depth.
@@ -182,12 +204,12 @@ impl Queue {
 
     /// Whether anyone's mail is admitted.
     pub(super) fn is_ordinary(&self) -> bool {
-        matches!(self.door, Door::Open) && self.quarantine.is_none()
+        matches!(self.door, Door::Open) && self.quarantine().is_none()
     }
 
     /// Why mail is refused, if it is. `caller` is `None` for mail that the door does not judge.
     pub(super) fn refusal(&self, owner: &Owner, caller: Option<Caller>) -> Option<Cause> {
-        match (&self.door, &self.quarantine, caller) {
+        match (&self.door, self.quarantine(), caller) {
             (Door::Shut(cause), ..) => Some((**cause).clone()),
             (_, Some(reason), _) => Some(Cause::Quarantined(reason.to_string())),
             (Door::Engine, _, Some(it)) if it.engine != owner.site.id => Some(Cause::Closing),
@@ -198,23 +220,27 @@ impl Queue {
 
     /// Moves mail that waits for no ticket after this one to where the worker finds it.
     pub(super) fn release(&mut self, ticket: u64) -> bool {
-        let free = self.held.iter().take_while(|(waits_for, _)| *waits_for <= ticket).count();
-        self.mail.extend(self.held.drain(..free).map(|(_, mail)| mail));
+        let Some(Rare { held, .. }) = self.rare.as_deref_mut() else { return false };
+        let free = held.iter().take_while(|(waits_for, _)| *waits_for <= ticket).count();
+        held.drain(..free).for_each(|(_, mut mail)| self.mail.push(&mut mail));
         free > 0
     }
 
     pub(super) fn remove_oldest_broadcast(&mut self) -> Option<Mail> {
-        if let Some(at) = self.mail.iter().position(Mail::is_broadcast) {
-            return self.mail.remove(at);
+        if let Some(oldest) = self.mail.remove_oldest(Mail::is_broadcast) {
+            return Some(oldest);
         }
-        let at = self.held.iter().position(|(_, mail)| mail.is_broadcast())?;
-        self.held.remove(at).map(|(_, mail)| mail)
+        let held = &mut self.rare.as_mut()?.held;
+        let at = held.iter().position(|(_, mail)| mail.is_broadcast())?;
+        held.remove(at).map(|(_, mail)| mail)
     }
 
     pub(super) fn remove_all(&mut self) -> Vec<Mail> {
-        let held = std::mem::take(&mut self.held).into_iter().map(|(_, mail)| mail);
-        let urgent = self.rare.iter_mut().flat_map(|rare| std::mem::take(&mut rare.urgent));
-        let all: Vec<_> = urgent.chain(std::mem::take(&mut self.mail)).chain(held).collect();
+        let take =
+            |it: &mut Box<Rare>| (std::mem::take(&mut it.urgent), std::mem::take(&mut it.held));
+        let (urgent, held) = self.rare.as_mut().map(take).unwrap_or_default();
+        let held = held.into_iter().map(|(_, mail)| mail);
+        let all: Vec<_> = urgent.into_iter().chain(self.mail.take_all()).chain(held).collect();
         self.removed += all.iter().map(Mail::count).sum::<u64>();
         all
     }

@@ -1,6 +1,5 @@
 //! A plugin with its type erased. The loop over its mail is the only code compiled for each type.
 
-use std::future::poll_fn;
 use std::sync::{Arc, Mutex};
 
 use super::desk::Desk;
@@ -166,7 +165,7 @@ impl<P: Plugin> Host for Hosted<P> {
     fn serve<'a>(&'a mut self, desk: &'a mut Desk) -> LocalFuture<'a, ()> {
         let (plugin, ctx) = (self.plugin.as_mut().expect("it has started"), &self.ctx);
         Box::pin(async move {
-            while poll_fn(|cx| desk.poll_next(cx)).await {
+            while desk.next().await {
                 let outcome = match desk.callback {
                     Some(_) => desk.observe().call(|| desk.call_back(plugin, ctx)),
                     None => loop {

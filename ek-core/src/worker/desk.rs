@@ -4,6 +4,7 @@
 //! seen the engine settle, also sees the counts and the state that go with it.
 
 use std::any::{Any, TypeId};
+use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
@@ -84,7 +85,30 @@ impl Desk {
 
     /// Loads the next message into the envelope. `false` when there will be no more.
     #[inline(always)]
-    pub(super) fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<bool> {
+    pub(super) fn next(&mut self) -> NextMail<'_> {
+        NextMail(self)
+    }
+
+    /// What a shared instance that keeps up does twice for each message: take it, and find no other.
+    #[inline(always)]
+    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<bool> {
+        if self.inbox.is_armed() && self.envelope.mail.payload.is_none() {
+            if !self.inbox.has_news() {
+                self.taken = 0;
+                return Poll::Pending;
+            }
+            if self.taken == 0 && self.inbox.take_only(&mut self.envelope.mail) {
+                self.taken = 1;
+                if self.open() {
+                    return Poll::Ready(true);
+                }
+            }
+        }
+        self.look(cx)
+    }
+
+    #[inline(never)]
+    fn look(&mut self, cx: &mut Context<'_>) -> Poll<bool> {
         loop {
             match &mut self.seat {
                 Seat::Alone(pace) if self.inbox.in_hand() == 0 && self.envelope.is_clear() => {
@@ -100,16 +124,8 @@ impl Desk {
             }
             self.taken += 1;
             match self.inbox.next(&mut self.envelope.mail) {
-                Next::Mail if self.envelope.mail.replier.is_some_and(|it| !it.is_wanted()) => {
-                    self.expire()
-                }
-                Next::Mail
-                    if self.envelope.mail.payload.as_ref().is_some_and(Payload::is::<Due>)
-                        && !self.open_due() =>
-                {
-                    self.expire()
-                }
-                Next::Mail => break,
+                Next::Mail if self.open() => return Poll::Ready(true),
+                Next::Mail => {}
                 Next::Nothing => {
                     self.taken = 0;
                     return Poll::Pending;
@@ -118,11 +134,23 @@ impl Desk {
                 Next::Over => return Poll::Ready(false),
             }
         }
+    }
+
+    /// Makes the message in the envelope ready for its handler. `false` if it has expired.
+    #[inline(always)]
+    fn open(&mut self) -> bool {
+        let mail = &self.envelope.mail;
+        if mail.replier.is_some_and(|it| !it.is_wanted())
+            || mail.payload.as_ref().is_some_and(Payload::is::<Due>) && !self.open_due()
+        {
+            self.expire();
+            return false;
+        }
         self.inbox.mailbox.set_activity(Activity::Handler(self.envelope.mail.route));
         if self.takes_batches {
             self.gather_batch();
         }
-        Poll::Ready(true)
+        true
     }
 
     #[inline(never)]
@@ -294,6 +322,18 @@ impl Desk {
     pub(super) fn dead_letter(&self, mails: Vec<Mail>, cause: &Cause) {
         let wiring = &self.context.wiring;
         wiring.hub.dead_letter(&wiring.address, &self.inbox.mailbox, mails, cause);
+    }
+}
+
+/// Unlike a `poll_fn`, it is sure to be inlined.
+pub(super) struct NextMail<'a>(&'a mut Desk);
+
+impl Future for NextMail<'_> {
+    type Output = bool;
+
+    #[inline(always)]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<bool> {
+        self.0.poll_next(cx)
     }
 }
 

@@ -51,7 +51,7 @@ struct Status {
     left_behind: bool,
     /// Its shared worker, until it has exited.
     worker: Option<u32>,
-    thread: Option<JoinHandle<()>>,
+    thread: Option<Box<JoinHandle<()>>>,
 }
 
 impl Instance {
@@ -155,7 +155,7 @@ impl Instance {
     }
 
     pub(super) fn own_thread(&self, thread: JoinHandle<()>) {
-        locked(&self.status).thread = Some(thread);
+        locked(&self.status).thread = Some(thread.into());
     }
 
     pub(super) fn share_worker(&self, worker: usize) {

@@ -9,7 +9,9 @@ use std::time::{Duration, Instant};
 use super::PluginState;
 use super::blueprint::{Host, Source};
 use super::desk::{Break, Desk};
-use crate::base::executor::LocalFuture;
+use crate::base::cache::address;
+use crate::base::executor::{LocalFuture, declare};
+use crate::base::forecast::Footprint;
 use crate::base::guard::{guarded, guarded_future};
 use crate::error::{Cause, describe};
 use crate::mailbox::{Activity, Hook};
@@ -43,7 +45,7 @@ pub(super) fn live(
         // Boxed, so that an idle instance does not carry the state of what it is not doing.
         if Box::pin(life.begin()).await {
             loop {
-                let served = guarded_future(life.host.serve(&mut life.desk).as_mut()).await;
+                let served = guarded_future(life.serve().as_mut()).await;
                 let Some(interruption) = served
                     .map_or_else(|panic| life.desk.panicked(panic), |()| Some(Break::Drained))
                 else {
@@ -58,6 +60,15 @@ pub(super) fn live(
 }
 
 impl Life {
+    fn serve(&mut self) -> LocalFuture<'_, ()> {
+        let (desk, mailbox) = (address(self), address(&*self.desk.inbox.mailbox));
+        let (plugin, stubs_target) =
+            (address(&*self.host), address(&*self.desk.context.wiring.address));
+        let serving = self.host.serve(&mut self.desk);
+        declare(Footprint { desk, mailbox, small: [plugin, stubs_target, address(&*serving)] });
+        serving
+    }
+
     async fn begin(&mut self) -> bool {
         let started = self.start().await;
         match &started {

@@ -41,6 +41,20 @@ fn each_route_has_its_share_of_every_count() {
 }
 
 #[test]
+fn mail_on_one_route_takes_nothing_from_what_another_has_accepted() {
+    let engine = quiet().plugin(Puppet::default()).start().unwrap();
+    let puppet = engine.get::<Puppet>().unwrap();
+    (0..3).for_each(|n| puppet.note(n).send().unwrap());
+    std::thread::scope(|scope| {
+        let flood =
+            scope.spawn(|| (0..50_000).for_each(|n| engine.publish(Ping(n)).send().unwrap()));
+        while !flood.is_finished() {
+            assert_eq!(engine.stats()["puppet"].route("note").unwrap().accepted, 3);
+        }
+    });
+}
+
+#[test]
 fn waits_for_room_and_handlers_are_timed() {
     let builder = quiet().plugin(Puppet::default()).mailbox("puppet", 1).measure_latency();
     let engine = builder.start().unwrap();
