@@ -241,6 +241,13 @@ pub fn all() -> Vec<Row> {
             ring_of(1_000),
             entry("ring of 10", ring_of(10)),
         ))),
+        untargeted(fine(alone(duel(
+            "At random among 1,000, shared",
+            400_000,
+            1.0 / 1.5,
+            |count| ours::juggle(1_000, count),
+            entry("among 10", |count| ours::juggle(10, count)),
+        )))),
         scaling("Start and close, each of 10,000 shared", false),
         scaling("Start and remove, each of 10,000 shared", true),
     ]

@@ -153,6 +153,22 @@ fn dropped_replies_and_cancelled_awaits_leak_nothing() {
 }
 
 #[test]
+fn threads_that_ask_and_end_leave_their_reply_slots_to_the_next() {
+    let _alone = alone();
+    let engine = quiet().with::<Cell>().start().unwrap();
+    let round = || {
+        let cell = engine.get::<Cell>().unwrap();
+        let asks = move || (0..3).for_each(|_| assert!(cell.thread().wait().is_ok()));
+        thread::spawn(asks).join().unwrap();
+    };
+    round();
+    let before = BYTES.load(Relaxed);
+    (0..1_000).for_each(|_| round());
+    let left = BYTES.load(Relaxed) - before;
+    assert!(left < 30_000, "{left} bytes are left");
+}
+
+#[test]
 #[cfg_attr(
     feature = "seeing",
     ignore = "metrics keep a copy of each plugin's stats; use --no-default-features"

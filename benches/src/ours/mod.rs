@@ -2,6 +2,7 @@
 
 mod plugins;
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ek_core::EngineBuilder;
@@ -10,7 +11,7 @@ use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::work::{Layout, Work, each, percentile, sum_below};
-use plugins::{Adder, AdderRef, Driver, DriverRef};
+use plugins::{Adder, AdderRef, Driver, DriverRef, Juggler};
 
 const LONG: Duration = Duration::from_secs(600);
 
@@ -112,6 +113,25 @@ pub fn ask_by_name(count: u64) -> f64 {
     let (stage, begun) = (Stage::start(MainEngine::builder(), Layout::Apart, 1, 1), Instant::now());
     stage.drivers[0].asks_by_name(count).send().unwrap();
     stage.finish(begun, count, sum_below(count))
+}
+
+/// A token that goes from one shared plugin to another at random.
+pub fn juggle(size: usize, count: u64) -> f64 {
+    let names = || (0..size).map(|n| format!("juggler{n}"));
+    let add = |builder: EngineBuilder, name: String| {
+        builder.plugin_as(&name, Juggler::default()).shared_with(&name, "together")
+    };
+    let engine = names().fold(MainEngine::builder(), add).start().unwrap();
+    let all: Arc<[_]> = names().map(|name| engine.get_named::<Juggler>(&name).unwrap()).collect();
+    let (done, finished) = std::sync::mpsc::channel();
+    all.iter().for_each(|it| it.join(all.clone(), done.clone()).wait().unwrap());
+    let begun = Instant::now();
+    all[0].catch(count - 1, 0).send().unwrap();
+    finished.recv().unwrap();
+    let time = each(begun, count);
+    assert_eq!(all.iter().map(|it| it.leave().wait().unwrap()).sum::<u64>(), count);
+    engine.close().unwrap();
+    time
 }
 
 /// Asks where spinning cannot help: with more busy plugins than cores, or all pinned to one.

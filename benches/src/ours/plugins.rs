@@ -1,5 +1,6 @@
 //! The plugins, written as a user would write them.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ek_core::prelude::*;
@@ -117,5 +118,40 @@ impl Driver {
     #[on_req]
     fn pin(&self) {
         super::pin_to_one_core();
+    }
+}
+
+/// Passes a token to any of the others, in no order that repeats.
+#[plugin(manual)]
+#[derive(Default)]
+pub struct Juggler {
+    caught: u64,
+    troupe: Option<(Arc<[JugglerRef]>, std::sync::mpsc::Sender<()>)>,
+}
+
+#[handlers]
+impl Juggler {
+    #[on_req]
+    fn join(&mut self, all: Arc<[JugglerRef]>, done: std::sync::mpsc::Sender<()>) {
+        self.troupe = Some((all, done));
+    }
+
+    #[on_notice]
+    fn catch(&mut self, hops: u64, place: usize) -> Result<(), BoxError> {
+        self.caught += 1;
+        let (all, done) = self.troupe.as_ref().ok_or("not joined")?;
+        let skip = fastrand::Rng::with_seed(hops).usize(1..all.len());
+        let next = if place + skip < all.len() { place + skip } else { place + skip - all.len() };
+        match hops {
+            0 => done.send(())?,
+            _ => all[next].catch(hops - 1, next).try_send()?,
+        }
+        Ok(())
+    }
+
+    #[on_req]
+    fn leave(&mut self) -> u64 {
+        self.troupe = None;
+        self.caught
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! A thousand instances do not fit in a core's cache, and each poll follows a chain of pointers, one
 //! miss after another. Mail mostly takes the way it took before, so the guess is whoever came next
-//! the last time. A wrong guess fetches nothing more until one is right again.
+//! the last time. After a wrong guess it fetches the current one's, so that those misses at least overlap.
 
 use super::cache::{self, LINE};
 
@@ -21,16 +21,16 @@ pub(crate) struct Footprint {
 impl Footprint {
     #[inline(always)]
     fn fetch(&self) {
-        (0..7).for_each(|line| cache::claim(self.desk + line * LINE));
-        (0..3).for_each(|line| cache::claim(self.mailbox + line * LINE));
+        (0..7).for_each(|line| cache::fetch(self.desk + line * LINE));
+        (0..3).for_each(|line| cache::fetch(self.mailbox + line * LINE));
         self.small.into_iter().for_each(fetch_small);
     }
 }
 
 #[inline(always)]
 fn fetch_small(address: usize) {
-    cache::claim(address);
-    cache::claim(address + LINE - 16);
+    cache::fetch(address);
+    cache::fetch(address + LINE - 16);
 }
 
 #[derive(Clone, Copy, Default)]
@@ -74,6 +74,8 @@ impl Forecast {
             fetch_small(self.habits.as_ptr().wrapping_add(after(due)).addr());
             fetch_small(futures.as_ptr().wrapping_add(due).addr());
             self.habits[due].footprint.fetch();
+        } else {
+            self.habits[place as usize].footprint.fetch();
         }
     }
 }

@@ -17,7 +17,7 @@ const YIELD_FOR: Duration = Duration::from_micros(60);
 /// where a parked thread would have been woken ahead of it.
 const TOO_LONG_AWAY: Duration = Duration::from_micros(500);
 
-/// After how many single yields in a row it parks: at each power of two in this range, and then at
+/// After how many single yields it parks: at each power of two in this range, and then at
 /// each multiple of the last.
 const PARK_AFTER: std::ops::RangeInclusive<u16> = 16..=1024;
 
@@ -62,7 +62,7 @@ pub(crate) enum Linger {
 pub(crate) struct Spin {
     spinning: Habit,
     yielding: Habit,
-    /// Waits in a row that a single yield ended.
+    /// Waits that a single yield ended, since spinning last paid steadily.
     handovers: u16,
 }
 
@@ -81,7 +81,9 @@ impl Spin {
             })
         };
         if linger >= Linger::Spin && self.spinning.attempt(255, spin) {
-            self.handovers = 0;
+            if self.spinning.penalty == 0 {
+                self.handovers = 0;
+            }
             return true;
         }
         linger >= Linger::SpinAndYield && self.yield_until(&ready) || ready()
@@ -96,15 +98,15 @@ impl Spin {
             return false;
         }
         self.yielding.attempt(1023, || {
-            let begun = Instant::now();
-            self.handovers += 1;
+            let (begun, mut at_once) = (Instant::now(), true);
             loop {
                 std::thread::yield_now();
                 let (ready, waited) = (ready(), begun.elapsed());
                 if ready || waited > YIELD_FOR {
+                    self.handovers += u16::from(at_once);
                     return ready && waited < TOO_LONG_AWAY;
                 }
-                self.handovers = 0;
+                at_once = false;
             }
         })
     }

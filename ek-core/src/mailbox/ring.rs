@@ -1,11 +1,11 @@
 //! A queue of mail that is filled and emptied in place. A `VecDeque` takes each message by value,
-//! and that copy by way of the stack is a third of the cost of a notice.
+//! and that copy by way of the stack slows a stream.
 
 use crate::base::cache;
 use crate::envelope::Mail;
 
 /// How far ahead of a stream its cells are claimed from the core that last read them.
-const AHEAD: usize = 6 * cache::LINE;
+const AHEAD: usize = 6;
 
 #[derive(Default)]
 pub(super) struct Ring {
@@ -30,10 +30,9 @@ impl Ring {
     #[inline(always)]
     pub(super) fn push_back(&mut self, mail: &mut Mail) {
         self.make_space();
+        cache::claim(self.cells.as_ptr().wrapping_add(self.index(self.len + AHEAD)).addr());
+        self.at(self.len).fill(mail);
         self.len += 1;
-        let cell = self.at(self.len - 1);
-        cache::claim(cache::address(cell) + AHEAD);
-        cell.fill(mail);
     }
 
     pub(super) fn push_front(&mut self, mut mail: Mail) {
@@ -113,7 +112,7 @@ impl Ring {
     #[cold]
     fn grow(&mut self) {
         let (first, mut cells) = (self.index(0), std::mem::take(&mut self.cells).into_vec());
-        cells.rotate_left(first.min(self.len));
+        cells.rotate_left(first);
         cells.resize_with((2 * self.len).max(4), Mail::default);
         (self.cells, self.head) = (cells.into(), 0);
     }

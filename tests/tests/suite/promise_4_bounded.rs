@@ -178,6 +178,23 @@ fn overflow_policies_drop_broadcasts_only() {
 }
 
 #[test]
+fn dropping_the_oldest_broadcast_keeps_the_notices_round_it_in_order() {
+    let (seen, gate) = (Trace::default(), Gate::default());
+    let engine = quiet().plugin(DropsOldest(seen.clone())).mailbox("lossy", 8).start().unwrap();
+    let lossy = engine.get::<DropsOldest>().unwrap();
+    lossy.hold(gate.clone()).send().unwrap();
+    gate.await_arrivals(1);
+    for n in 0..4 {
+        engine.publish(Ping(n)).send().unwrap();
+        lossy.note(100 + n).send().unwrap();
+    }
+    (4..30).for_each(|n| engine.publish(Ping(n)).send().unwrap());
+    gate.open();
+    engine.close().unwrap();
+    assert_eq!(seen.all(), [100, 101, 102, 103, 26, 27, 28, 29]);
+}
+
+#[test]
 fn mail_to_oneself_overdraws_up_to_the_limit() {
     let Stage { engine, puppets: [a], seen: [seen], .. } =
         stage(quiet().mailbox("a", 1).overdraft(50), ["a"]);
