@@ -87,8 +87,9 @@ impl Bus {
         }
         // Left to itself the bus thread spins for microseconds, on a core that the receiver may need.
         // Lingering here would hold up a supplied bus's other handlers.
-        if let Some(linger) = linger.filter(|_| self.private) {
-            spin_until(linger, || self.events.pending_events() > 0);
+        let has_more = || self.events.pending_events() > 0;
+        if let Some(linger) = linger.filter(|_| self.private && !has_more()) {
+            spin_until(linger, has_more);
         }
     }
 

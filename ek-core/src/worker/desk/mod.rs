@@ -3,24 +3,20 @@
 //! The order within `finish` is: log, quarantine, count, answer. So whoever has a reply, or has
 //! seen the engine settle, also sees the counts and the state that go with it.
 
-use std::any::{Any, TypeId};
-use std::pin::Pin;
-use std::sync::Arc;
-use std::task::{Context, Poll};
+mod intake;
 
-use ek_event::{EVENT_TIMER, EventData};
+use std::any::Any;
+use std::sync::Arc;
 
 use super::PluginState;
 use super::pace::Pace;
 use crate::address::{Level, LogRecord};
 use crate::base::caller::{Caller, Role};
-use crate::base::executor::wake_again;
 use crate::base::guard::{discard, guarded};
-use crate::envelope::{Due, Envelope, Happened, Kind, Mail, Payload, Pulse, Shared};
+use crate::envelope::{Envelope, Happened, Mail, Pulse};
 use crate::error::{BoxError, Cause, describe};
-use crate::mailbox::{Activity, Hook, Inbox, Next, Outcome, Phase, Site};
+use crate::mailbox::{Activity, Hook, Inbox, Outcome, Phase, Site};
 use crate::plugin::{OnPanic, PluginContext};
-use crate::reactor::Tick;
 
 const PANICS_TO_QUARANTINE: u32 = 3;
 /// How many messages an instance takes before its neighbours on a shared worker get a turn.
@@ -83,112 +79,6 @@ impl Desk {
         }
     }
 
-    /// Loads the next message into the envelope. `false` when there will be no more.
-    #[inline(always)]
-    pub(super) fn next(&mut self) -> NextMail<'_> {
-        NextMail(self)
-    }
-
-    /// What a shared instance that keeps up does twice for each message: take it, and find no other.
-    #[inline(always)]
-    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<bool> {
-        if self.inbox.is_armed() && self.envelope.mail.payload.is_none() {
-            if !self.inbox.has_news() {
-                self.taken = 0;
-                return Poll::Pending;
-            }
-            if self.taken == 0 && self.inbox.take_only(&mut self.envelope.mail) {
-                self.taken = 1;
-                if self.open() {
-                    return Poll::Ready(true);
-                }
-            }
-        }
-        self.look(cx)
-    }
-
-    #[inline(never)]
-    fn look(&mut self, cx: &mut Context<'_>) -> Poll<bool> {
-        loop {
-            match &mut self.seat {
-                Seat::Alone(pace) if self.inbox.in_hand() == 0 && self.envelope.is_clear() => {
-                    let last = self.envelope.current().kind;
-                    pace.await_news(&self.inbox, std::mem::take(&mut self.taken), last);
-                }
-                Seat::Shared(site) if is_turn_over(self.taken, site) => {
-                    self.taken = 0;
-                    wake_again(cx.waker());
-                    return Poll::Pending;
-                }
-                _ => {}
-            }
-            self.taken += 1;
-            match self.inbox.next(&mut self.envelope.mail) {
-                Next::Mail if self.open() => return Poll::Ready(true),
-                Next::Mail => {}
-                Next::Nothing => {
-                    self.taken = 0;
-                    return Poll::Pending;
-                }
-                Next::Trim => self.envelope.trim(),
-                Next::Over => return Poll::Ready(false),
-            }
-        }
-    }
-
-    /// Makes the message in the envelope ready for its handler. `false` if it has expired.
-    #[inline(always)]
-    fn open(&mut self) -> bool {
-        let mail = &self.envelope.mail;
-        if mail.replier.is_some_and(|it| !it.is_wanted())
-            || mail.payload.as_ref().is_some_and(Payload::is::<Due>) && !self.open_due()
-        {
-            self.expire();
-            return false;
-        }
-        self.inbox.mailbox.set_activity(Activity::Handler(self.envelope.mail.route));
-        if self.takes_batches {
-            self.gather_batch();
-        }
-        true
-    }
-
-    #[inline(never)]
-    fn gather_batch(&mut self) {
-        self.messages = 1;
-        while (self.messages as usize) < self.envelope.current().batch
-            && let Some(mail) = self.inbox.next_if(|next| self.envelope.batches_with(next))
-        {
-            self.envelope.append(mail);
-            self.messages += 1;
-        }
-    }
-
-    /// Turns the notice of a pulse into what its handler takes. `false` if it has been cancelled.
-    #[inline(never)]
-    fn open_due(&mut self) -> bool {
-        let Some((pulse, happened)) =
-            Payload::take(&mut self.envelope.mail.payload).and_then(Due::open)
-        else {
-            return false;
-        };
-        let (route, tick) = (self.envelope.current(), Tick::of(happened.times));
-        self.envelope.mail.payload = match route.kind {
-            Kind::Watch => {
-                self.callback = Some(Box::new((pulse, happened)));
-                None
-            }
-            Kind::Signals(_) => happened.signal.map(Payload::new),
-            Kind::Timer(_) => Some(Payload::new(tick)),
-            _ => {
-                let takes_tick = route.payload.id == TypeId::of::<Tick>();
-                let data: EventData = if takes_tick { Arc::new(tick) } else { Arc::new(()) };
-                Some(Payload::new(Shared { data, topic: Some(EVENT_TIMER.into()) }))
-            }
-        };
-        true
-    }
-
     /// Runs the callback of a watch, in place of a handler.
     #[inline(never)]
     pub(super) fn call_back(
@@ -201,12 +91,6 @@ impl Desk {
         let outcome = guarded(|| callback(plugin, ctx, happened));
         discard(pulse.return_callback(callback));
         outcome.unwrap_or_else(|panic| std::panic::resume_unwind(Box::new(panic)))
-    }
-
-    #[cold]
-    fn expire(&mut self) {
-        discard(self.envelope.mail.take());
-        self.inbox.mailbox.count(Outcome::Expired, self.envelope.mail.route, 1);
     }
 
     /// Settles the message in the envelope, given what its handler returned.
@@ -322,18 +206,6 @@ impl Desk {
     pub(super) fn dead_letter(&self, mails: Vec<Mail>, cause: &Cause) {
         let wiring = &self.context.wiring;
         wiring.hub.dead_letter(&wiring.address, &self.inbox.mailbox, mails, cause);
-    }
-}
-
-/// Unlike a `poll_fn`, it is sure to be inlined.
-pub(super) struct NextMail<'a>(&'a mut Desk);
-
-impl Future for NextMail<'_> {
-    type Output = bool;
-
-    #[inline(always)]
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<bool> {
-        self.0.poll_next(cx)
     }
 }
 
