@@ -42,7 +42,7 @@ fn mailbox(capacity: u64) -> Arc<Mailbox> {
         plugin: 1,
         name: "model".into(),
         capacity,
-        routes: 1,
+        routes: 2,
         overflow: Overflow::Wait,
         site,
     }))
@@ -224,6 +224,30 @@ fn an_event_added_to_a_run_is_handled_in_order_or_not_added() {
         assert_eq!(seen, [0, 1, 2]);
         assert!(publisher.join().unwrap() && other.join().unwrap());
         assert_eq!((mailbox.counts().accepted, mailbox.counts().queued), (4, 0));
+    });
+}
+
+#[test]
+fn counts_by_route_read_during_work_never_fall_or_run_ahead() {
+    model(|| {
+        let mailbox = mailbox(8);
+        for route in [0, 1, 0, 1, 1] {
+            assert!(mailbox.offer(&mut Mail::new(route, ()), PLAIN).is_ok());
+        }
+        let handle = |it: &Arc<Mailbox>, routes: &[u32]| {
+            routes.iter().for_each(|&route| it.count(Outcome::Handled, route, 1));
+        };
+        let handled = || {
+            let mut sums = [[0; 6]; 2];
+            mailbox.add_by_route(&mut sums);
+            sums.map(|it| it[1])
+        };
+        handle(&mailbox, &[0, 1]);
+        let worker = spawn(&mailbox, move |it| handle(it, &[0, 1, 1]));
+        let seen = [[1, 1], handled(), handled(), [2, 3]];
+        assert!((0..2).all(|route| seen.is_sorted_by_key(|it| it[route])), "{seen:?}");
+        worker.join().unwrap();
+        assert_eq!(handled(), [2, 3]);
     });
 }
 

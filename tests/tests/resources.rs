@@ -250,6 +250,24 @@ fn small_typed_asks_and_notices_allocate_nothing_in_steady_state() {
 }
 
 #[test]
+fn joined_asks_that_sleep_allocate_nothing_in_steady_state() {
+    let _alone = alone();
+    let engine = quiet().without_spinning().with::<Cell>().start().unwrap();
+    let cell = engine.get::<Cell>().unwrap();
+    let mut numbers = 0..;
+    let mut round = || {
+        let before = ALLOCATIONS.load(Relaxed);
+        for number in numbers.by_ref().take(20) {
+            cell.next(number, 20_000).send().unwrap();
+            let asks = async { futures::try_join!(cell.thread(), cell.thread(), cell.thread()) };
+            futures::executor::block_on(asks).unwrap();
+        }
+        ALLOCATIONS.load(Relaxed) - before
+    };
+    assert!((0..50).any(|_| round() == 0));
+}
+
+#[test]
 fn any_number_of_timers_take_one_descriptor_for_each_clock() {
     use ek_core::reactor::{Clock, EventLoop, Timer};
 

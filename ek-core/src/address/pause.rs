@@ -2,7 +2,7 @@
 //!
 //! Until it sleeps, a call reads no clock and takes no shared lock. Its timeout runs from then.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::sync::Arc;
 use std::task::{Poll, Waker, ready};
 use std::time::{Duration, Instant};
@@ -31,15 +31,6 @@ pub(super) enum How<'a> {
     Await(&'a Waker),
 }
 
-impl How<'_> {
-    fn waker(self) -> Waker {
-        match self {
-            Self::Block => Parker::current().into(),
-            Self::Await(waker) => waker.clone(),
-        }
-    }
-}
-
 pub(super) struct Pause {
     pub(super) timeout: Option<Duration>,
     yields: u8,
@@ -56,11 +47,19 @@ struct Waiting {
     since: Option<Instant>,
     alarm: Option<Alarm>,
     wait: Option<Wait>,
+    /// What a blocked call sleeps on. A thread that is ending has no lasting one of its own.
+    parker: Option<Arc<Parker>>,
     #[cfg(feature = "testing")]
     nap: Option<crate::base::virtual_time::Nap>,
 }
 
-thread_local!(static SPARE: Cell<Option<Box<Waiting>>> = const { Cell::new(None) });
+/// Enough for the calls of a `join`.
+const SPARE_PER_THREAD: usize = 64;
+
+thread_local! {
+    #[expect(clippy::vec_box, reason = "the boxes are what is kept")]
+    static SPARE: RefCell<Vec<Box<Waiting>>> = const { RefCell::new(Vec::new()) };
+}
 
 impl Pause {
     #[inline(always)]
@@ -78,7 +77,8 @@ impl Pause {
     }
 
     fn waiting(place: &mut Option<Box<Waiting>>) -> &mut Waiting {
-        place.get_or_insert_with(|| SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default())
+        let spare = || SPARE.try_with(|spare| spare.borrow_mut().pop()).ok().flatten();
+        place.get_or_insert_with(|| spare().unwrap_or_default())
     }
 
     pub(super) fn join(&mut self, turn: Turn) {
@@ -138,9 +138,13 @@ impl Pause {
     pub(super) fn recycle(&mut self) {
         self.end_wait();
         if let Some(mut waiting) = self.waiting.take() {
-            waiting.since = None;
+            (waiting.since, waiting.parker) = (None, None);
             waiting.waited.clear();
-            let _ = SPARE.try_with(|spare| spare.set(Some(waiting)));
+            let _ = SPARE.try_with(|spare| {
+                if spare.borrow().len() < SPARE_PER_THREAD {
+                    spare.borrow_mut().push(waiting);
+                }
+            });
         }
     }
 }
@@ -171,6 +175,17 @@ fn linger(yields: &mut u8, how: How<'_>, at: &Mailbox, done: impl Fn() -> bool) 
 }
 
 impl Waiting {
+    fn parker(&mut self) -> &Arc<Parker> {
+        self.parker.get_or_insert_with(Parker::current)
+    }
+
+    fn waker(&mut self, how: How<'_>) -> Waker {
+        match how {
+            How::Block => self.parker().clone().into(),
+            How::Await(waker) => waker.clone(),
+        }
+    }
+
     fn sleep_for_turn(
         &mut self,
         turn: &Turn,
@@ -185,7 +200,7 @@ impl Waiting {
                     && !is_virtual(&turn.mailbox)
                     && left.is_none_or(|left| left > *patience)
             });
-            if turn.poll(how.waker(), patience.is_none(), since) {
+            if turn.poll(self.waker(how), patience.is_none(), since) {
                 return Poll::Ready(Ok(()));
             }
             if let (Some(after), Some(Duration::ZERO)) = (timeout, left) {
@@ -209,7 +224,7 @@ impl Waiting {
         how: How<'_>,
         after: Duration,
     ) -> Poll<Result<(), Box<AskError>>> {
-        while !asker.is_answered_or_wakes(how.waker()) {
+        while !asker.is_answered_or_wakes(self.waker(how)) {
             let (since, waited) = self.read_clock(from);
             asker.replier().limit(after, Some(since));
             let left = after.saturating_sub(waited);
@@ -238,7 +253,7 @@ impl Waiting {
     fn sleep(&mut self, how: How<'_>, at: &Mailbox, longest: Option<Duration>) -> Poll<()> {
         #[cfg(feature = "testing")]
         if let Some(time) = at.owner.site.time.get().filter(|_| is_virtual(at)) {
-            self.nap = Some(time.nap(Caller::current().instance, longest, how.waker()));
+            self.nap = Some(time.nap(Caller::current().instance, longest, self.waker(how)));
         }
         let until = longest.filter(|_| !is_virtual(at)).map(crate::base::deadline);
         if let How::Await(waker) = how {
@@ -247,8 +262,8 @@ impl Waiting {
         }
         let _stall = Bus::stall();
         match until {
-            Some(until) => Parker::current().park_until(until),
-            None => Parker::current().park(),
+            Some(until) => self.parker().park_until(until),
+            None => self.parker().park(),
         }
         Poll::Ready(())
     }

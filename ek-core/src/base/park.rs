@@ -22,7 +22,7 @@ impl Parker {
         Arc::new(Self { woken: AtomicBool::new(false), thread: Sleeper::new() })
     }
 
-    /// The parker that blocking calls on this thread share.
+    /// The parker that blocking calls on this thread share, or a new one once that is destroyed.
     pub(crate) fn current() -> Arc<Self> {
         thread_local!(static CURRENT: Arc<Parker> = Parker::new());
         CURRENT.try_with(Arc::clone).unwrap_or_else(|_| Self::new())

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use super::{Column, Mailbox, ONE, Queue, Streak};
-use crate::base::sync::{AtomicU32, AtomicU64, Guard};
+use crate::base::sync::{AtomicU32, AtomicU64};
 
 /// What became of a plugin's mail.
 ///
@@ -125,6 +125,10 @@ impl Progress {
             handling: Streak::default(),
         }
     }
+
+    pub(super) fn outcome(&self, outcome: Outcome) -> u64 {
+        self.outcomes[outcome as usize].load(Acquire)
+    }
 }
 
 impl Mailbox {
@@ -156,16 +160,15 @@ impl Mailbox {
     }
 
     pub(crate) fn counts(&self) -> Counts {
-        self.counts_and_lock().0
+        // Under the lock nothing is accepted, so `queued` is one that the mailbox really had.
+        let queue = self.lock();
+        self.counts_given(&queue, self.progress.outcomes.each_ref().map(|it| it.load(Acquire)))
     }
 
-    pub(super) fn counts_and_lock(&self) -> (Counts, Guard<'_, Queue>) {
-        // Outcomes first: whatever they count was accepted before, so `queued` cannot go negative.
-        let progress = &self.progress;
-        let [handled, failed, expired] = progress.outcomes.each_ref().map(|it| it.load(Acquire));
-        let queue = self.lock();
+    pub(super) fn counts_given(&self, queue: &Queue, outcomes: [u64; 3]) -> Counts {
+        let (progress, [handled, failed, expired]) = (&self.progress, outcomes);
         let dead = progress.dead.load(Acquire);
-        let counts = Counts {
+        Counts {
             accepted: queue.accepted,
             handled,
             failed,
@@ -176,8 +179,7 @@ impl Mailbox {
             refused: queue.refused(),
             failed_hooks: progress.failed_hooks.load(Acquire).into(),
             restarts: progress.restarts.load(Acquire).into(),
-        };
-        (counts, queue)
+        }
     }
 
     pub(crate) fn peak(&self) -> u64 {

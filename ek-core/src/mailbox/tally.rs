@@ -1,16 +1,17 @@
 //! A mailbox's counts by route, and how long senders have waited for it.
 //!
-//! Accepted and handled mail is entered in its column only when the route changes. Until then its
-//! route has what the others leave of the total. So a streak on one route costs a comparison a
-//! message, and a mailbox with one kind of mail needs no table. Each table is made by its first
-//! writer, which also tends to keep the senders' off the worker's cache lines.
+//! For accepted and handled mail, the route of the latest message is *open*: its cell holds what the
+//! other routes have of the total. So a streak on one route costs a comparison a message, a reader
+//! never waits for the worker, and a mailbox with one kind of mail needs no table. Each table is
+//! made by its first writer, which also tends to keep the senders' off the worker's cache lines.
 
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::Duration;
 
-use super::{Counts, Mailbox};
+use super::{Counts, Mailbox, Outcome};
+use crate::base::sync::AtomicU64;
 
 /// Each has one writer at a time: the worker, or whoever holds the mailbox's lock.
 #[derive(Clone, Copy)]
@@ -23,11 +24,14 @@ pub(super) enum Column {
     Dead,
 }
 
-/// The route of a column's latest messages.
+/// A column's open route.
 #[derive(Default)]
 pub(super) struct Streak(AtomicU32);
 
-/// A count for each route, and then their sum.
+/// Marks the cell of an open route.
+const OPEN: u64 = 1 << 63;
+
+/// One for each route.
 type Cells = OnceLock<Box<[AtomicU64]>>;
 
 #[derive(Default)]
@@ -39,11 +43,22 @@ pub(super) struct Tally {
 #[derive(Default)]
 struct Rare {
     columns: [Cells; 4],
-    waited_nanos: AtomicU64,
+    waited_nanos: std::sync::atomic::AtomicU64,
 }
 
-fn add(cell: &AtomicU64, messages: u64) {
-    cell.store(cell.load(Relaxed) + messages, Relaxed);
+/// A route's count as it was at some moment during the call, so that it never seems to fall.
+fn read(cell: &AtomicU64, total: impl Fn() -> u64) -> u64 {
+    loop {
+        let value = cell.load(Acquire);
+        if value & OPEN == 0 {
+            return value;
+        }
+        // The cell is closed before another route's mail is added to the total.
+        let total = total();
+        if cell.load(Acquire) == value {
+            return total - (value ^ OPEN);
+        }
+    }
 }
 
 impl Mailbox {
@@ -65,50 +80,56 @@ impl Mailbox {
 
     #[inline(never)]
     fn begin_streak(&self, column: Column, streak: &Streak, route: u32, total: u64) {
-        if total > 0
-            && let [cells @ .., sum] = self.cells(column)
-        {
-            add(&cells[streak.0.load(Relaxed) as usize], total - sum.load(Relaxed));
-            sum.store(total, Relaxed);
+        if total > 0 {
+            let last = streak.0.load(Relaxed);
+            let first_value = |it| AtomicU64::new(if it == last { OPEN } else { 0 });
+            let cells = self.tally.usual[column as usize]
+                .get_or_init(|| (0..self.owner.routes).map(first_value).collect());
+            // The same sum closes the one and opens the other.
+            for cell in [last, route].map(|it| &cells[it as usize]) {
+                let value = cell.load(Relaxed);
+                cell.store((total - (value & !OPEN)) | (!value & OPEN), Release);
+            }
         }
         streak.0.store(route, Release);
     }
 
-    /// For the columns that have no streaks.
+    /// For the columns that have no open route.
     #[cold]
     pub(super) fn tally(&self, column: Column, route: u32, messages: u64) {
-        add(&self.cells(column)[route as usize], messages);
-    }
-
-    #[inline(always)]
-    fn cells(&self, column: Column) -> &[AtomicU64] {
-        let rare = || &self.tally.rare.get_or_init(Box::default).columns[column as usize - 2];
-        let cells = self.tally.usual.get(column as usize).unwrap_or_else(rare);
-        cells.get_or_init(|| (0..=self.owner.routes).map(|_| 0.into()).collect())
+        let cells = &self.tally.rare.get_or_init(Box::default).columns[column as usize - 2];
+        let cells =
+            cells.get_or_init(|| (0..self.owner.routes).map(|_| AtomicU64::new(0)).collect());
+        cells[route as usize].fetch_add(messages, Release);
     }
 
     /// Adds each route's six counts, in the order of [`Column`], to `sums`, and returns their totals.
-    /// What the worker counts may lag while it works; the rest is exact.
     pub(crate) fn add_by_route(&self, sums: &mut [[u64; 6]]) -> Counts {
-        let (totals, _no_senders) = self.counts_and_lock();
-        let Counts { accepted, handled, failed, expired, dropped, dead, .. } = totals;
-        let streaks = [&self.front.accepting, &self.progress.handling].map(|it| it.0.load(Acquire));
-        let rare = self.tally.rare.get().into_iter().flat_map(|it| &it.columns);
-        let mut columns = self.tally.usual.iter().chain(rare);
-        for (column, mut left) in
-            [accepted, handled, failed, expired, dropped, dead].into_iter().enumerate()
-        {
-            let cells = columns.next().and_then(OnceLock::get).into_iter().flatten();
-            for (sum, cell) in sums.iter_mut().zip(cells) {
-                let count = cell.load(Relaxed).min(left);
-                left -= count;
-                sum[column] += count;
-            }
-            if let Some(&route) = streaks.get(column) {
-                sums[route as usize][column] += left;
+        let (queue, mut totals) = (self.lock(), [0; 6]);
+        let mut add = |route: usize, column: usize, count| {
+            sums[route][column] += count;
+            totals[column] += count;
+        };
+        let usual: [(&Streak, &dyn Fn() -> u64); 2] = [
+            (&self.front.accepting, &|| queue.accepted),
+            (&self.progress.handling, &|| self.progress.outcome(Outcome::Handled)),
+        ];
+        for (column, (streak, total)) in usual.into_iter().enumerate() {
+            // In this order, since the table is made before a second route opens.
+            let (so_far, open) = (total(), streak.0.load(Acquire));
+            match self.tally.usual[column].get() {
+                Some(cells) => {
+                    (0..).zip(cells).for_each(|(at, it)| add(at, column, read(it, total)))
+                }
+                None => add(open as usize, column, so_far),
             }
         }
-        totals
+        for (column, cells) in (2..).zip(self.tally.rare.get().iter().flat_map(|it| &it.columns)) {
+            let cells = cells.get().into_iter().flatten();
+            (0..).zip(cells).for_each(|(at, it)| add(at, column, it.load(Acquire)));
+        }
+        let [_, handled, failed, expired, ..] = totals;
+        self.counts_given(&queue, [handled, failed, expired])
     }
 
     pub(super) fn add_wait(&self, wait: Duration) {

@@ -55,6 +55,31 @@ fn mail_on_one_route_takes_nothing_from_what_another_has_accepted() {
 }
 
 #[test]
+fn under_traffic_no_count_falls_and_no_more_is_queued_than_fits() {
+    let engine = quiet().plugin(Puppet::default()).mailbox("puppet", 8).start().unwrap();
+    let puppet = engine.get::<Puppet>().unwrap();
+    let send = |n| {
+        puppet.note(n).send().unwrap();
+        engine.publish(Ping(n)).send().unwrap();
+        puppet.fail("no").send().unwrap();
+    };
+    std::thread::scope(|scope| {
+        let (flood, mut before) = (scope.spawn(|| (0..20_000).for_each(send)), [[0; 7]; 3]);
+        while !flood.is_finished() {
+            let stats = &engine.stats()["puppet"];
+            let now = ["note", "ping", "fail"].map(|it| counts(stats.route(it)));
+            for (now, before) in now.iter().zip(&before) {
+                assert!((0..6).all(|at| now[at] >= before[at]), "{before:?}, then {now:?}");
+            }
+            assert_eq!(now.iter().map(|it| it[6]).sum::<u64>(), stats.queued);
+            // One is in the handler's hands, and a broadcast that has waited may overdraw.
+            assert!(stats.queued <= 10, "{} are queued", stats.queued);
+            before = now;
+        }
+    });
+}
+
+#[test]
 fn waits_for_room_and_handlers_are_timed() {
     let builder = quiet().plugin(Puppet::default()).mailbox("puppet", 1).measure_latency();
     let engine = builder.start().unwrap();

@@ -210,3 +210,34 @@ fn a_request_whose_asker_gave_up_is_not_started() {
     assert_eq!(a.echo(4).wait(), Ok(4));
     assert_eq!((seen.all(), engine.stats()["a"].expired), (vec![4], 3));
 }
+
+#[test]
+fn a_call_from_a_thread_locals_destructor_is_woken() {
+    struct Last(Option<Box<dyn FnOnce()>>);
+
+    impl Drop for Last {
+        fn drop(&mut self) {
+            self.0.take().unwrap()();
+        }
+    }
+
+    thread_local!(static LAST: std::cell::OnceCell<Last> = const { std::cell::OnceCell::new() });
+
+    let Stage { engine: _engine, puppets: [a], seen: [seen], .. } =
+        stage(quiet().mailbox("a", 1), ["a"]);
+    let slow = || -> Job { Box::new(|_| std::thread::sleep(BRIEFLY)) };
+    let (done, finished) = crossbeam_channel::bounded(1);
+    std::thread::spawn(move || {
+        let puppet = a.clone();
+        let last_words = move || {
+            (0..2).for_each(|_| puppet.go(slow()).send().unwrap());
+            puppet.note(7).send().unwrap();
+            done.send(puppet.run(slow()).timeout(PATIENCE * 2).wait()).unwrap();
+        };
+        // Made first, it is destroyed after those that a sleeping call makes.
+        LAST.with(|last| drop(last.set(Last(Some(Box::new(last_words))))));
+        a.run(slow()).wait().unwrap();
+    });
+    assert_eq!(finished.recv_timeout(PATIENCE), Ok(Ok(())));
+    assert_eq!(seen.all(), [7]);
+}
