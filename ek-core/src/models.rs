@@ -234,20 +234,18 @@ fn counts_by_route_read_during_work_never_fall_or_run_ahead() {
         for route in [0, 1, 0, 1, 1] {
             assert!(mailbox.offer(&mut Mail::new(route, ()), PLAIN).is_ok());
         }
-        let handle = |it: &Arc<Mailbox>, routes: &[u32]| {
-            routes.iter().for_each(|&route| it.count(Outcome::Handled, route, 1));
-        };
-        let handled = || {
+        let handle = |route| mailbox.count(Outcome::Handled, route, 1);
+        let handled = |it: &Arc<Mailbox>| {
             let mut sums = [[0; 6]; 2];
-            mailbox.add_by_route(&mut sums);
+            it.add_by_route(&mut sums);
             sums.map(|it| it[1])
         };
-        handle(&mailbox, &[0, 1]);
-        let worker = spawn(&mailbox, move |it| handle(it, &[0, 1, 1]));
-        let seen = [[1, 1], handled(), handled(), [2, 3]];
+        [0, 1].into_iter().for_each(handle);
+        let reader = spawn(&mailbox, move |it| [[1, 1], handled(it), handled(it), [2, 3]]);
+        [0, 1, 1].into_iter().for_each(handle);
+        let seen = reader.join().unwrap();
         assert!((0..2).all(|route| seen.is_sorted_by_key(|it| it[route])), "{seen:?}");
-        worker.join().unwrap();
-        assert_eq!(handled(), [2, 3]);
+        assert_eq!(handled(&mailbox), [2, 3]);
     });
 }
 
