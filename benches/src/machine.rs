@@ -1,4 +1,4 @@
-//! How far apart the cores are just now. A virtual machine's can move between runs.
+//! The cores. A virtual machine's move apart and together, and each has a speed of its own.
 
 use std::sync::atomic::{
     AtomicU64,
@@ -6,7 +6,9 @@ use std::sync::atomic::{
 };
 use std::time::{Duration, Instant};
 
-use crate::work::each;
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+
+use crate::work::{Layout, each};
 
 const STOP: u64 = u64::MAX;
 
@@ -40,4 +42,23 @@ pub fn round_trip() -> f64 {
         ball.store(STOP, Release);
         time
     })
+}
+
+/// Keeps this thread, and those that it starts, to the first core.
+pub fn pin_to_one_core() {
+    let allowed = sched_getaffinity(None).unwrap();
+    let mut one = CpuSet::new();
+    one.set((0..CpuSet::MAX_CPU).find(|&core| allowed.is_set(core)).unwrap());
+    sched_setaffinity(None, &one).unwrap();
+}
+
+/// Runs all work that is laid out on one thread on the same core, whichever library's it is.
+pub fn placed(layout: Layout, work: impl FnOnce() -> f64) -> f64 {
+    let allowed = sched_getaffinity(None).unwrap();
+    if layout == Layout::OneThread {
+        pin_to_one_core();
+    }
+    let time = work();
+    sched_setaffinity(None, &allowed).unwrap();
+    time
 }

@@ -39,18 +39,16 @@ fn main() -> Result<(), ek_core::BoxError> {
 
     let maximum = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
+    let mut rows: Vec<_> = rows::all().into_iter().filter(|row| wanted(row.name)).collect();
+    if quick {
+        rows.iter_mut().for_each(|row| (row.count, row.samples) = ((row.count / 50).max(16), 1));
+    }
+    let outcomes = if alone { Vec::new() } else { Outcome::of(&rows) };
     println!("{}", report::HEADER);
-    let mut outcomes = Vec::new();
-    for row in rows::all().into_iter().filter(|row| wanted(row.name)) {
-        let (count, samples) =
-            if quick { ((row.count / 50).max(16), 1) } else { (row.count, row.samples) };
-        if alone {
-            println!("| {} | {} |", row.name, Figure::of(&[&row.ours], count, samples)[0].show());
-            continue;
-        }
-        let outcome = Outcome::measure(row, count, samples);
-        println!("{}", outcome.line());
-        outcomes.push(outcome);
+    outcomes.iter().for_each(|outcome| println!("{}", outcome.line()));
+    for row in rows.iter().filter(|_| alone) {
+        let figures = Figure::of(&[&row.ours], row.count, row.samples);
+        println!("| {} | {} |", row.name, figures[0].show());
     }
     if wanted("idle") {
         let span = Duration::from_millis(if quick { 100 } else { 10_000 });

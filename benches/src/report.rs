@@ -10,6 +10,7 @@ use crate::rows::{Entry, Row};
 pub const HEADER: &str = "| Work | ek-core | Fastest rival | Times as fast | Target | The others | Cache line |\n|---|---|---|---|---|---|---|";
 
 /// The samples of one entry, in the order that they were taken.
+#[derive(Default)]
 pub struct Figure {
     library: &'static str,
     set_up: &'static str,
@@ -17,13 +18,12 @@ pub struct Figure {
 }
 
 impl Figure {
+    fn new(entry: &Entry) -> Self {
+        Self { library: entry.library, set_up: entry.set_up, samples: Vec::new() }
+    }
+
     pub fn of(entries: &[&Entry], count: u64, samples: usize) -> Vec<Self> {
-        let empty = |entry: &&Entry| Self {
-            library: entry.library,
-            set_up: entry.set_up,
-            samples: Vec::new(),
-        };
-        let mut figures: Vec<_> = entries.iter().map(empty).collect();
+        let mut figures: Vec<_> = entries.iter().copied().map(Self::new).collect();
         for _ in 0..samples {
             entries
                 .iter()
@@ -50,35 +50,55 @@ fn quartiles(mut values: Vec<f64>) -> [f64; 3] {
     [quarter, values.len() / 2, values.len() - 1 - quarter].map(|at| values[at])
 }
 
-pub struct Outcome {
-    pub row: Row,
-    ours: Figure,
+pub struct Outcome<'a> {
+    row: &'a Row,
     /// Each library's best set-up, fastest first.
-    rivals: Vec<Figure>,
+    rivals: Vec<(&'a Entry, Figure)>,
+    ours: Figure,
     round_trip: Figure,
 }
 
-impl Outcome {
-    /// Finds each library's best set-up with short runs. Then runs the entries in turn, so that a
-    /// change in the machine's mood falls on all alike: the fastest rival straight after ek-core.
-    pub fn measure(row: Row, count: u64, samples: usize) -> Self {
+impl<'a> Outcome<'a> {
+    /// Takes each row's rounds evenly over the whole run, since the machine can stay in one mood for
+    /// longer than a row takes.
+    pub fn of(rows: &'a [Row]) -> Vec<Self> {
+        let mut outcomes: Vec<_> = rows.iter().map(Self::new).collect();
+        let passes = rows.iter().map(|row| row.samples).max().unwrap_or(0);
+        for pass in 1..=passes {
+            eprint!("\rpass {pass} of {passes}");
+            let is_due = |it: &&mut Self| it.ours.samples.len() < it.row.samples * pass / passes;
+            outcomes.iter_mut().filter(is_due).for_each(Self::round);
+        }
+        eprintln!();
+        for outcome in &mut outcomes {
+            outcome.rivals.sort_by(|a, b| a.1.median().total_cmp(&b.1.median()));
+        }
+        outcomes
+    }
+
+    /// Finds each library's best set-up with short runs.
+    fn new(row: &'a Row) -> Self {
         let libraries = row.rivals.chunk_by(|a, b| a.library == b.library);
-        let machine =
-            Entry { library: "", set_up: "", run: Box::new(|_| crate::machine::round_trip()) };
-        let mut rivals: Vec<_> = libraries.map(|it| best(it, count, samples)).collect();
+        let mut rivals: Vec<_> = libraries.map(|it| best(it, row.count, row.samples)).collect();
         rivals.sort_by(|a, b| a.1.total_cmp(&b.1));
-        let entries: Vec<_> =
-            [&machine, &row.ours].into_iter().chain(rivals.iter().map(|it| it.0)).collect();
-        let mut rivals = Figure::of(&entries, count, samples);
-        let (round_trip, ours) = (rivals.remove(0), rivals.remove(0));
-        rivals.sort_by(|a, b| a.median().total_cmp(&b.median()));
-        Self { row, ours, rivals, round_trip }
+        let rivals = rivals.into_iter().map(|(entry, _)| (entry, Figure::new(entry))).collect();
+        Self { row, rivals, ours: Figure::new(&row.ours), round_trip: Figure::default() }
+    }
+
+    /// Runs the entries in turn, the fastest rival straight after ek-core, so that both meet one mood.
+    fn round(&mut self) {
+        self.round_trip.samples.push(crate::machine::round_trip());
+        self.ours.samples.push((self.row.ours.run)(self.row.count));
+        for (entry, figure) in &mut self.rivals {
+            figure.samples.push((entry.run)(self.row.count));
+        }
     }
 
     /// The median over the rounds, each of which ran both within a second or so.
     fn ratio(&self) -> f64 {
         quartiles(
             self.rivals[0]
+                .1
                 .samples
                 .iter()
                 .zip(&self.ours.samples)
@@ -88,7 +108,7 @@ impl Outcome {
     }
 
     pub fn line(&self) -> String {
-        let (best, ratio) = (&self.rivals[0], self.ratio());
+        let (best, ratio) = (&self.rivals[0].1, self.ratio());
         let set_up =
             if best.set_up.is_empty() { String::new() } else { format!(", {}", best.set_up) };
         let target = self.row.target.map_or("none".into(), |it| {
@@ -96,7 +116,7 @@ impl Outcome {
         });
         let others: Vec<_> = self.rivals[1..]
             .iter()
-            .map(|it| format!("{} {}", it.library, time(it.median())))
+            .map(|(_, it)| format!("{} {}", it.library, time(it.median())))
             .collect();
         let (name, ours, others) = (self.row.name, self.ours.show(), others.join(", "));
         format!(
@@ -132,7 +152,7 @@ pub fn time(nanoseconds: f64) -> String {
 }
 
 /// A bar for each row against other libraries, from 1 to its ratio, on a logarithmic scale.
-pub fn chart(outcomes: &[Outcome], path: &Path) -> Result<(), BoxError> {
+pub fn chart(outcomes: &[Outcome<'_>], path: &Path) -> Result<(), BoxError> {
     let rows: Vec<_> = outcomes.iter().filter(|it| it.row.against_peers).rev().collect();
     let ratios = || rows.iter().map(|it| it.ratio());
     let range = ratios().fold(1.0, f64::min) / 2.0..ratios().fold(1.0, f64::max) * 3.0;

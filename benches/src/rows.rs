@@ -1,6 +1,7 @@
 //! The rows of the table: what is compared with what, and how many times as fast it should be.
 
 use crate::event_loops::{self, Loop};
+use crate::machine::placed;
 use crate::peers::{self, Actix, Kameo, Peer, Ractor, Xtra, on_namesake};
 use crate::work::Layout::{self, Apart, OneThread, TwoWorkers};
 use crate::work::Work;
@@ -40,7 +41,7 @@ fn entries<P: Peer>(work: Work, layouts: &[Layout]) -> Vec<Entry> {
             TwoWorkers => "two workers",
             Apart => "own threads",
         },
-        ..entry(P::NAME, move |count| peers::measure::<P>(work, layout, count))
+        ..entry(P::NAME, move |count| placed(layout, || peers::measure::<P>(work, layout, count)))
     };
     possible.map(entry).collect()
 }
@@ -55,7 +56,7 @@ fn race(
 ) -> Row {
     let rivals = [entries::<Actix>, entries::<Kameo>, entries::<Ractor>, entries::<Xtra>];
     let rivals = rivals.iter().flat_map(|entries| entries(work, theirs)).collect();
-    let ours = entry("ek-core", move |count| ours::measure(work, layout, count));
+    let ours = entry("ek-core", move |count| placed(layout, || ours::measure(work, layout, count)));
     Row { name, count, samples: SAMPLES, target, against_peers: true, ours, rivals }
 }
 
@@ -91,7 +92,10 @@ pub fn all() -> Vec<Row> {
             parking,
         ))
     };
-    let ring_of = |size| move |count| ours::measure(Work::Ring { size }, OneThread, count);
+    let ring_of = |size| {
+        move |count| placed(OneThread, || ours::measure(Work::Ring { size }, OneThread, count))
+    };
+    let juggling = |size| move |count| placed(OneThread, || ours::juggle(size, count));
     let scaling = |name, removing| {
         let each = move |count| ours::life_cycle(OneThread, count, removing) / count as f64;
         alone(duel(
@@ -245,8 +249,8 @@ pub fn all() -> Vec<Row> {
             "At random among 1,000, shared",
             400_000,
             1.0 / 1.5,
-            |count| ours::juggle(1_000, count),
-            entry("among 10", |count| ours::juggle(10, count)),
+            juggling(1_000),
+            entry("among 10", juggling(10)),
         )))),
         scaling("Start and close, each of 10,000 shared", false),
         scaling("Start and remove, each of 10,000 shared", true),

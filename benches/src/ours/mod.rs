@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 
 use ek_core::EngineBuilder;
 use ek_core::prelude::*;
-use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::work::{Layout, Work, each, percentile, sum_below};
@@ -145,13 +144,6 @@ pub fn crowded_asks(pairs: usize, pinned: bool, spinning: bool, count: u64) -> f
         stage.drivers.iter().for_each(|driver| driver.pin().wait().unwrap());
     }
     stage.asks(count)
-}
-
-fn pin_to_one_core() {
-    let allowed = sched_getaffinity(None).unwrap();
-    let mut one = CpuSet::new();
-    one.set((0..CpuSet::MAX_CPU).find(|&core| allowed.is_set(core)).unwrap());
-    sched_setaffinity(None, &one).unwrap();
 }
 
 /// The time to start `count` plugins, remove them one by one if asked to, and close.

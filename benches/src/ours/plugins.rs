@@ -52,7 +52,7 @@ impl Adder {
 
     #[on_req]
     fn pin(&self) {
-        super::pin_to_one_core();
+        crate::machine::pin_to_one_core();
     }
 }
 
@@ -117,7 +117,7 @@ impl Driver {
 
     #[on_req]
     fn pin(&self) {
-        super::pin_to_one_core();
+        crate::machine::pin_to_one_core();
     }
 }
 
