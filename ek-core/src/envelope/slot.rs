@@ -150,7 +150,7 @@ impl Asker {
 
     #[inline]
     pub(crate) fn is_answered(&self) -> bool {
-        self.slot.open.load(Acquire) != self.turn
+        !self.replier().is_wanted()
     }
 
     /// Whether the answer is here. If not, `waker` fires when it is.
