@@ -37,7 +37,6 @@ mod mailbox;
 #[cfg(test)]
 mod models;
 mod plugin;
-pub mod reactor;
 #[cfg(feature = "testing")]
 pub mod testing;
 mod worker;
@@ -52,6 +51,7 @@ pub use ek_core_macros::{
 };
 /// The bus. Re-exported so that an application need not match its version.
 pub use ek_event;
+pub use ek_reactor as reactor;
 
 pub use address::{AskCall, DeadLetter, Level, LogRecord, PluginEvent, Relay, SendCall, Stub};
 pub use base::stop::StopToken;

@@ -22,7 +22,7 @@ impl Core {
                     move |event_loop| {
                         event_loop.add_signal(signal, move |_, signal| {
                             if seen_one.swap(true, Relaxed) {
-                                signal.end_process();
+                                crate::reactor::__host::end_process(signal);
                             }
                             close_wanted.stop();
                             Ok(())

@@ -12,7 +12,7 @@ use crate::address::{Hub, Outlet, WatchKey};
 use crate::base::fresh_id;
 use crate::envelope::{Callback, Happened, Kind, Pulse};
 use crate::error::BoxError;
-use crate::reactor::{EventLoop, Interest, Mode, Ready, SourceId, Tick, Timer};
+use crate::reactor::{__host, Clock, EventLoop, Interest, Mode, Ready, SourceId, Tick, Timer};
 
 type Done = Result<(), BoxError>;
 
@@ -77,10 +77,10 @@ impl<P: 'static> Ctx<P> {
         timer: Timer,
         mut callback: impl FnMut(&mut P, &Self, Tick) -> Done + Send + 'static,
     ) -> io::Result<Watch> {
-        timer.check()?;
+        __host::check(&timer)?;
         let (watch, outlet) = self.outlet(move |plugin, ctx, happened, watch| {
-            let _ending = Ending(Some(watch).filter(|_| !timer.repeats()));
-            callback(plugin, ctx, Tick::of(happened.times))
+            let _ending = Ending(Some(watch).filter(|_| timer.period().is_none()));
+            callback(plugin, ctx, __host::tick(happened.times.saturating_sub(1)))
         });
         self.register_timer(watch, outlet, timer)
     }
@@ -118,7 +118,7 @@ impl<P: 'static> Ctx<P> {
         child: &mut std::process::Child,
         callback: impl FnOnce(&mut P, &Self) -> Done + Send + 'static,
     ) -> io::Result<Watch> {
-        let Some(exit) = crate::reactor::exit_descriptor(child)? else {
+        let Some(exit) = __host::exit_descriptor(child)? else {
             return self.after(Duration::ZERO, callback);
         };
         let mut callback = Some(callback);
@@ -147,7 +147,7 @@ impl<P: 'static> Ctx<P> {
                 let note = |all: &mut Happened| {
                     changed
                         .into_iter()
-                        .for_each(|it| crate::reactor::note_change(&mut all.paths, &path, it))
+                        .for_each(|it| __host::note_change(&mut all.paths, &path, it))
                 };
                 outlet.happen(note);
                 Ok(())
@@ -211,7 +211,7 @@ impl PluginContext {
     fn register_timer(&self, watch: Watch, outlet: Outlet, timer: Timer) -> io::Result<Watch> {
         #[cfg(feature = "testing")]
         let timer = self.wiring.hub.site.time.get().map_or(timer, |time| {
-            let ((delay, period), outlet) = (timer.delay_and_period(), outlet.clone());
+            let (delay, period, outlet) = (timer.delay(), timer.period(), outlet.clone());
             time.add_timer(
                 self.instance.mailbox.id,
                 delay,
@@ -224,12 +224,17 @@ impl PluginContext {
             Timer::after(Duration::MAX)
         });
         // Only a timerfd can fail to be made, so a monotonic timer need not be waited for.
-        self.register(watch, outlet, !timer.is_monotonic(), move |event_loop, outlet| {
-            event_loop.add_timer(timer, move |_, tick| {
-                outlet.tick(1 + tick.missed);
-                Ok(())
-            })
-        })
+        self.register(
+            watch,
+            outlet,
+            timer.clock() != Clock::Monotonic,
+            move |event_loop, outlet| {
+                event_loop.add_timer(timer, move |_, tick| {
+                    outlet.tick(1 + tick.missed);
+                    Ok(())
+                })
+            },
+        )
     }
 
     /// Starts the timers and signals that the plugin's routes declare.

@@ -12,7 +12,7 @@ use crate::base::executor::wake_again;
 use crate::base::guard::discard;
 use crate::envelope::{Due, Kind, Payload, Shared};
 use crate::mailbox::{Activity, Next, Outcome};
-use crate::reactor::Tick;
+use crate::reactor::{__host, Tick};
 
 /// Unlike a `poll_fn`, it is sure to be inlined.
 pub(in crate::worker) struct NextMail<'a>(&'a mut Desk);
@@ -116,7 +116,8 @@ impl Desk {
         else {
             return false;
         };
-        let (route, tick) = (self.envelope.current(), Tick::of(happened.times));
+        let (route, tick) =
+            (self.envelope.current(), __host::tick(happened.times.saturating_sub(1)));
         self.envelope.mail.payload = match route.kind {
             Kind::Watch => {
                 self.callback = Some(Box::new((pulse, happened)));

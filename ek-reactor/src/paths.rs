@@ -54,7 +54,7 @@ impl Changes {
 }
 
 /// Adds a changed path to those of the watched `root`, keeping the set bounded.
-pub(crate) fn note_change(changed: &mut BTreeSet<PathBuf>, root: &Path, path: PathBuf) {
+pub fn note_change(changed: &mut BTreeSet<PathBuf>, root: &Path, path: PathBuf) {
     changed.insert(if changed.len() < MOST_CHANGES { path } else { root.to_owned() });
 }
 

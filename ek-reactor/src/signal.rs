@@ -47,15 +47,14 @@ pub enum Signal {
     SIGWINCH = libc::SIGWINCH,
 }
 
-impl Signal {
-    /// Ends the process as this signal does by default.
-    pub(crate) fn end_process(self) -> ! {
-        // SAFETY: none of these touches memory. `_exit` is for a first process, which no default ends.
-        unsafe {
-            libc::signal(self as c_int, libc::SIG_DFL);
-            libc::raise(self as c_int);
-            libc::_exit(128 + self as c_int)
-        }
+/// Ends the process as this signal does by default.
+pub fn end_process(signal: Signal) -> ! {
+    let signal = signal as c_int;
+    // SAFETY: none of these touches memory. `_exit` is for a first process, which no default ends.
+    unsafe {
+        libc::signal(signal, libc::SIG_DFL);
+        libc::raise(signal);
+        libc::_exit(128 + signal)
     }
 }
 

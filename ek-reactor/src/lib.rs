@@ -4,7 +4,7 @@
 //! use std::io::{Read, Write};
 //! use std::time::Duration;
 //!
-//! use ek_core::reactor::{EventLoop, Interest, Timer};
+//! use ek_reactor::{EventLoop, Interest, Timer};
 //!
 //! let (reader, mut writer) = std::io::pipe()?;
 //! let mut event_loop = EventLoop::new()?;
@@ -18,9 +18,11 @@
 //! # Ok::<(), std::io::Error>(())
 //! ```
 //!
-//! Plugins get the same events as mail: see [`Ctx::every`](crate::Ctx::every) and its neighbours.
+//! ek-core re-exports this crate as `ek_core::reactor`. Its plugins get the same events as mail: see
+//! `Ctx::every` and its neighbours.
 
 mod event_loop;
+mod panic;
 #[cfg(target_os = "linux")]
 mod paths;
 mod poll;
@@ -32,14 +34,22 @@ mod timers;
 mod turn;
 
 pub use event_loop::{EventLoop, LoopHandle};
-#[cfg(target_os = "linux")]
-pub(crate) use paths::note_change;
 pub use poll::{Interest, Poll, Ready, Registered};
 pub use signal::Signal;
 pub use source::{Failure, Mode, Source, SourceId};
-#[cfg(target_os = "linux")]
-pub(crate) use sources::exit_descriptor;
 pub use timers::{Clock, Tick, Timer};
+
+/// What ek-core needs in order to deliver events as mail. This is not a stable interface.
+#[doc(hidden)]
+pub mod __host {
+    pub use crate::panic::catch_panic;
+    #[cfg(target_os = "linux")]
+    pub use crate::paths::note_change;
+    pub use crate::signal::end_process;
+    #[cfg(target_os = "linux")]
+    pub use crate::sources::exit_descriptor;
+    pub use crate::timers::{check, tick};
+}
 
 /// What a callback returns. An error switches its source off, and is reported.
 type Outcome = Result<(), Box<dyn std::error::Error + Send + Sync>>;

@@ -54,7 +54,7 @@ impl EventLoop {
                 Tick { missed: if let News::Missed(missed) = news { missed } else { 0 } },
             )
         };
-        let mode = if timer.repeats() { Mode::On } else { Mode::OneShot };
+        let mode = if timer.period().is_some() { Mode::On } else { Mode::OneShot };
         self.add(Trigger::Timer(timer.schedule()?), Action::Callback(Box::new(callback)), mode)
     }
 
@@ -132,7 +132,7 @@ impl EventLoop {
 /// A descriptor that is readable once the child has exited, or `None` if it has already. Asking
 /// first matters: the id of a child that has been reaped may be another process's by now.
 #[cfg(target_os = "linux")]
-pub(crate) fn exit_descriptor(
+pub fn exit_descriptor(
     child: &mut std::process::Child,
 ) -> io::Result<Option<std::os::fd::OwnedFd>> {
     use rustix::process::{Pid, PidfdFlags, pidfd_open};

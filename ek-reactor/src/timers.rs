@@ -44,11 +44,10 @@ pub struct Tick {
     pub missed: u64,
 }
 
-impl Tick {
-    /// The one that stands for this many firings.
-    pub(crate) fn of(times: u64) -> Self {
-        Self { missed: times.saturating_sub(1) }
-    }
+/// Makes a tick that stands in for `missed` earlier ones.
+#[inline]
+pub fn tick(missed: u64) -> Tick {
+    Tick { missed }
 }
 
 /// When a timer fires. It counts from when it is added.
@@ -87,36 +86,26 @@ impl Timer {
         Self { clock, ..self }
     }
 
-    pub(crate) fn is_monotonic(&self) -> bool {
-        self.clock == Clock::Monotonic
+    /// The clock that it goes by.
+    #[inline]
+    pub fn clock(&self) -> Clock {
+        self.clock
     }
 
-    pub(crate) fn repeats(&self) -> bool {
-        self.period.is_some()
+    /// The time between firings, or `None` if it fires only once.
+    #[inline]
+    pub fn period(&self) -> Option<Duration> {
+        self.period
     }
 
-    #[cfg(feature = "testing")]
-    pub(crate) fn delay_and_period(&self) -> (Duration, Option<Duration>) {
-        (
-            self.first
-                .unwrap_or_else(|time| time.duration_since(SystemTime::now()).unwrap_or_default()),
-            self.period,
-        )
-    }
-
-    /// Fails if it cannot be added.
-    pub(crate) fn check(&self) -> io::Result<()> {
-        match self.period {
-            Some(Duration::ZERO) => Err(io::Error::new(
-                io::ErrorKind::InvalidInput,
-                "a timer's period must not be zero",
-            )),
-            _ => Ok(()),
-        }
+    /// The time from now until the first firing, were it added now. This is zero for a time of day
+    /// that has passed.
+    pub fn delay(&self) -> Duration {
+        self.first.unwrap_or_else(|time| time.duration_since(SystemTime::now()).unwrap_or_default())
     }
 
     pub(super) fn schedule(self) -> io::Result<Schedule> {
-        self.check()?;
+        check(&self)?;
         let now = self.clock.now();
         let due = match self.first {
             Ok(delay) => now.saturating_add(delay),
@@ -127,6 +116,15 @@ impl Timer {
         };
         Ok(Schedule { clock: self.clock, due, period: self.period })
     }
+}
+
+/// Fails if the timer cannot be added to a loop, which is when its period is zero.
+pub fn check(timer: &Timer) -> io::Result<()> {
+    if timer.period == Some(Duration::ZERO) {
+        let text = "a timer's period must not be zero";
+        return Err(io::Error::new(io::ErrorKind::InvalidInput, text));
+    }
+    Ok(())
 }
 
 #[derive(Clone, Copy)]
