@@ -35,8 +35,11 @@ impl Block {
         let header = syn::parse2(quote!(#(#tokens)* {})).ok()?;
         let contents = |input: ParseStream<'_>| {
             let inner_attrs = Attribute::parse_inner(input)?;
-            let items = std::iter::from_fn(|| (!input.is_empty()).then(|| input.parse()));
-            Ok((inner_attrs, items.collect::<syn::Result<_>>()?))
+            let mut items = Vec::new();
+            while !input.is_empty() {
+                items.push(input.parse()?);
+            }
+            Ok((inner_attrs, items))
         };
         let parsed = syn::parse::Parser::parse2(contents, braces.stream());
         Some(parsed.map(|(inner_attrs, items)| Self { header, inner_attrs, braces, items }))
@@ -62,7 +65,8 @@ impl ToTokens for Block {
     fn to_tokens(&self, tokens: &mut TokenStream) {
         let mut header: Vec<_> = self.header.to_token_stream().into_iter().collect();
         header.pop();
-        let (inner_attrs, items) = (&self.inner_attrs, &self.items);
+        let inner_attrs = &self.inner_attrs;
+        let items = &self.items;
         let mut braces = Group::new(self.braces.delimiter(), quote!(#(#inner_attrs)* #(#items)*));
         braces.set_span(self.braces.span());
         tokens.extend(quote!(#(#header)* #braces));

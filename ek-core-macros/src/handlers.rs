@@ -49,9 +49,9 @@ fn read(block: &mut Block, errors: &mut Errors) -> Vec<Handler> {
         let function = match item {
             Item::Function(function) => function,
             Item::Other(attrs, _) => {
-                take_mark(attrs, errors)
-                    .into_iter()
-                    .for_each(|mark| errors.at(mark.attr, "this goes on a function"));
+                if let Some(mark) = take_mark(attrs, errors) {
+                    errors.at(mark.attr, "this goes on a function");
+                }
                 continue;
             }
         };
@@ -61,8 +61,8 @@ fn read(block: &mut Block, errors: &mut Errors) -> Vec<Handler> {
         // Two under `cfg` may never be compiled together.
         let rival =
             |it: &&Handler| it.mark.role == role && (it.cfgs.is_empty() || next.cfgs.is_empty());
-        if let (Role::New | Role::Start | Role::Stop, Some(first)) =
-            (role, handlers.iter().find(rival))
+        if !role.has_route()
+            && let Some(first) = handlers.iter().find(rival)
         {
             let text =
                 format!("`{}` is already `#[{}]`; a plugin has one", first.sig.ident, role.name());
@@ -75,7 +75,8 @@ fn read(block: &mut Block, errors: &mut Errors) -> Vec<Handler> {
 }
 
 fn write(krate: &Krate, block: &Block, name: &Ident, handlers: &[Handler]) -> TokenStream {
-    let (private, ty) = (krate.private(), &*block.header.self_ty);
+    let private = krate.private();
+    let ty = &*block.header.self_ty;
     let mut generics = block.header.generics.clone();
     if !generics.params.is_empty() {
         generics.make_where_clause().predicates.push(parse_quote!(#ty: 'static));
@@ -86,28 +87,20 @@ fn write(krate: &Krate, block: &Block, name: &Ident, handlers: &[Handler]) -> To
 
     let table = Table::new(krate, ty, handlers);
     let stub = Stub { krate, of: name, vis: parse_quote!(pub), generics: &generics, table: &table };
-    let (stub_definition, stub_ty, stub_impls) =
-        (stub.definition(), stub.ty(), stub.impls(handlers));
+    let stub_definition = stub.definition();
+    let stub_ty = stub.ty();
+    let stub_impls = stub.impls(handlers);
     let narrows = narrows(krate, &generics, ty, &stub_ty);
     let constructor = constructor(krate, &generics, ty, handlers);
 
     let Locals { plugin, ctx, mail } = Locals::new();
-    let (numbering, count, routes) = (table.numbering(), table.count(), table.routes(&stub_ty));
+    let numbering = table.numbering();
+    let count = table.count();
+    let routes = table.routes(&stub_ty);
     let dispatch =
         table.dispatch(&quote!(#private::index(#mail)), |handler, args| handler.call(ty, args));
-    let hooks =
-        [(Role::Start, quote!(on_start)), (Role::Stop, quote!(on_stop))].map(|(role, method)| {
-            let hooks = handlers.iter().filter(|it| it.mark.role == role && !it.broken);
-            let calls: Vec<_> = hooks.map(|hook| call_hook(krate, ty, hook)).collect();
-            (!calls.is_empty()).then(|| {
-            quote! {
-                async fn #method(#plugin: &mut Self, #ctx: &#krate::Ctx<Self>) -> #private::Done {
-                    #(#calls)*
-                    #private::Ok(())
-                }
-            }
-        })
-        });
+    let on_start = hook(krate, ty, handlers, Role::Start);
+    let on_stop = hook(krate, ty, handlers, Role::Stop);
     let is_annotated = generics.params.is_empty().then(|| quote!(#private::is_annotated::<#ty>();));
     quote! {
         #stub_definition
@@ -124,7 +117,8 @@ fn write(krate: &Krate, block: &Block, name: &Ident, handlers: &[Handler]) -> To
                     #routes
                 }
 
-                #(#hooks)*
+                #on_start
+                #on_stop
 
                 #[inline]
                 async fn on_mail(#plugin: &mut Self, #ctx: &#krate::Ctx<Self>, #mail: &mut #krate::Envelope) -> #private::Done {
@@ -138,6 +132,24 @@ fn write(krate: &Krate, block: &Block, name: &Ident, handlers: &[Handler]) -> To
             #is_annotated
         };
     }
+}
+
+/// The method that runs the start or stop hook, if the block has one.
+fn hook(krate: &Krate, ty: &Type, handlers: &[Handler], role: Role) -> Option<TokenStream> {
+    let hooks = handlers.iter().filter(|it| it.mark.role == role && !it.broken);
+    let calls: Vec<_> = hooks.map(|hook| call_hook(krate, ty, hook)).collect();
+    if calls.is_empty() {
+        return None;
+    }
+    let private = krate.private();
+    let method = Ident::new(role.name(), Span::call_site());
+    let Locals { plugin, ctx, .. } = Locals::new();
+    Some(quote! {
+        async fn #method(#plugin: &mut Self, #ctx: &#krate::Ctx<Self>) -> #private::Done {
+            #(#calls)*
+            #private::Ok(())
+        }
+    })
 }
 
 /// The stub narrows to whatever the plugin provides, which only the struct's attribute knows.
@@ -158,18 +170,23 @@ fn narrows(krate: &Krate, generics: &Generics, ty: &Type, stub: &TokenStream) ->
 /// From `#[new]` where there is one, and otherwise from `Default`. This block cannot see whether
 /// the plugin is `manual`, so `Default` is required only where the plugin is built.
 fn constructor(krate: &Krate, generics: &Generics, ty: &Type, handlers: &[Handler]) -> TokenStream {
-    let (private, Locals { ctx, .. }) = (krate.private(), Locals::new());
+    let private = krate.private();
+    let Locals { ctx, .. } = Locals::new();
     let (impl_generics, _, where_clause) = generics.split_for_impl();
-    let (mut output, mut conditions) = (TokenStream::new(), Vec::new());
+    let mut output = TokenStream::new();
+    let mut conditions = Vec::new();
     for new in handlers.iter().filter(|it| it.mark.role == Role::New) {
         let config = new
             .args
             .iter()
             .map(|Arg { ty: config, .. }| quote!(#private::config::<#ty, #config>(#ctx)?));
-        let (cfgs, returns, call) = (&new.cfgs, new.output(), new.call(ty, config.collect()));
-        let body = match new.broken {
-            true => quote!(#private::unreachable!()),
-            false => quote!(<#returns as #private::Built<Self>>::into_result(#call)),
+        let cfgs = &new.cfgs;
+        let returns = new.output();
+        let call = new.call(ty, config.collect());
+        let body = if new.broken {
+            quote!(#private::unreachable!())
+        } else {
+            quote!(<#returns as #private::Built<Self>>::into_result(#call))
         };
         output.extend(quote! {
             #(#cfgs)*

@@ -41,7 +41,8 @@ pub(crate) fn parse(
             let value = if input.is_empty() {
                 None
             } else {
-                Some(input.parse::<Token![=]>().and(input.parse())?)
+                input.parse::<Token![=]>()?;
+                Some(input.parse()?)
             };
             Ok(Key { name, value })
         };
@@ -90,7 +91,7 @@ impl Key {
             syn::bracketed!(items in input);
             Punctuated::<T, Token![,]>::parse_terminated(&items)
         };
-        self.value_with(list, example, errors).into_iter().flatten().collect()
+        self.value_with(list, example, errors).unwrap_or_default().into_iter().collect()
     }
 
     /// The variant that goes with the word given.

@@ -24,26 +24,29 @@ pub(crate) fn rewrite(krate: &Krate, block: &mut Block, errors: &mut Errors) -> 
             _ => {}
         }
         conform(krate, &mut function.sig);
-        let span = function.sig.fn_token.span;
-        function.sig.asyncness.get_or_insert(syn::Token![async](span));
+if function.sig.asyncness.is_none() { function.sig.asyncness = Some(syn::Token![async](function.sig.fn_token.span)); }
         true
     });
     let header = &mut block.header;
     // A notice's contract says only that it returns an outcome, and each provider names its own.
     header.attrs.push(parse_quote!(#[allow(refining_impl_trait)]));
-    let (private, ty) = (krate.private(), &header.self_ty);
+    let private = krate.private();
+    let ty = &header.self_ty;
     let service = header.trait_.as_ref().map(|(path, _)| path);
-    match header.generics.params.is_empty() {
-        true => quote!(const _: () = #private::is_provided::<dyn #service, #ty>();),
-        false => TokenStream::new(),
+    if header.generics.params.is_empty() {
+        quote!(const _: () = #private::is_provided::<dyn #service, #ty>();)
+    } else {
+        TokenStream::new()
     }
 }
 
 /// Gives a method the receiver and the context that every method of a service has.
 pub(crate) fn conform(krate: &Krate, sig: &mut Signature) {
     let Some(FnArg::Receiver(receiver)) = sig.inputs.first_mut() else { return };
-    if let syn::ReceiverKind::Reference(and, _, mutability) = &mut receiver.kind {
-        mutability.get_or_insert(syn::Token![mut](and.span));
+    if let syn::ReceiverKind::Reference(and, _, mutability) = &mut receiver.kind
+        && mutability.is_none()
+    {
+        *mutability = Some(syn::Token![mut](and.span));
     }
     if !takes_ctx(sig) {
         sig.inputs.insert(1, parse_quote!(_: &#krate::Ctx<Self>));

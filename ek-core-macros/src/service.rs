@@ -71,7 +71,8 @@ fn read(krate: &Krate, method: &mut TraitItemFn, errors: &mut Errors) -> Option<
 }
 
 fn write(krate: &Krate, contract: &ItemTrait, handlers: &[Handler]) -> TokenStream {
-    let (private, name) = (krate.private(), &contract.ident);
+    let private = krate.private();
+    let name = &contract.ident;
     let ty: Type = parse_quote!(dyn #name);
     let table = Table::new(krate, &ty, handlers);
     let stub = Stub {
@@ -81,9 +82,12 @@ fn write(krate: &Krate, contract: &ItemTrait, handlers: &[Handler]) -> TokenStre
         generics: &Generics::default(),
         table: &table,
     };
-    let (stub_definition, stub_ty, stub_impls) =
-        (stub.definition(), stub.ty(), stub.impls(handlers));
-    let (numbering, count, routes) = (table.numbering(), table.count(), table.routes(&stub_ty));
+    let stub_definition = stub.definition();
+    let stub_ty = stub.ty();
+    let stub_impls = stub.impls(handlers);
+    let numbering = table.numbering();
+    let count = table.count();
+    let routes = table.routes(&stub_ty);
     let methods = table.methods();
     let Locals { plugin, ctx, mail } = Locals::new();
     let index = Ident::new("__index", Span::mixed_site());

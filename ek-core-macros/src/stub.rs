@@ -23,13 +23,16 @@ impl Stub<'_> {
     }
 
     pub(crate) fn ty(&self) -> TokenStream {
-        let (ident, (_, type_generics, _)) = (self.ident(), self.generics.split_for_impl());
+        let ident = self.ident();
+        let (_, type_generics, _) = self.generics.split_for_impl();
         quote!(#ident #type_generics)
     }
 
     pub(crate) fn definition(&self) -> TokenStream {
         let Self { vis, generics, .. } = self;
-        let (private, ident, owner) = (self.krate.private(), self.ident(), self.table.self_ty);
+        let private = self.krate.private();
+        let ident = self.ident();
+        let owner = self.table.self_ty;
         let where_clause = &generics.where_clause;
         let doc = format!(
             "Sends mail to `{}`. It is cheap to clone, and any thread may use it.",
@@ -42,7 +45,9 @@ impl Stub<'_> {
     }
 
     pub(crate) fn impls(&self, handlers: &[Handler]) -> TokenStream {
-        let (krate, private, ty) = (self.krate, self.krate.private(), self.ty());
+        let krate = self.krate;
+        let private = self.krate.private();
+        let ty = self.ty();
         let (impl_generics, _, where_clause) = self.generics.split_for_impl();
         let name = self.ident().to_string();
         let methods =
@@ -84,7 +89,9 @@ impl Stub<'_> {
 
     fn method(&self, handler: &Handler) -> TokenStream {
         let Handler { sig, docs, cfgs, deprecation, .. } = handler;
-        let (krate, private, name) = (self.krate, self.krate.private(), generated(&sig.ident));
+        let krate = self.krate;
+        let private = self.krate.private();
+        let name = generated(&sig.ident);
         // A private handler is the usual kind, and its stub method is the way in.
         let vis = if let Visibility::Inherited = handler.vis {
             quote!(pub)
@@ -112,8 +119,8 @@ impl Stub<'_> {
         };
         // One bound for each argument, so that rustc blames the one that is wrong.
         let params: Vec<_> = (0..names.len()).map(|at| format_ident!("__Arg{at}")).collect();
-        let (payload, link) =
-            (tuple(&names), Ident::new("__link", proc_macro2::Span::mixed_site()));
+        let payload = tuple(&names);
+        let link = Ident::new("__link", proc_macro2::Span::mixed_site());
         let (any_call, reply) = match handler.mark.role {
             Role::Request => (quote!(#krate::AskCall<__Reply>), reply),
             _ => (call.clone(), quote!(())),

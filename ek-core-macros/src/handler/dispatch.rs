@@ -1,7 +1,8 @@
 //! Writes a route table, and the `match` that takes an envelope to its handler.
 
-use proc_macro2::{Span, TokenStream};
+use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote};
+use syn::spanned::Spanned;
 use syn::{Ident, Type};
 
 use super::{Handler, Locals, Role, generated, replace_self};
@@ -24,7 +25,8 @@ impl<'a> Table<'a> {
     /// An enum that numbers the routes. rustc does the counting, since `cfg` may remove some.
     pub(crate) fn numbering(&self) -> TokenStream {
         let variants = self.handlers.iter().enumerate().map(|(at, handler)| {
-            let (cfgs, variant) = (&handler.cfgs, variant(at));
+            let cfgs = &handler.cfgs;
+            let variant = variant(at);
             quote!(#(#cfgs)* #variant)
         });
         quote!(enum __Route { #(#variants,)* Count })
@@ -40,17 +42,19 @@ impl<'a> Table<'a> {
     }
 
     pub(crate) fn routes(&self, stub: &TokenStream) -> TokenStream {
-        let (krate, private) = (self.krate, self.krate.private());
+        let krate = self.krate;
+        let private = self.krate.private();
         let routes = self.handlers.iter().map(|handler| {
             let Handler { mark, cfgs, .. } = handler;
-            let (name, payload) = (handler.route_name(), self.payload(handler));
+            let name = handler.route_name();
+            let payload = self.payload(handler);
             let reply = replace_self(handler.reply(), self.self_ty);
             let route = match (mark.role, &mark.topic) {
                 (Role::Request, _) => quote!(request::<#payload, #reply>(#name)),
                 (Role::Notice, _) => quote!(notice::<#payload>(#name)),
                 (Role::Timer, _) => {
-                    let (seconds, nanoseconds) =
-                        (mark.period.as_secs(), mark.period.subsec_nanos());
+                    let seconds = mark.period.as_secs();
+                    let nanoseconds = mark.period.subsec_nanos();
                     quote!(timer(#name, #private::Duration::new(#seconds, #nanoseconds)))
                 }
                 (Role::Signal, _) => {
@@ -64,10 +68,8 @@ impl<'a> Table<'a> {
             let all = mark.all.then(|| quote!(.all()));
             let batch = mark.batch.iter();
             let method = generated(&handler.sig.ident);
-            let method = mark.role.is_direct().then(|| match handler.deprecation.is_empty() {
-                true => quote!(.__method(<#stub>::#method)),
-                false => quote!(.__method(#[allow(deprecated)] <#stub>::#method)),
-            });
+            let allow = handler.allow_deprecated();
+            let method = mark.role.is_direct().then(|| quote!(.__method(#allow <#stub>::#method)));
             quote!(#(#cfgs)* #krate::Route::#route #method #priority #all #(.batch(#batch))*)
         });
         quote!(#private::vec![#(#routes),*])
@@ -75,11 +77,16 @@ impl<'a> Table<'a> {
 
     /// The impls that show a service's methods to a visitor.
     pub(crate) fn methods(&self) -> TokenStream {
-        let (krate, private, ty) = (self.krate, self.krate.private(), self.self_ty);
+        let krate = self.krate;
+        let private = self.krate.private();
+        let ty = self.self_ty;
         let shows = |at: usize| quote!(#private::Shows<__Visitor, #at>);
         let steps = self.handlers.iter().enumerate().map(|(at, handler)| {
-            let (cfgs, shows, name) = (&handler.cfgs, shows(at), handler.route_name());
-            let (index, is_request) = (self.index_of(handler), handler.mark.role == Role::Request);
+            let cfgs = &handler.cfgs;
+            let shows = shows(at);
+            let name = handler.route_name();
+            let index = self.index_of(handler);
+            let is_request = handler.mark.role == Role::Request;
             let payload = self.payload(handler);
             let reply = if is_request { replace_self(handler.reply(), ty) } else { quote!(()) };
             let conditions = cfgs.iter().filter_map(|it| Some(&it.meta.require_list().ok()?.tokens));
@@ -118,20 +125,22 @@ impl<'a> Table<'a> {
         index: &TokenStream,
         call: impl Fn(&Handler, Vec<TokenStream>) -> TokenStream,
     ) -> TokenStream {
-        let (private, Locals { mail, .. }) = (self.krate.private(), Locals::new());
+        let private = self.krate.private();
+        let Locals { mail, .. } = Locals::new();
         let route = Ident::new("__route", Span::mixed_site());
         let arms = self.handlers.iter().map(|handler| {
-            let (cfgs, number) = (&handler.cfgs, self.index_of(handler));
+            let cfgs = &handler.cfgs;
+            let number = self.index_of(handler);
             let (open, args) = self.open(handler);
-            let (call, output) = (call(handler, args), Ident::new("__output", Span::mixed_site()));
-            let finish = match handler.returns_reply() {
-                true => {
-                    let reply = replace_self(handler.output(), self.self_ty);
-                    quote!(#mail.reply::<#reply>(#output))
-                }
-                false => outcome(&private, handler, output.to_token_stream()),
+            let call = call(handler, args);
+            let output = Ident::new("__output", Span::mixed_site());
+            let finish = if handler.returns_reply() {
+                let reply = replace_self(handler.output(), self.self_ty);
+                quote!(#mail.reply::<#reply>(#output))
+            } else {
+                outcome(&private, handler, output.to_token_stream())
             };
-            let deprecated = (!handler.deprecation.is_empty()).then(|| quote!(#[allow(deprecated)]));
+            let deprecated = handler.allow_deprecated();
             quote!(#(#cfgs)* #deprecated #route if #route == #number => { #open let #output = #call; #finish })
         });
         quote!(match #index { #(#arms)* _ => #private::unrouted(#mail) })
@@ -151,7 +160,8 @@ impl<'a> Table<'a> {
             (_, false) => quote!(let #pattern = #mail.take::<#payload>()?;),
         };
         if let Some(reply) = &handler.reply_later {
-            let (name, reply) = (Locals::arg(names.len()), replace_self(reply, self.self_ty));
+            let name = Locals::arg(names.len());
+            let reply = replace_self(reply, self.self_ty);
             open.extend(quote!(let #name = #mail.reply_later::<#reply>()?;));
             names.push(name);
         }
@@ -172,6 +182,11 @@ impl<'a> Table<'a> {
 }
 
 impl Handler {
+    /// The attribute that lets generated code name this function, if it is deprecated.
+    fn allow_deprecated(&self) -> Option<TokenStream> {
+        (!self.deprecation.is_empty()).then(|| quote!(#[allow(deprecated)]))
+    }
+
     /// A call of this function of an inherent impl.
     pub(crate) fn call(&self, self_ty: &Type, args: Vec<TokenStream>) -> TokenStream {
         let Locals { plugin, ctx, .. } = Locals::new();
@@ -188,18 +203,19 @@ impl Handler {
 
 /// The statement that runs a start or stop hook.
 pub(crate) fn call_hook(krate: &Krate, self_ty: &Type, hook: &Handler) -> TokenStream {
-    let (cfgs, output) = (&hook.cfgs, Ident::new("__output", Span::mixed_site()));
-    let (call, outcome) =
-        (hook.call(self_ty, Vec::new()), outcome(&krate.private(), hook, output.to_token_stream()));
+    let cfgs = &hook.cfgs;
+    let output = Ident::new("__output", Span::mixed_site());
+    let call = hook.call(self_ty, Vec::new());
+    let outcome = outcome(&krate.private(), hook, output.to_token_stream());
     quote!(#(#cfgs)* { let #output = #call; #outcome?; })
 }
 
 /// Turns what a hook, notice or event handler returned into a `Result`. A wrong type is reported
 /// where the user wrote it.
 fn outcome(private: &TokenStream, handler: &Handler, output: TokenStream) -> TokenStream {
-    let located = |token: proc_macro2::TokenTree| {
-        let mut token = token;
-        token.set_span(token.span().located_at(syn::spanned::Spanned::span(&handler.output())));
+    let span = handler.output().span();
+    let located = |mut token: TokenTree| {
+        token.set_span(token.span().located_at(span));
         token
     };
     let output: TokenStream = output.into_iter().map(located).collect();

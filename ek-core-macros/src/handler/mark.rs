@@ -74,11 +74,15 @@ pub(crate) fn take_mark(attrs: &mut Vec<Attribute>, errors: &mut Errors) -> Opti
             _ => mark.batch = key.count("256", errors).or(Some(syn::parse_quote!(1))),
         }
     }
-    if let (true, Some(batch)) = (mark.priority, &mark.batch) {
+    if mark.priority
+        && let Some(batch) = &mark.batch
+    {
         errors.at(batch, "priority mail is not batched; keep one of `priority` and `batch`");
     }
+    if errors.count() > errors_before {
+        return Some(mark);
+    }
     match role {
-        _ if errors.count() > errors_before => {}
         Role::Timer if mark.period.is_zero() => {
             errors.at(&mark.attr, "say how often: `#[on_timer(every = \"100ms\")]`")
         }
@@ -127,7 +131,10 @@ fn as_topic(entry: &TokenStream) -> Option<Expr> {
 /// Removes a `cfg_attr` that holds a mark or a `cfg`. Those decide the routes, which are fixed
 /// before rustc looks at the condition.
 fn refuse_conditional(attrs: &mut Vec<Attribute>, errors: &mut Errors) {
-    let decides = |token: TokenTree| matches!(token, TokenTree::Ident(it) if it == "cfg" || Role::ALL.iter().any(|role| it == role.name()));
+    let decides = |token: TokenTree| match token {
+        TokenTree::Ident(name) => name == "cfg" || Role::ALL.iter().any(|role| name == role.name()),
+        _ => false,
+    };
     let conditional = |attr: &mut Attribute| match &attr.meta {
         Meta::List(list) if list.path.is_ident("cfg_attr") => keys::entries(list.tokens.clone())
             .into_iter()

@@ -73,21 +73,21 @@ pub(crate) fn handler(
             }
             handler.args.push(Arg { name: Locals::arg(0), ty: ty.clone() });
         }
-        Role::New => inputs.iter().skip(1).take(1).for_each(|extra| {
-            errors.at(
-                extra,
-                "nothing can supply this; `#[new]` takes `ctx` and the plugin's `config`",
-            );
-        }),
-        role => inputs.iter().take(1).for_each(|extra| {
-            errors.at(
-                extra,
-                format!(
-                    "nothing can supply this; `#[{}]` takes only `ctx: &Ctx<Self>`",
-                    role.name()
-                ),
-            );
-        }),
+        Role::New => {
+            if let Some(extra) = inputs.get(1) {
+                let text =
+                    "nothing can supply this; `#[new]` takes `ctx` and the plugin's `config`";
+                errors.at(extra, text);
+            }
+        }
+        role @ (Role::Start | Role::Stop) => {
+            if let Some(extra) = inputs.first() {
+                let name = role.name();
+                let text =
+                    format!("nothing can supply this; `#[{name}]` takes only `ctx: &Ctx<Self>`");
+                errors.at(extra, text);
+            }
+        }
     }
     handler.broken = errors.count() > errors_before;
     handler
@@ -107,6 +107,12 @@ fn typed_inputs(sig: &Signature) -> Vec<&PatType> {
 fn is_ctx(ty: &Type) -> bool {
     let ty = if let Type::Reference(reference) = bare(ty) { &reference.elem } else { ty };
     is_named(ty, "Ctx") || is_named(ty, "PluginContext")
+}
+
+fn check_mailable(ty: &Type, errors: &mut Errors) {
+    if let Some(problem) = unmailable(ty) {
+        errors.at(ty, problem);
+    }
 }
 
 fn check_header(role: Role, sig: &Signature, errors: &mut Errors) {
@@ -140,26 +146,28 @@ fn check_header(role: Role, sig: &Signature, errors: &mut Errors) {
 
 impl Handler {
     fn direct(&mut self, mut inputs: Vec<&PatType>, errors: &mut Errors) {
+        let is_request = self.mark.role == Role::Request;
         let reply = inputs.last().and_then(|last| wrapped_in(&last.ty, "Reply"));
-        if let (Role::Request, Some(reply)) = (self.mark.role, reply) {
+        if is_request && let Some(reply) = reply {
             self.reply_later = Some(reply.clone());
             inputs.pop();
         }
-        let mut check =
-            |ty: &Type| unmailable(ty).into_iter().for_each(|problem| errors.at(ty, problem));
-        match (&self.reply_later, &self.sig.output) {
-            (Some(reply), _) => check(reply),
-            (None, ReturnType::Type(_, reply)) if self.mark.role == Role::Request => check(reply),
-            _ => {}
+        if let Some(reply) = &self.reply_later {
+            check_mailable(reply, errors);
+        } else if is_request && let ReturnType::Type(_, reply) = &self.sig.output {
+            check_mailable(reply, errors);
         }
-        // A batch that is not a `Vec` gets an error of its own.
-        let checked = |input: &&&PatType| self.mark.batch.is_none() || is_named(&input.ty, "Vec");
-        inputs.iter().filter(checked).for_each(|input| check(&input.ty));
+        for input in &inputs {
+            // A batch that is not a `Vec` gets an error of its own.
+            if self.mark.batch.is_none() || is_named(&input.ty, "Vec") {
+                check_mailable(&input.ty, errors);
+            }
+        }
         // A notice may be handed another request's `Reply`. In a request it would never be answered.
-        let stray = |input: &&&PatType| {
-            self.mark.role == Role::Request && wrapped_in(&input.ty, "Reply").is_some()
-        };
-        if let (None, Some(stray)) = (&self.reply_later, inputs.iter().find(stray)) {
+        if is_request
+            && self.reply_later.is_none()
+            && let Some(stray) = inputs.iter().find(|it| wrapped_in(&it.ty, "Reply").is_some())
+        {
             errors.at(stray, "a request's `Reply` is its last argument");
         }
         let arg = |(at, input): (usize, &&PatType)| {
@@ -172,7 +180,9 @@ impl Handler {
         self.args = inputs.iter().enumerate().map(arg).collect();
         if self.mark.batch.is_some() {
             let element = self.batch_of(&inputs, |ty| wrapped_in(ty, "Vec"), "Vec<T>", errors);
-            element.into_iter().for_each(|element| self.args[0].ty = element.clone());
+            if let Some(element) = element {
+                self.args[0].ty = element.clone();
+            }
         }
     }
 
@@ -218,7 +228,7 @@ impl Handler {
                     "a payload has the type that was sent; write `&Vec<T>` or `&Box<dyn Trait>`",
                 );
             }
-            unmailable(ty).into_iter().for_each(|problem| errors.at(ty, problem));
+            check_mailable(ty, errors);
             self.args.push(Arg { name: Locals::arg(0), ty: ty.clone() });
         }
     }

@@ -39,8 +39,6 @@ pub(super) fn behind_reference(ty: &Type) -> Option<&Type> {
 /// What keeps a type from being mailed, and how to mend it.
 pub(super) fn unmailable(ty: &Type) -> Option<&'static str> {
     const BORROWS: &str = "mail crosses threads, so it cannot borrow; use an owned type, such as `String` for `&str` or `Vec<T>` for `&[T]`";
-    let within =
-        |mut types: &mut dyn Iterator<Item = &Type>| Iterator::find_map(&mut types, unmailable);
     match bare(ty) {
         Type::ImplTrait(_) => {
             Some("mail has one concrete type; name it, or use `Box<dyn Trait + Send>`")
@@ -48,7 +46,7 @@ pub(super) fn unmailable(ty: &Type) -> Option<&'static str> {
         Type::Reference(it) if it.lifetime.as_ref().is_none_or(|it| it.ident != "static") => {
             Some(BORROWS)
         }
-        Type::Tuple(it) => within(&mut it.elems.iter()),
+        Type::Tuple(it) => it.elems.iter().find_map(unmailable),
         Type::Array(it) => unmailable(&it.elem),
         Type::Path(it) => {
             let PathArguments::AngleBracketed(generics) = &it.path.segments.last()?.arguments

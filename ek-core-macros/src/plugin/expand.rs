@@ -9,7 +9,8 @@ use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Generics, parse_quote};
 
-use super::{Dep, Plugin};
+use super::model::{Dep, Plugin};
+use crate::handler::Locals;
 
 pub(super) fn plugin(plugin: &Plugin) -> TokenStream {
     let Plugin { krate, ident, .. } = plugin;
@@ -27,9 +28,9 @@ pub(super) fn plugin(plugin: &Plugin) -> TokenStream {
         ty.clone()
     };
     if !concrete {
-        bounds.extend::<Vec<syn::WherePredicate>>(
-            plugin.typed_deps().map(|it| parse_quote!(#it: #krate::Addressable)).collect(),
-        );
+        for dep in plugin.typed_deps() {
+            bounds.push(parse_quote!(#dep: #krate::Addressable));
+        }
     }
     let (impl_generics, _, where_clause) = generics.split_for_impl();
     let handlers = quote!(<#table as #private::Handlers<#ty>>);
@@ -116,12 +117,12 @@ fn plugin_impl(
     let mut generics = generics.clone();
     if !generics.params.is_empty() {
         let bounds = &mut generics.make_where_clause().predicates;
-        bounds.extend::<Vec<syn::WherePredicate>>(
-            publishes.iter().map(|it| parse_quote!(#it: #krate::Broadcast)).collect(),
-        );
-        bounds.extend::<Vec<syn::WherePredicate>>(
-            provides.iter().map(|it| parse_quote!(#it: #private::Serves<#ty>)).collect(),
-        );
+        for event in publishes {
+            bounds.push(parse_quote!(#event: #krate::Broadcast));
+        }
+        for service in provides {
+            bounds.push(parse_quote!(#service: #private::Serves<#ty>));
+        }
     }
     let (impl_generics, _, where_clause) = generics.split_for_impl();
     let deps = plugin.deps.iter().map(|dep| match dep {
@@ -129,9 +130,10 @@ fn plugin_impl(
         Dep::One(dep) => quote!(#private::dep::<#dep>(#private::Probe::<#dep>::BLUEPRINT)),
         Dep::All(service) => quote!(#private::dep_all::<#service>()),
     });
-    let (mailbox, config) = (plugin.mailbox.iter(), plugin.config.iter());
+    let mailbox = plugin.mailbox.iter();
+    let config = plugin.config.iter();
     let last_first = provides.iter().rev();
-    let crate::handler::Locals { ctx, mail, .. } = crate::handler::Locals::new();
+    let Locals { ctx, mail, .. } = Locals::new();
     let done = quote!(impl #private::Future<Output = #private::Done>);
     let on_mail = if provides.is_empty() {
         quote!(#handlers::on_mail(self, #ctx, #mail))
@@ -193,7 +195,8 @@ fn plugin_impl(
 /// Makes rustc look for a `#[handlers]` block, then for a cycle and a constructor, and registers
 /// the plugin. The probes keep the later checks quiet when the first has failed.
 fn checks(plugin: &Plugin) -> TokenStream {
-    let (ident, private) = (&plugin.ident, plugin.krate.private());
+    let ident = &plugin.ident;
+    let private = plugin.krate.private();
     let probe = quote!(#private::Probe::<#ident>);
     let handlers = plugin.provides.is_empty().then(|| quote!(#private::has_handlers::<#ident>();));
     let discovery = (!plugin.manual).then(|| {

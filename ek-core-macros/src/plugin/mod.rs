@@ -1,36 +1,14 @@
 //! `#[plugin]`: what a struct declares, and the `Plugin` impl that follows from it.
 
 mod expand;
+mod model;
 mod parse;
 
 use proc_macro2::TokenStream;
 use quote::quote;
-use syn::{DeriveInput, Expr, Generics, Ident, LitStr, Type};
+use syn::DeriveInput;
 
 use crate::errors::Errors;
-use crate::keys::Krate;
-
-struct Plugin {
-    krate: Krate,
-    ident: Ident,
-    generics: Generics,
-    name: String,
-    manual: bool,
-    deps: Vec<Dep>,
-    publishes: Vec<Type>,
-    /// Each as `dyn Trait`.
-    provides: Vec<Type>,
-    config: Option<Type>,
-    mailbox: Option<Expr>,
-    /// Calls on `Options`.
-    options: Vec<TokenStream>,
-}
-
-enum Dep {
-    Name(LitStr),
-    One(Type),
-    All(Type),
-}
 
 pub(crate) fn expand(args: TokenStream, item: TokenStream) -> TokenStream {
     let mut errors = Errors::default();

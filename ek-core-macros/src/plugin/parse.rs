@@ -8,7 +8,7 @@ use syn::parse::{Parse, ParseStream};
 use syn::spanned::Spanned;
 use syn::{Data, DeriveInput, LitStr, Type};
 
-use super::{Dep, Plugin};
+use super::model::{Dep, Plugin};
 use crate::errors::Errors;
 use crate::keys::{self, Key, Krate};
 
@@ -62,7 +62,9 @@ pub(super) fn plugin(args: TokenStream, input: DeriveInput, errors: &mut Errors)
             format!("`{}` is not a plugin name; add `name = \"..\"` with {NAME_RULE}", plugin.name);
         errors.at(&plugin.ident, text);
     }
-    if let (Some(shared), Some(true)) = (key("shared"), key("pool").map(is_per_core))
+    let per_core = key("pool").is_some_and(is_per_core);
+    if per_core
+        && let Some(shared) = key("shared")
         && shared.value.is_some()
     {
         errors.at(
@@ -77,7 +79,7 @@ pub(super) fn plugin(args: TokenStream, input: DeriveInput, errors: &mut Errors)
         errors.at(&plugin.generics, text);
     }
     // The pool's placement outranks a bare `shared`, whichever was written first.
-    if key("pool").is_some_and(is_per_core) {
+    if per_core {
         plugin.options.push(quote!(pool_per_core()));
     }
     plugin
@@ -120,9 +122,9 @@ impl Plugin {
                     ("drop_newest", "DropNewest"),
                     ("drop_oldest", "DropOldest"),
                 ];
-                self.options.extend(
-                    key.choice(&choices, errors).map(|it| quote!(overflow(#krate::Overflow::#it))),
-                );
+                if let Some(choice) = key.choice(&choices, errors) {
+                    self.options.push(quote!(overflow(#krate::Overflow::#choice)));
+                }
             }
             "on_panic" => {
                 let choices = [
@@ -130,19 +132,20 @@ impl Plugin {
                     ("restart", "Restart"),
                     ("quarantine", "Quarantine"),
                 ];
-                self.options.extend(
-                    key.choice(&choices, errors).map(|it| quote!(on_panic(#krate::OnPanic::#it))),
-                );
+                if let Some(choice) = key.choice(&choices, errors) {
+                    self.options.push(quote!(on_panic(#krate::OnPanic::#choice)));
+                }
             }
             "pool" if !is_per_core(key) => {
-                self.options.extend(
-                    key.count("4` or `pool = per_core", errors).map(|it| quote!(pool(#it))),
-                );
+                if let Some(count) = key.count("4` or `pool = per_core", errors) {
+                    self.options.push(quote!(pool(#count)));
+                }
             }
             "shared" if key.value.is_none() => self.options.push(quote!(shared())),
             "shared" => {
-                let group = key.value::<LitStr>("\"group\"` or `shared", errors);
-                self.options.extend(group.map(|it| quote!(shared_with(#it))));
+                if let Some(group) = key.value::<LitStr>("\"group\"` or `shared", errors) {
+                    self.options.push(quote!(shared_with(#group)));
+                }
             }
             "manual" => self.manual = key.flag(errors),
             _ => {}

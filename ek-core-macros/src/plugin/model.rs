@@ -1,0 +1,28 @@
+//! What a `#[plugin]` struct declares. `parse` fills this in, and `expand` reads it.
+
+use proc_macro2::TokenStream;
+use syn::{Expr, Generics, Ident, LitStr, Type};
+
+use crate::keys::Krate;
+
+pub(super) struct Plugin {
+    pub(super) krate: Krate,
+    pub(super) ident: Ident,
+    pub(super) generics: Generics,
+    pub(super) name: String,
+    pub(super) manual: bool,
+    pub(super) deps: Vec<Dep>,
+    pub(super) publishes: Vec<Type>,
+    /// Each as `dyn Trait`.
+    pub(super) provides: Vec<Type>,
+    pub(super) config: Option<Type>,
+    pub(super) mailbox: Option<Expr>,
+    /// Calls on `Options`.
+    pub(super) options: Vec<TokenStream>,
+}
+
+pub(super) enum Dep {
+    Name(LitStr),
+    One(Type),
+    All(Type),
+}
