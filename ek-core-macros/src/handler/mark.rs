@@ -36,7 +36,7 @@ pub(crate) fn take_mark(attrs: &mut Vec<Attribute>, errors: &mut Errors) -> Opti
         entries.remove(0);
         let text =
             syn::parse2::<LitStr>(topic.to_token_stream()).map(|it| it.value()).unwrap_or_default();
-        if ["eReq.", "eTo."].iter().any(|prefix| text.starts_with(prefix)) {
+        if ek_names::is_reserved(&text) {
             errors.at(
                 topic,
                 "this topic carries a plugin's own mail; use `#[on_req]` or `#[on_notice]`",

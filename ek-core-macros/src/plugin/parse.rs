@@ -1,5 +1,6 @@
 //! Reads and checks the keys of `#[plugin]`. What is wrong is reported and left out.
 
+use ek_names::{RULE as NAME_RULE, is_legal};
 use heck::ToSnakeCase;
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
@@ -26,7 +27,6 @@ const KEYS: [&str; 12] = [
     "manual",
     "crate",
 ];
-const NAME_RULE: &str = "a letter, then up to 31 letters, digits, `_` or `-`";
 
 pub(super) fn plugin(args: TokenStream, input: DeriveInput, errors: &mut Errors) -> Plugin {
     let DeriveInput { ident, generics, data, .. } = input;
@@ -155,13 +155,6 @@ impl Plugin {
 
 fn is_per_core(key: &Key) -> bool {
     key.value.as_ref().is_some_and(|value| value.to_string() == "per_core")
-}
-
-fn is_legal(name: &str) -> bool {
-    let rest = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
-    name.len() <= 32
-        && name.starts_with(|c: char| c.is_ascii_alphabetic())
-        && name.chars().all(rest)
 }
 
 fn check_name(name: &LitStr, errors: &mut Errors) {

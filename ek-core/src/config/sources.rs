@@ -74,7 +74,7 @@ impl File {
             Ok((self.source_value::<String>(value)?, value.span()))
         };
         let (key, place) = text("key")?;
-        if !crate::plugin::is_legal_name(&key) {
+        if !ek_names::is_legal(&key) {
             return Err(wrong(place, &PluginError::IllegalName(key).to_string()));
         }
         if table.get("enable").map(|it| self.source_value(it)).transpose()? == Some(false) {

@@ -12,7 +12,7 @@ use crate::envelope::TypeTag;
 use crate::error::PluginError;
 use crate::mailbox::waits;
 use crate::mailbox::{Activity, Owner, Site};
-use crate::plugin::{Need, OnPanic, Placement, is_legal_name};
+use crate::plugin::{Need, OnPanic, Placement};
 use crate::worker::{Blueprint, Description, Instance, PluginState, Recipe, Timings, Workers};
 
 /// Past this a mailbox or a pool is a slip, which would otherwise show as memory running out.
@@ -194,7 +194,7 @@ impl Registry {
         size: usize,
     ) -> Result<(), PluginError> {
         let name = &*blueprint.name;
-        if !is_legal_name(name) {
+        if !ek_names::is_legal(name) {
             return Err(PluginError::IllegalName(name.to_owned()));
         }
         if let Some(other) = self.entries.get(name) {

@@ -121,10 +121,3 @@ pub trait Plugin: Sized + 'static {
         async move { self.on_mail(ctx, mail) }
     }
 }
-
-pub(crate) fn is_legal_name(name: &str) -> bool {
-    let rest = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-';
-    name.len() <= 32
-        && name.starts_with(|c: char| c.is_ascii_alphabetic())
-        && name.bytes().all(rest)
-}

@@ -1,53 +1,66 @@
 //! What can go wrong: one error type for sends, one for asks, one for the engine's own work.
 //! Every message names the plugins involved.
 
-mod text;
-
 use std::time::Duration;
+
+use thiserror::Error;
 
 /// Any error. Handlers, hooks and `main` can return it and use `?` freely.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// Why a plugin did not take a message, or did not answer it.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Error)]
 #[non_exhaustive]
 pub enum Cause {
     /// No plugin on the bus has the name.
+    #[error("no plugin has that name")]
     UnknownName,
     /// The handler panicked with this message.
+    #[error("its handler panicked: {0}")]
     Panicked(String),
     /// The handler returned this error instead of answering.
+    #[error("its handler failed: {0}")]
     Failed(String),
     /// The handler, or whoever it gave its [`Reply`](crate::Reply) to, never answered.
+    #[error("it dropped the request without answering")]
     NoReply,
     /// The plugin is quarantined, for this reason.
+    #[error("it is quarantined: {0}")]
     Quarantined(String),
     /// The plugin is being removed, or has been.
+    #[error("it was removed")]
     Removed,
     /// The engine is closing, or has closed.
+    #[error("its engine is closing")]
     Closing,
     /// The plugin never started, because it or another plugin failed to.
+    #[error("it never started")]
     NeverStarted,
     /// The plugin did not finish its mail by the deadline of a close or a removal.
+    #[error("it ran out of time to stop")]
     OutOfTime,
     /// The plugin stands for one in another process, and the request has not run there.
+    #[error("{0}")]
     Unreachable(String),
     /// The request went to another process and has no answer. It may have run.
+    #[error("{0}")]
     Remote(String),
 }
 
 /// Why a notice or a broadcast was not accepted. Nobody received it.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Error)]
 #[non_exhaustive]
 pub enum SendError {
     /// `try_send` found no room, or other senders waiting for it.
     #[non_exhaustive]
+    #[error("the mailbox of `{target}` is full")]
     Full {
         /// The full plugin.
         target: String,
     },
     /// The call's timeout passed while it waited for room.
     #[non_exhaustive]
+    #[error("the mailbox of `{target}` had no room for {after:?}")]
     Timeout {
         /// The full plugin.
         target: String,
@@ -56,6 +69,7 @@ pub enum SendError {
     },
     /// The message could not wait, and the mailbox has used up its overdraft.
     #[non_exhaustive]
+    #[error("the mailbox of `{target}` is overdrawn to its limit of {limit}")]
     Overdrawn {
         /// The full plugin.
         target: String,
@@ -64,6 +78,7 @@ pub enum SendError {
     },
     /// The plugin takes no mail.
     #[non_exhaustive]
+    #[error("`{target}` takes no mail: {cause}")]
     TargetGone {
         /// The plugin addressed.
         target: String,
@@ -72,6 +87,7 @@ pub enum SendError {
     },
     /// The name fits no notice of the plugin, or several.
     #[non_exhaustive]
+    #[error("`{target}` does not name one notice; the plugin has {routes}")]
     UnknownRoute {
         /// The name as it was given.
         target: String,
@@ -80,6 +96,7 @@ pub enum SendError {
     },
     /// The route takes another type.
     #[non_exhaustive]
+    #[error("`{target}` deals in {expected}, not {found}")]
     InvalidPayload {
         /// The plugin and route.
         target: String,
@@ -89,13 +106,17 @@ pub enum SendError {
         found: String,
     },
     /// Topics that begin `eReq.` or `eTo.` belong to `ask` and `notify`.
+    #[error("the topic {0:?} is reserved; use `ask` or `notify`")]
     ReservedTopic(String),
     /// The ek-event bus has stopped, so named mail cannot travel.
+    #[error("the bus has stopped")]
     BusStopped,
     /// The engine is closing, or the producer that sent this was told to stop.
+    #[error("the engine or the sending producer has been stopped")]
     Stopped,
     /// `.send()` was called on a shared worker, where it would hold up other plugins.
     #[non_exhaustive]
+    #[error("`.send()` to `{target}` would block a shared worker; use `.await` or `.try_send()`")]
     WouldBlock {
         /// The plugin, topic or event type addressed.
         target: String,
@@ -103,11 +124,12 @@ pub enum SendError {
 }
 
 /// Why a request has no reply. [`AskError::was_delivered`] tells whether it may have run.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Error)]
 #[non_exhaustive]
 pub enum AskError {
     /// The deadline passed.
     #[non_exhaustive]
+    #[error("`{target}` {} within {after:?}", if *.delivered { "did not answer" } else { "had no room" })]
     Timeout {
         /// The plugin asked.
         target: String,
@@ -118,6 +140,7 @@ pub enum AskError {
     },
     /// The plugin takes no mail, or took the request and will not answer.
     #[non_exhaustive]
+    #[error("`{target}` will not answer: {cause}")]
     TargetGone {
         /// The plugin asked.
         target: String,
@@ -128,6 +151,7 @@ pub enum AskError {
     },
     /// The route takes, or replies with, another type.
     #[non_exhaustive]
+    #[error("`{target}` deals in {expected}, not {found}")]
     InvalidPayload {
         /// The plugin and route.
         target: String,
@@ -140,12 +164,14 @@ pub enum AskError {
     },
     /// The plugin asked is itself waiting for the asker, perhaps through others.
     #[non_exhaustive]
+    #[error("deadlock: {}", .cycle.join(" -> "))]
     Deadlock {
         /// Who waits for whom, from the asker round to the asker.
         cycle: Vec<String>,
     },
     /// The name fits no request of the plugin, or several.
     #[non_exhaustive]
+    #[error("`{target}` does not name one request; the plugin has {routes}")]
     UnknownRoute {
         /// The name as it was given.
         target: String,
@@ -154,6 +180,7 @@ pub enum AskError {
     },
     /// The request could not wait, and the mailbox has used up its overdraft.
     #[non_exhaustive]
+    #[error("the mailbox of `{target}` is overdrawn to its limit of {limit}")]
     Overdrawn {
         /// The full plugin.
         target: String,
@@ -161,11 +188,14 @@ pub enum AskError {
         limit: usize,
     },
     /// The ek-event bus has stopped, so named mail cannot travel.
+    #[error("the bus has stopped")]
     BusStopped,
     /// The engine is closing, or the producer that asked was told to stop.
+    #[error("the engine or the asking producer has been stopped")]
     Stopped,
     /// `.wait()` was called on a shared worker, where it would hold up other plugins.
     #[non_exhaustive]
+    #[error("`.wait()` for `{target}` would block a shared worker; use `.await`")]
     WouldBlock {
         /// The plugin asked.
         target: String,
@@ -208,13 +238,15 @@ impl AskError {
 }
 
 /// Why the engine could not start, find, add, remove, settle or close.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Error)]
 #[non_exhaustive]
 pub enum PluginError {
     /// The name breaks the rule for names.
+    #[error("{0:?} is not a plugin name: use {rule}", rule = ek_names::RULE)]
     IllegalName(String),
     /// Two plugins on one bus have this name.
     #[non_exhaustive]
+    #[error("two plugins are named `{name}`, {plugins}; give one another name")]
     Duplicate {
         /// The name.
         name: String,
@@ -223,6 +255,7 @@ pub enum PluginError {
     },
     /// Nothing in the engine meets a dependency.
     #[non_exhaustive]
+    #[error("`{plugin}` depends on `{dep}`, which is not in the engine{}", switched_off_hint(.switched_off))]
     UnknownDep {
         /// The plugin that has the dependency.
         plugin: String,
@@ -233,6 +266,7 @@ pub enum PluginError {
     },
     /// Several plugins have the type, or provide the service, where one is needed.
     #[non_exhaustive]
+    #[error("`{wanted}` could be any of {}; choose one by name (`EngineBuilder::provider`, `get_named`)", .candidates.join(", "))]
     Ambiguous {
         /// The type or service.
         wanted: String,
@@ -240,11 +274,16 @@ pub enum PluginError {
         candidates: Vec<String>,
     },
     /// These plugins depend on each other, from the first round to the first.
+    #[error("dependency cycle: {}", .0.join(" -> "))]
     DepCycle(Vec<String>),
     /// The engine has no plugin of this name or type, or no provider of this service.
+    #[error(
+        "the engine has no {0:?}; is it added, and is its crate linked (`use that_crate as _;`)?"
+    )]
     UnknownName(String),
     /// The plugin cannot be used in the way that was asked for.
     #[non_exhaustive]
+    #[error("`{plugin}` {problem}")]
     Invalid {
         /// The plugin.
         plugin: String,
@@ -254,6 +293,7 @@ pub enum PluginError {
     /// The configuration file cannot be read, or has a mistake.
     #[cfg(feature = "config")]
     #[non_exhaustive]
+    #[error("{file:?}{}: {problem}", .line.map(|line| format!(", line {line}")).unwrap_or_default())]
     Config {
         /// The file.
         file: std::path::PathBuf,
@@ -264,6 +304,7 @@ pub enum PluginError {
     },
     /// No plugin handles an event type that this one publishes. Only `check` minds.
     #[non_exhaustive]
+    #[error("`{plugin}` publishes `{event}`, and no plugin has an `#[on_event]` for it")]
     Unheard {
         /// The publisher.
         plugin: String,
@@ -271,9 +312,11 @@ pub enum PluginError {
         event: String,
     },
     /// All that [`check`](crate::EngineBuilder::check) found. It displays as a line for each.
+    #[error("{}", joined(.0, "\n"))]
     Problems(Vec<PluginError>),
     /// A constructor, `on_init` or `on_start` failed, panicked or took too long.
     #[non_exhaustive]
+    #[error("`{plugin}` did not start: {reason}")]
     StartFailed {
         /// The plugin.
         plugin: String,
@@ -281,23 +324,29 @@ pub enum PluginError {
         reason: String,
     },
     /// `settle` gave up. Each entry names a plugin and what it was doing.
+    #[error("still busy: {}", .0.join("; "))]
     Busy(Vec<String>),
     /// A close or a removal is over, but it left work undone.
+    #[error("stopped with work undone: {}", joined(.0, "; "))]
     Unfinished(Vec<Undone>),
     /// The operation was called from a plugin, and would have to wait for that plugin.
+    #[error("`{0}` cannot wait inside a plugin that it would have to wait for")]
     FromInside(&'static str),
     /// The supplied ek-event bus has been stopped, and cannot start again.
+    #[error("the bus has stopped")]
     BusStopped,
     /// The engine is closing, or has closed.
+    #[error("the engine has been closed")]
     Stopped,
 }
 
 /// One thing that a close or a removal left undone.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Error)]
 #[non_exhaustive]
 pub enum Undone {
     /// The plugin, or a producer of its, did not return in time. Its thread was left behind.
     #[non_exhaustive]
+    #[error("`{plugin}` is stuck {doing}")]
     Stuck {
         /// The plugin.
         plugin: String,
@@ -306,6 +355,7 @@ pub enum Undone {
     },
     /// Accepted mail was not handled.
     #[non_exhaustive]
+    #[error("`{plugin}` left {count} messages unhandled")]
     Unhandled {
         /// The plugin.
         plugin: String,
@@ -313,9 +363,11 @@ pub enum Undone {
         count: u64,
     },
     /// Events on a supplied bus were still waiting behind other handlers, and were not delivered.
+    #[error("the bus did not drain in time, so events on it were not delivered")]
     BusBusy,
     /// `on_stop` returned an error or panicked, or the plugin's `Drop` panicked.
     #[non_exhaustive]
+    #[error("`{plugin}` did not stop cleanly: {reason}")]
     StopFailed {
         /// The plugin.
         plugin: String,
@@ -328,4 +380,15 @@ pub enum Undone {
 pub(crate) fn describe(error: &(dyn std::error::Error + 'static)) -> String {
     let chain = std::iter::successors(Some(error), |error| error.source());
     chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
+
+fn joined(items: &[impl ToString], separator: &str) -> String {
+    items.iter().map(ToString::to_string).collect::<Vec<_>>().join(separator)
+}
+
+fn switched_off_hint(names: &[String]) -> String {
+    if names.is_empty() {
+        return String::new();
+    }
+    format!("; the file switches off `{}`", names.join("`, `"))
 }
