@@ -10,8 +10,8 @@ use crate::handler::{
     Arg, Handler, Locals, Role, Table, call_hook, handler, replace_self, take_mark,
 };
 use crate::keys::Krate;
-use crate::provider;
 use crate::stub::Stub;
+use crate::{probe, provider};
 
 pub(crate) fn expand(args: TokenStream, item: TokenStream) -> TokenStream {
     let mut errors = Errors::default();
@@ -99,6 +99,9 @@ fn write(krate: &Krate, block: &Block, name: &Ident, handlers: &[Handler]) -> To
     let routes = table.routes(&stub_ty);
     let dispatch =
         table.dispatch(&quote!(#private::index(#mail)), |handler, args| handler.call(ty, args));
+    let inline_methods = table.inline_methods();
+    let can_move = can_move(krate, ty, handlers);
+    let futures_are_send = futures_are_send(krate, handlers);
     let on_start = hook(krate, ty, handlers, Role::Start);
     let on_stop = hook(krate, ty, handlers, Role::Stop);
     let is_annotated = generics.params.is_empty().then(|| quote!(#private::is_annotated::<#ty>();));
@@ -112,6 +115,12 @@ fn write(krate: &Krate, block: &Block, name: &Ident, handlers: &[Handler]) -> To
             impl #impl_generics #private::Handlers<#ty> for #ty #where_clause {
                 type Ref = #stub_ty;
                 const COUNT: u32 = #count;
+                const INLINE: &[#private::InlineMethod] = #inline_methods;
+
+                fn futures_are_send() -> bool {
+                    #can_move
+                    #futures_are_send
+                }
 
                 fn routes() -> #private::Vec<#krate::Route> {
                     #routes
@@ -132,6 +141,36 @@ fn write(krate: &Krate, block: &Block, name: &Ident, handlers: &[Handler]) -> To
             #is_annotated
         };
     }
+}
+
+/// Statements that compile if the plugin can move, or has no `inline` request.
+fn can_move(krate: &Krate, ty: &Type, handlers: &[Handler]) -> TokenStream {
+    let private = krate.private();
+    let mut checks = TokenStream::new();
+    for handler in handlers.iter().filter(|it| !it.broken) {
+        if let Some(span) = handler.mark.inline {
+            let cfgs = &handler.cfgs;
+            let mut ty = quote!(#ty).into_iter().collect::<Vec<_>>();
+            ty.iter_mut().for_each(|token| token.set_span(token.span().located_at(span)));
+            checks.extend(quote!(#(#cfgs)* #private::can_move::<#(#ty)*>();));
+        }
+    }
+    checks
+}
+
+/// An expression that says whether the futures of the block's `async` functions are all `Send`.
+fn futures_are_send(krate: &Krate, handlers: &[Handler]) -> TokenStream {
+    let private = krate.private();
+    let any = quote!(#private::any());
+    let mut answers = Vec::new();
+    for handler in handlers.iter().filter(|it| it.sig.asyncness.is_some() && !it.broken) {
+        let (cfgs, name) = (&handler.cfgs, &handler.sig.ident);
+        let args = handler.sig.inputs.iter().map(|_| &any);
+        let is_send = probe::is_send(krate, &quote!(Self::#name(#(#args),*)));
+        let deprecated = (!handler.deprecation.is_empty()).then(|| quote!(#[allow(deprecated)]));
+        answers.push(quote!(#(#cfgs)* #deprecated #is_send));
+    }
+    quote!(#private::all(&[#(#answers),*]))
 }
 
 /// The method that runs the start or stop hook, if the block has one.

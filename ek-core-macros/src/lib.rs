@@ -9,6 +9,7 @@ mod handler;
 mod handlers;
 mod keys;
 mod plugin;
+mod probe;
 mod provider;
 mod service;
 mod stub;
@@ -28,7 +29,8 @@ use proc_macro::TokenStream;
 /// | `overflow = wait \| drop_newest \| drop_oldest` | What a broadcast does at a full mailbox | `wait` |
 /// | `on_panic = continue \| restart \| quarantine` | What follows a handler's panic | `continue` |
 /// | `pool = 4 \| per_core` | How many instances stand behind its name | 1 |
-/// | `shared`, `shared = "group"` | Runs on a shared worker | its own thread |
+/// | `thread` | Runs on a thread of its own, for thread-locals, C libraries and CPU pinning | the engine's thread pool |
+/// | `shared`, `shared = "group"` | Never blocks; with a group, runs on that group's shared worker | it may block |
 /// | `manual` | `discover` leaves it out; a generic plugin must say this | |
 /// | `crate = other_name` | The path of ek-core, if it is renamed | `::ek_core` |
 #[proc_macro_attribute]
@@ -58,6 +60,9 @@ pub fn service(args: TokenStream, item: TokenStream) -> TokenStream {
 
 /// A request: any number of owned arguments, answered with the return value, or later through a
 /// last argument `reply: Reply<T>`. `#[on_req(priority)]` passes queued mail.
+///
+/// `#[on_req(inline)]` says that the handler is short and cannot hang. An asker that finds the plugin
+/// idle then runs it on its own thread. Without `ctx` it may not block, and any asker may run it.
 #[proc_macro_attribute]
 pub fn on_req(_: TokenStream, item: TokenStream) -> TokenStream {
     misplaced("on_req", item)

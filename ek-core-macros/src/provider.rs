@@ -2,7 +2,8 @@
 //! them in, so that rustc can hold each method against the contract.
 
 use proc_macro2::TokenStream;
-use quote::quote;
+use quote::{quote, quote_spanned};
+use syn::ext::IdentExt;
 use syn::{FnArg, Signature, parse_quote};
 
 use crate::block::{Block, Item};
@@ -11,6 +12,8 @@ use crate::handler::{take_mark, takes_ctx};
 use crate::keys::Krate;
 
 pub(crate) fn rewrite(krate: &Krate, block: &mut Block, errors: &mut Errors) -> TokenStream {
+    let mut provided = Vec::new();
+    let mut awaiting = Vec::new();
     block.items.retain_mut(|item| {
         let Item::Function(function) = item else { return true };
         match take_mark(&mut function.attrs, errors) {
@@ -23,20 +26,46 @@ pub(crate) fn rewrite(krate: &Krate, block: &mut Block, errors: &mut Errors) -> 
             }
             _ => {}
         }
-        conform(krate, &mut function.sig);
-if function.sig.asyncness.is_none() { function.sig.asyncness = Some(syn::Token![async](function.sig.fn_token.span)); }
+        let sig = &mut function.sig;
+        let name = sig.ident.unraw().to_string();
+        let cfgs = function.attrs.iter().filter(|attr| attr.path().is_ident("cfg"));
+        let has_ctx = takes_ctx(sig);
+        provided.push(quote!(#(#cfgs)* (#name, #has_ctx)));
+        conform(krate, sig);
+        match sig.asyncness {
+            Some(asyncness) => awaiting.push((name, asyncness.span)),
+            None => sig.asyncness = Some(syn::Token![async](sig.fn_token.span)),
+        }
         true
     });
+    let provided = quote! {
+        fn __provided() -> &'static [(&'static str, bool)] {
+            &[#(#provided),*]
+        }
+    };
+    block.items.push(Item::Other(Vec::new(), provided));
+
     let header = &mut block.header;
     // A notice's contract says only that it returns an outcome, and each provider names its own.
     header.attrs.push(parse_quote!(#[allow(refining_impl_trait)]));
     let private = krate.private();
     let ty = &header.self_ty;
     let service = header.trait_.as_ref().map(|(path, _)| path);
-    if header.generics.params.is_empty() {
-        quote!(const _: () = #private::is_provided::<dyn #service, #ty>();)
-    } else {
-        TokenStream::new()
+    let is_provided = header
+        .generics
+        .params
+        .is_empty()
+        .then(|| quote!(#private::is_provided::<dyn #service, #ty>();));
+    let may_await = awaiting.into_iter().map(|(name, span)| {
+        let is_inline = quote!(#private::is_inline(#private::Probe::<dyn #service>::INLINE, #name));
+        quote_spanned!(span=> may_await::<Pick<{ #is_inline }>>();)
+    });
+    quote! {
+        const _: () = {
+            use #private::{Otherwise as _, Pick, may_await};
+            #is_provided
+            #(#may_await)*
+        };
     }
 }
 

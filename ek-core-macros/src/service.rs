@@ -27,6 +27,13 @@ pub(crate) fn expand(args: TokenStream, item: TokenStream) -> TokenStream {
         handlers.extend(read(&krate, method, &mut errors));
         true
     });
+    let private = krate.private();
+    contract.items.push(parse_quote! {
+        #[doc(hidden)]
+        fn __provided() -> &'static [(&'static str, bool)] where Self: #private::Sized {
+            &[]
+        }
+    });
     if !contract.generics.params.is_empty() {
         errors.at(&contract.generics, "a service cannot be generic; declare one for each type");
         return quote!(#errors #contract);
@@ -89,6 +96,7 @@ fn write(krate: &Krate, contract: &ItemTrait, handlers: &[Handler]) -> TokenStre
     let count = table.count();
     let routes = table.routes(&stub_ty);
     let methods = table.methods();
+    let inline_methods = table.inline_methods();
     let Locals { plugin, ctx, mail } = Locals::new();
     let index = Ident::new("__index", Span::mixed_site());
     let dispatch = table.dispatch(&quote!(#index), |handler, args| {
@@ -109,6 +117,7 @@ fn write(krate: &Krate, contract: &ItemTrait, handlers: &[Handler]) -> TokenStre
             #[automatically_derived]
             impl #private::Service for #ty {
                 const COUNT: u32 = #count;
+                const INLINE: &[#private::InlineMethod] = #inline_methods;
 
                 fn routes() -> #private::Vec<#krate::Route> {
                     #routes
@@ -117,6 +126,10 @@ fn write(krate: &Krate, contract: &ItemTrait, handlers: &[Handler]) -> TokenStre
 
             #[automatically_derived]
             impl<__Provider: #name> #private::Serves<__Provider> for #ty {
+                fn provided() -> &'static [(&'static str, bool)] {
+                    <__Provider as #name>::__provided()
+                }
+
                 async fn serve(#plugin: &mut __Provider, #ctx: &#krate::Ctx<__Provider>, #mail: &mut #krate::Envelope, #index: u32) -> #private::Done {
                     #dispatch
                 }

@@ -1,6 +1,7 @@
 //! What can go wrong: one error type for sends, one for asks, one for the engine's own work.
 //! Every message names the plugins involved.
 
+use std::fmt::{self, Write};
 use std::time::Duration;
 
 use thiserror::Error;
@@ -108,18 +109,25 @@ pub enum SendError {
     /// Topics that begin `eReq.` or `eTo.` belong to `ask` and `notify`.
     #[error("the topic {0:?} is reserved; use `ask` or `notify`")]
     ReservedTopic(String),
-    /// The ek-event bus has stopped, so named mail cannot travel.
+    /// The supplied ek-event bus has stopped, so a topic event would not reach the code on it.
     #[error("the bus has stopped")]
     BusStopped,
     /// The engine is closing, or the producer that sent this was told to stop.
     #[error("the engine or the sending producer has been stopped")]
     Stopped,
-    /// `.send()` was called on a shared worker, where it would hold up other plugins.
+    /// `.send()` was called where nothing may block: in a `shared` plugin, or in an `inline` handler
+    /// that has no `ctx`.
+    #[error("`.send()` to `{target}` would block {}", if *.inline {
+        "an `inline` handler without `ctx`; give it `ctx`, or use `.try_send()`"
+    } else {
+        "a shared worker; use `.await` or `.try_send()`"
+    })]
     #[non_exhaustive]
-    #[error("`.send()` to `{target}` would block a shared worker; use `.await` or `.try_send()`")]
     WouldBlock {
         /// The plugin, topic or event type addressed.
         target: String,
+        /// Whether it was in an `inline` handler.
+        inline: bool,
     },
 }
 
@@ -187,18 +195,25 @@ pub enum AskError {
         /// The engine's [overdraft limit](crate::EngineBuilder::overdraft).
         limit: usize,
     },
-    /// The ek-event bus has stopped, so named mail cannot travel.
+    /// No ask fails with this, since requests do not travel on the bus.
     #[error("the bus has stopped")]
     BusStopped,
     /// The engine is closing, or the producer that asked was told to stop.
     #[error("the engine or the asking producer has been stopped")]
     Stopped,
-    /// `.wait()` was called on a shared worker, where it would hold up other plugins.
+    /// `.wait()` was called where nothing may block: in a `shared` plugin, or in an `inline` handler
+    /// that has no `ctx`.
+    #[error("`.wait()` for `{target}` would block {}", if *.inline {
+        "an `inline` handler without `ctx`; give it `ctx`"
+    } else {
+        "a shared worker; use `.await`"
+    })]
     #[non_exhaustive]
-    #[error("`.wait()` for `{target}` would block a shared worker; use `.await`")]
     WouldBlock {
         /// The plugin asked.
         target: String,
+        /// Whether it was in an `inline` handler.
+        inline: bool,
     },
 }
 
@@ -227,7 +242,7 @@ impl AskError {
             }
             SendError::UnknownRoute { target, routes } => Self::UnknownRoute { target, routes },
             SendError::Overdrawn { target, limit } => Self::Overdrawn { target, limit },
-            SendError::WouldBlock { target } => Self::WouldBlock { target },
+            SendError::WouldBlock { target, inline } => Self::WouldBlock { target, inline },
             SendError::BusStopped => Self::BusStopped,
             SendError::Stopped => Self::Stopped,
             SendError::Full { .. } | SendError::ReservedTopic(_) => {
@@ -380,6 +395,19 @@ pub enum Undone {
 pub(crate) fn describe(error: &(dyn std::error::Error + 'static)) -> String {
     let chain = std::iter::successors(Some(error), |error| error.source());
     chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
+
+/// Text that can neither start a new line nor steer a terminal.
+pub(crate) fn escaped(text: &str) -> impl fmt::Display {
+    fmt::from_fn(move |f| {
+        text.chars().try_for_each(|c| match c {
+            '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
+                write!(f, "{}", c.escape_unicode())
+            }
+            _ if c.is_control() => write!(f, "{}", c.escape_debug()),
+            _ => f.write_char(c),
+        })
+    })
 }
 
 fn joined(items: &[impl ToString], separator: &str) -> String {

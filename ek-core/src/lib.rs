@@ -27,22 +27,26 @@
 //! Start with [`macro@plugin`], [`macro@handlers`] and [`MainEngine`]. The guide, the attribute
 //! reference and the promises are in the repository's `docs` folder.
 
-mod address;
-mod base;
+mod actor;
+mod call;
 mod config;
 mod engine;
-mod envelope;
 mod error;
 mod mailbox;
+mod message;
 #[cfg(test)]
 mod models;
 mod plugin;
+mod routing;
+mod runtime;
+mod sources;
+mod sync;
 #[cfg(feature = "testing")]
 pub mod testing;
-mod worker;
+mod time;
 
 #[doc(hidden)]
-#[path = "private.rs"]
+#[path = "macro_support.rs"]
 pub mod __private;
 
 pub use ek_core_macros::{
@@ -51,23 +55,29 @@ pub use ek_core_macros::{
 };
 /// The bus. Re-exported so that an application need not match its version.
 pub use ek_event;
-pub use ek_reactor as reactor;
 
-pub use address::{AskCall, DeadLetter, Level, LogRecord, PluginEvent, Relay, SendCall, Stub};
-pub use base::stop::StopToken;
+/// An event loop for descriptors, timers and signals, which needs no engine. Plugins get the same
+/// events as mail: see [`Ctx::every`] and its neighbours.
+pub mod reactor {
+    pub use ek_reactor::*;
+}
+
+pub use call::{AskCall, Relay, SendCall, Stub};
 pub use config::Config;
 #[cfg(feature = "config")]
 pub use config::duration;
 pub use engine::{
     EngineBuilder, Graph, Latency, LogPlugin, MainEngine, PluginStats, RouteStats, Stats,
 };
-pub use envelope::{Broadcast, Envelope, Message, Reply, Route};
 pub use error::{AskError, BoxError, Cause, PluginError, SendError, Undone};
-pub use mailbox::{Counts, Overflow};
+pub use mailbox::{Counts, Overflow, PluginState};
+pub use message::{Broadcast, Envelope, Message, Reply, Route};
+pub use plugin::bounds::{Addressable, Service};
+pub use plugin::handlers::Construct;
 pub use plugin::methods::{Method, Methods, Visitor};
-pub use plugin::wiring::{Addressable, Construct, Service};
 pub use plugin::{Ctx, Dep, OnPanic, Options, Plugin, PluginContext, Producer, Watch};
-pub use worker::PluginState;
+pub use routing::{DeadLetter, Level, LogRecord, PluginEvent};
+pub use runtime::StopToken;
 
 /// What most programs need: `use ek_core::prelude::*;`.
 pub mod prelude {

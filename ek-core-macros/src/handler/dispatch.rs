@@ -75,6 +75,21 @@ impl<'a> Table<'a> {
         quote!(#private::vec![#(#routes),*])
     }
 
+    /// A slice with an `InlineMethod` for each `inline` request.
+    pub(crate) fn inline_methods(&self) -> TokenStream {
+        let private = self.krate.private();
+        let methods = self.handlers.iter().filter(|it| it.mark.inline.is_some()).map(|handler| {
+            let (cfgs, name) = (&handler.cfgs, handler.route_name());
+            let takes_ctx = handler.ctx.is_some();
+            let answers_later = handler.reply_later.is_some();
+            quote! {
+                #(#cfgs)*
+                #private::InlineMethod { name: #name, takes_ctx: #takes_ctx, answers_later: #answers_later }
+            }
+        });
+        quote!(&[#(#methods),*])
+    }
+
     /// The impls that show a service's methods to a visitor.
     pub(crate) fn methods(&self) -> TokenStream {
         let krate = self.krate;

@@ -50,7 +50,7 @@ pub(crate) fn take_mark(attrs: &mut Vec<Attribute>, errors: &mut Errors) -> Opti
         Vec::new()
     };
     let known: &[&str] = match role {
-        Role::Request => &["priority"],
+        Role::Request => &["priority", "inline"],
         Role::Notice => &["priority", "batch"],
         Role::Event => &["all", "batch"],
         Role::Timer => &["every"],
@@ -61,6 +61,7 @@ pub(crate) fn take_mark(attrs: &mut Vec<Attribute>, errors: &mut Errors) -> Opti
         attr,
         topic,
         priority: false,
+        inline: None,
         all: false,
         batch: None,
         period: Duration::ZERO,
@@ -70,6 +71,7 @@ pub(crate) fn take_mark(attrs: &mut Vec<Attribute>, errors: &mut Errors) -> Opti
         match key.name.to_string().as_str() {
             "priority" => mark.priority = key.flag(errors),
             "every" => mark.period = period(&key, errors).unwrap_or_default(),
+            "inline" => mark.inline = key.flag(errors).then(|| key.name.span()),
             "all" => mark.all = key.flag(errors),
             _ => mark.batch = key.count("256", errors).or(Some(syn::parse_quote!(1))),
         }

@@ -33,6 +33,8 @@ pub(crate) struct Mark {
     pub(crate) attr: Attribute,
     topic: Option<Expr>,
     priority: bool,
+    /// Where it says `inline`, if it does.
+    pub(crate) inline: Option<Span>,
     all: bool,
     batch: Option<Expr>,
     period: std::time::Duration,

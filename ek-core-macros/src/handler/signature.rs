@@ -33,6 +33,11 @@ pub(crate) fn handler(
         broken: false,
     };
     check_header(handler.mark.role, sig, errors);
+    if let (Some(_), Some(asyncness)) = (handler.mark.inline, sig.asyncness) {
+        let text =
+            "an `inline` handler runs to its end on the asker's thread; remove `async` or `inline`";
+        errors.at(asyncness, text);
+    }
     let mut inputs = typed_inputs(sig);
     for attr in inputs.iter().flat_map(|it| &it.attrs).filter(|attr| attr.path().is_ident("cfg")) {
         errors.at(attr, "an argument cannot be conditional; put `#[cfg(..)]` on the whole method");

@@ -11,6 +11,7 @@ use syn::{Generics, parse_quote};
 
 use super::model::{Dep, Plugin};
 use crate::handler::Locals;
+use crate::probe;
 
 pub(super) fn plugin(plugin: &Plugin) -> TokenStream {
     let Plugin { krate, ident, .. } = plugin;
@@ -84,7 +85,7 @@ impl Plugin {
     }
 }
 
-/// What lets `ctx.dep`, `ctx.all` and `ctx.publish` compile.
+/// What lets `ctx.dep`, `ctx.all`, `ctx.publish` and `inline` compile.
 fn declarations(plugin: &Plugin, ty: &TokenStream) -> TokenStream {
     let private = plugin.krate.private();
     let (impl_generics, _, where_clause) = plugin.generics.split_for_impl();
@@ -103,7 +104,8 @@ fn declarations(plugin: &Plugin, ty: &TokenStream) -> TokenStream {
         }
     };
     let config = plugin.config.iter().map(|it| (quote!(Configured<#it>), quote!()));
-    deps.chain(events).chain(config).map(declare).collect()
+    let unpinned = (!plugin.is_pinned).then(|| (quote!(Unpinned), quote!()));
+    deps.chain(events).chain(config).chain(unpinned).map(declare).collect()
 }
 
 fn plugin_impl(
@@ -127,25 +129,28 @@ fn plugin_impl(
     let (impl_generics, _, where_clause) = generics.split_for_impl();
     let deps = plugin.deps.iter().map(|dep| match dep {
         Dep::Name(name) => quote!(#private::From::from(#name)),
-        Dep::One(dep) => quote!(#private::dep::<#dep>(#private::Probe::<#dep>::BLUEPRINT)),
+        Dep::One(dep) => quote!(#private::dep::<#dep>(#private::Probe::<#dep>::FACTORY)),
         Dep::All(service) => quote!(#private::dep_all::<#service>()),
     });
     let mailbox = plugin.mailbox.iter();
     let config = plugin.config.iter();
+    let serves: Vec<_> = provides
+        .iter()
+        .map(|it| quote_spanned!(it.span()=> <#it as #private::Serves<Self>>))
+        .collect();
+    let mobility = mobility(plugin, handlers, &serves);
     let last_first = provides.iter().rev();
     let Locals { ctx, mail, .. } = Locals::new();
     let done = quote!(impl #private::Future<Output = #private::Done>);
     let on_mail = if provides.is_empty() {
         quote!(#handlers::on_mail(self, #ctx, #mail))
     } else {
-        let serve = last_first
-            .clone()
-            .map(|it| quote_spanned!(it.span()=> <#it as #private::Serves<Self>>::serve));
+        let serves = serves.iter().rev();
         quote!(async move {
             #(
                 let base = <Self as #private::Provides<#last_first>>::BASE;
                 if let #private::Some(index) = #private::index(#mail).checked_sub(base) {
-                    return #serve(self, #ctx, #mail, index).await;
+                    return #serves::serve(self, #ctx, #mail, index).await;
                 }
             )*
             #handlers::on_mail(self, #ctx, #mail).await
@@ -163,7 +168,12 @@ fn plugin_impl(
             }
 
             fn routes() -> #private::Vec<#krate::Route> {
-                [#handlers::routes() #(, <#provides as #private::Service>::routes())*].concat()
+                let own = #private::with_inline(#handlers::routes(), #handlers::INLINE, &[]);
+                [own #(, #private::with_inline(
+                    <#provides as #private::Service>::routes(),
+                    <#provides as #private::Service>::INLINE,
+                    #serves::provided(),
+                ))*].concat()
             }
 
             #(fn mailbox_cap() -> usize { #mailbox })*
@@ -188,6 +198,32 @@ fn plugin_impl(
             fn on_mail_async(&mut self, #ctx: &#krate::Ctx<Self>, #mail: &mut #krate::Envelope) -> #done {
                 #on_mail
             }
+
+            #mobility
+        }
+    }
+}
+
+/// The items that tell the engine where the plugin can run.
+fn mobility(plugin: &Plugin, handlers: &TokenStream, serves: &[TokenStream]) -> TokenStream {
+    let Plugin { krate, provides, .. } = plugin;
+    let private = krate.private();
+    let any = quote!(#private::any());
+    let state = probe::is_send(krate, &quote!(#private::any::<Self>()));
+    let served =
+        serves.iter().map(|it| probe::is_send(krate, &quote!(#it::serve(#any, #any, #any, 0))));
+    let moves_if = provides.iter().map(|service| {
+        let has_inline = quote!(!#private::Probe::<#service>::INLINE.is_empty());
+        let this = quote_spanned!(service.span()=> Self);
+        quote!(#private::moves_if::<#this, #private::Pick<{ #has_inline }>>();)
+    });
+    quote! {
+        const __HAS_INLINE: bool = !#handlers::INLINE.is_empty()
+            #(|| !#private::Probe::<#provides>::INLINE.is_empty())*;
+
+        fn __mobility() -> #private::Mobility<Self> {
+            #(#moves_if)*
+            #private::Mobility::probed(#state, #handlers::futures_are_send() #(&& #served)*)
         }
     }
 }
@@ -202,7 +238,7 @@ fn checks(plugin: &Plugin) -> TokenStream {
     let discovery = (!plugin.manual).then(|| {
         quote! {
             #private::is_constructed::<#ident, #private::Pick<{ #probe::IS_ADDRESSABLE }>>();
-            #private::inventory::submit!(#private::Registration(#probe::BLUEPRINT));
+            #private::inventory::submit!(#private::Registration(#probe::FACTORY));
         }
     });
     quote! {

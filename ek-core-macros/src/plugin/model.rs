@@ -11,6 +11,8 @@ pub(super) struct Plugin {
     pub(super) generics: Generics,
     pub(super) name: String,
     pub(super) manual: bool,
+    /// Its keys keep it on one thread.
+    pub(super) is_pinned: bool,
     pub(super) deps: Vec<Dep>,
     pub(super) publishes: Vec<Type>,
     /// Each as `dyn Trait`.

@@ -13,7 +13,7 @@ use super::model::{Dep, Plugin};
 use crate::errors::Errors;
 use crate::keys::{self, Key, Krate};
 
-const KEYS: [&str; 12] = [
+const KEYS: [&str; 13] = [
     "name",
     "deps",
     "publishes",
@@ -23,6 +23,7 @@ const KEYS: [&str; 12] = [
     "overflow",
     "on_panic",
     "pool",
+    "thread",
     "shared",
     "manual",
     "crate",
@@ -46,6 +47,7 @@ pub(super) fn plugin(args: TokenStream, input: DeriveInput, errors: &mut Errors)
         ident,
         generics,
         manual: false,
+        is_pinned: false,
         deps: Vec::new(),
         publishes: Vec::new(),
         provides: Vec::new(),
@@ -72,6 +74,17 @@ pub(super) fn plugin(args: TokenStream, input: DeriveInput, errors: &mut Errors)
             "`pool = per_core` is on every shared worker, so in no group; remove this",
         );
     }
+    if let Some(thread) = key("thread")
+        && (per_core || key("shared").is_some())
+    {
+        let other = if per_core { "pool = per_core" } else { "shared" };
+        errors.at(
+            &thread.name,
+            format!("a plugin has one place to run; keep one of `thread` and `{other}`"),
+        );
+    }
+    plugin.is_pinned =
+        per_core || key("thread").is_some() || key("shared").is_some_and(|it| it.value.is_some());
     if let Some(lifetime) = plugin.generics.lifetimes().next() {
         errors.at(lifetime, "a plugin cannot borrow; let it own its data, or share it with `Arc`");
     } else if !plugin.generics.params.is_empty() && !plugin.manual {
@@ -147,6 +160,7 @@ impl Plugin {
                     self.options.push(quote!(shared_with(#group)));
                 }
             }
+            "thread" if key.flag(errors) => self.options.push(quote!(thread())),
             "manual" => self.manual = key.flag(errors),
             _ => {}
         }

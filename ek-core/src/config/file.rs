@@ -5,16 +5,12 @@ use std::io::Read;
 use std::num::NonZero;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use toml::Spanned;
-use toml::de::{DeTable, DeValue};
+use toml::de::{DeTable, DeValue, ValueDeserializer};
 
-use super::section::{ConfigFile, read, unknown};
-use super::sources::Source;
-use crate::address::escaped;
-use crate::error::PluginError;
+use crate::error::{PluginError, escaped};
 
 pub(super) const HOST_KEYS: [&str; 3] = ["enable", "mailbox", "pool"];
 const PARTS: [&str; 2] = ["plugins", "sources"];
@@ -51,41 +47,32 @@ fn error_in(path: &Path, text: &str, span: Range<usize>, problem: &str) -> Plugi
     }
 }
 
-/// Reads a file that may have a table for each of `names`, which are sorted, and sources of each
-/// of `connectors`. It fails only if it is not TOML; other mistakes go to `problems`. An engine
-/// that is `partial`, as in a test, passes over what the file says of plugins that it lacks.
-pub(crate) fn load(
-    path: &Path,
-    names: &[&str],
-    connectors: &[&str],
-    partial: bool,
-    problems: &mut Vec<PluginError>,
-) -> Result<(ConfigFile, Vec<Source>), PluginError> {
-    let unreadable = |problem| PluginError::Config { file: path.to_owned(), line: None, problem };
-    let text =
-        std::fs::File::open(path).and_then(|file| std::io::read_to_string(file.take(LARGEST + 1)));
-    let text = text.map_err(|error| unreadable(error.to_string()))?;
-    if text.len() as u64 > LARGEST {
-        return Err(unreadable(format!("it is larger than {} MiB", LARGEST >> 20)));
-    }
-    // toml keeps the line ends inside a multi-line string as they are.
-    let document = Document::try_new(text.replace("\r\n", "\n"), |text| {
-        let invalid = |error: toml::de::Error| {
-            error_in(path, text, error.span().unwrap_or(0..0), error.message())
-        };
-        DeTable::parse(text).map(Spanned::into_inner).map_err(invalid)
-    })?;
-    let mut file = File { path: path.to_owned(), document, sources: HashMap::new() };
-    let sources = file.read_sources(connectors, names, partial, problems);
-    let mut names: Vec<_> =
-        names.iter().copied().chain(sources.iter().map(|it| &*it.key)).collect();
-    names.sort_unstable();
-    file.check_outline(&names, partial, problems);
-    Ok((ConfigFile(Arc::new(file)), sources))
-}
-
 impl File {
-    fn check_outline(&self, names: &[&str], partial: bool, problems: &mut Vec<PluginError>) {
+    pub(super) fn open(path: &Path) -> Result<Self, PluginError> {
+        let unreadable =
+            |problem| PluginError::Config { file: path.to_owned(), line: None, problem };
+        let text = std::fs::File::open(path)
+            .and_then(|file| std::io::read_to_string(file.take(LARGEST + 1)));
+        let text = text.map_err(|error| unreadable(error.to_string()))?;
+        if text.len() as u64 > LARGEST {
+            return Err(unreadable(format!("it is larger than {} MiB", LARGEST >> 20)));
+        }
+        // toml keeps the line ends inside a multi-line string as they are.
+        let document = Document::try_new(text.replace("\r\n", "\n"), |text| {
+            let invalid = |error: toml::de::Error| {
+                error_in(path, text, error.span().unwrap_or(0..0), error.message())
+            };
+            DeTable::parse(text).map(Spanned::into_inner).map_err(invalid)
+        })?;
+        Ok(Self { path: path.to_owned(), document, sources: HashMap::new() })
+    }
+
+    pub(super) fn check_outline(
+        &self,
+        names: &[&str],
+        partial: bool,
+        problems: &mut Vec<PluginError>,
+    ) {
         let strays = self
             .document
             .borrow_dependent()
@@ -152,4 +139,56 @@ impl File {
         }
         Some(Spanned::new(table.span(), DeValue::Table(own)))
     }
+}
+
+/// Reads a value into a type. A key that the type has no use for is an error.
+pub(super) fn read<T: DeserializeOwned>(
+    file: &File,
+    place: &str,
+    table: &Spanned<DeValue<'_>>,
+    keys: &[&str],
+) -> Result<T, PluginError> {
+    let mut ignored = None;
+    let note =
+        |path: serde_ignored::Path<'_>| _ = ignored.get_or_insert_with(|| locate(table, &path));
+    let outcome = serde_ignored::deserialize(ValueDeserializer::from(table.clone()), note);
+    let at = |span, problem: &str| file.error(span, &format!("in {place}, {problem}"));
+    // First, since a misspelt key also shows as a missing one.
+    match ignored {
+        Some((span, path)) if path.len() == 1 => Err(at(span, &unknown(&path[0], keys))),
+        Some((span, path)) => Err(at(span, &format!("unknown key {:?}", path.join(".")))),
+        None => outcome.map_err(|error| at(error.span().unwrap_or(table.span()), error.message())),
+    }
+}
+
+pub(super) fn unknown(key: &str, expected: &[&str]) -> String {
+    match expected {
+        [] => format!("unknown key {key:?}"),
+        _ => format!("unknown key {key:?}; expected `{}`", expected.join("`, `")),
+    }
+}
+
+/// Where in the file a path leads, and its steps.
+fn locate(
+    table: &Spanned<DeValue<'_>>,
+    path: &serde_ignored::Path<'_>,
+) -> (Range<usize>, Vec<String>) {
+    use serde_ignored::Path;
+
+    fn steps(path: &Path<'_>) -> Vec<String> {
+        match path {
+            Path::Root => Vec::new(),
+            Path::Seq { parent, index } => [steps(parent), vec![index.to_string()]].concat(),
+            Path::Map { parent, key } => [steps(parent), vec![key.clone()]].concat(),
+            Path::Some { parent }
+            | Path::NewtypeStruct { parent }
+            | Path::NewtypeVariant { parent } => steps(parent),
+        }
+    }
+    let steps = steps(path);
+    let value = steps.iter().fold(table, |value, step| {
+        let by_index = || value.get_ref().get(step.parse::<usize>().ok()?);
+        value.get_ref().get(step).or_else(by_index).unwrap_or(value)
+    });
+    (value.span(), steps)
 }

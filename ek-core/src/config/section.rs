@@ -1,20 +1,12 @@
 //! A plugin's table of the file, read into a user's type. A key that the type has no use for is an error.
 
-use std::ops::Range;
-use std::sync::Arc;
-
 use serde::de::{DeserializeOwned, Deserializer, Visitor, value};
-use serde_ignored::Path;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, ValueDeserializer};
 
-use super::Config;
-use super::file::{File, HOST_KEYS, HostKeys};
+use super::file::{File, HOST_KEYS, HostKeys, read, unknown};
+use super::settings::{Config, ConfigFile};
 use crate::error::PluginError;
-
-/// An engine's configuration file.
-#[derive(Clone)]
-pub struct ConfigFile(pub(super) Arc<File>);
 
 #[diagnostic::do_not_recommend]
 impl<T: DeserializeOwned> Config for T {
@@ -83,51 +75,6 @@ impl File {
             Err(self.error(key.span(), &problem))
         })
     }
-}
-
-pub(super) fn read<T: DeserializeOwned>(
-    file: &File,
-    place: &str,
-    table: &Spanned<DeValue<'_>>,
-    keys: &[&str],
-) -> Result<T, PluginError> {
-    let mut ignored = None;
-    let note = |path: Path<'_>| _ = ignored.get_or_insert_with(|| locate(table, &path));
-    let outcome = serde_ignored::deserialize(ValueDeserializer::from(table.clone()), note);
-    let at = |span, problem: &str| file.error(span, &format!("in {place}, {problem}"));
-    // First, since a misspelt key also shows as a missing one.
-    match ignored {
-        Some((span, path)) if path.len() == 1 => Err(at(span, &unknown(&path[0], keys))),
-        Some((span, path)) => Err(at(span, &format!("unknown key {:?}", path.join(".")))),
-        None => outcome.map_err(|error| at(error.span().unwrap_or(table.span()), error.message())),
-    }
-}
-
-pub(super) fn unknown(key: &str, expected: &[&str]) -> String {
-    match expected {
-        [] => format!("unknown key {key:?}"),
-        _ => format!("unknown key {key:?}; expected `{}`", expected.join("`, `")),
-    }
-}
-
-/// Where in the file a path leads, and its steps.
-fn locate(table: &Spanned<DeValue<'_>>, path: &Path<'_>) -> (Range<usize>, Vec<String>) {
-    fn steps(path: &Path<'_>) -> Vec<String> {
-        match path {
-            Path::Root => Vec::new(),
-            Path::Seq { parent, index } => [steps(parent), vec![index.to_string()]].concat(),
-            Path::Map { parent, key } => [steps(parent), vec![key.clone()]].concat(),
-            Path::Some { parent }
-            | Path::NewtypeStruct { parent }
-            | Path::NewtypeVariant { parent } => steps(parent),
-        }
-    }
-    let steps = steps(path);
-    let value = steps.iter().fold(table, |value, step| {
-        let by_index = || value.get_ref().get(step.parse::<usize>().ok()?);
-        value.get_ref().get(step).or_else(by_index).unwrap_or(value)
-    });
-    (value.span(), steps)
 }
 
 /// The fields of a struct, which it names to any deserializer that it is offered.

@@ -1,11 +1,14 @@
 //! The file's `[[sources]]`: plugins that the file itself adds, each of a type that the program offers.
 
+use std::path::Path;
+use std::sync::Arc;
+
 use serde::de::DeserializeOwned;
 use toml::Spanned;
 use toml::de::DeValue;
 
-use super::file::File;
-use super::section::{read, unknown};
+use super::file::{File, read, unknown};
+use super::settings::ConfigFile;
 use crate::error::PluginError;
 
 const KEYS: [&str; 4] = ["enable", "key", "connect", "params"];
@@ -18,9 +21,28 @@ pub(crate) struct Source {
     pub(crate) connector: Option<usize>,
 }
 
+/// Reads a file that may have a table for each of `names`, which are sorted, and sources of each
+/// of `connectors`. It fails only if it is not TOML; other mistakes go to `problems`. An engine
+/// that is `partial`, as in a test, passes over what the file says of plugins that it lacks.
+pub(crate) fn load(
+    path: &Path,
+    names: &[&str],
+    connectors: &[&str],
+    partial: bool,
+    problems: &mut Vec<PluginError>,
+) -> Result<(ConfigFile, Vec<Source>), PluginError> {
+    let mut file = File::open(path)?;
+    let sources = file.read_sources(connectors, names, partial, problems);
+    let mut names: Vec<_> =
+        names.iter().copied().chain(sources.iter().map(|it| &*it.key)).collect();
+    names.sort_unstable();
+    file.check_outline(&names, partial, problems);
+    Ok((ConfigFile(Arc::new(file)), sources))
+}
+
 impl File {
     /// Reads the entries. `taken` is the sorted names of the other plugins.
-    pub(super) fn read_sources(
+    fn read_sources(
         &mut self,
         connectors: &[&str],
         taken: &[&str],

@@ -3,47 +3,58 @@
 use std::any::{TypeId, type_name};
 use std::collections::{HashMap, HashSet};
 use std::fmt;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use ek_event::EventEngine;
 
+use super::core::Core;
+use super::entry::Candidate;
+use super::graph::Graph;
+use super::handle::MainEngine;
+use super::log::LogPlugin;
 use super::plan::{Plan, find_unheard};
 use super::registry::Registry;
-use super::watchdog::Watchdog;
-use super::{Core, Graph, LogPlugin, MainEngine, Override, Settings};
-use crate::__private::Registration;
-use crate::address::{Bus, Hub};
-use crate::base::spin::Linger;
-use crate::base::threads::{Ambience, Threads, unblock};
-use crate::base::{Deadline, cores};
+use super::settings::{Override, Settings};
+use super::watchdog;
+use crate::actor::{Factory, Registration};
 use crate::error::{BoxError, PluginError};
-use crate::mailbox::Site;
-use crate::plugin::wiring::{Addressable, Construct};
-use crate::plugin::{Ctx, Need, Plugin};
-use crate::worker::{Blueprint, Description};
+use crate::mailbox::EngineState;
+use crate::plugin::bounds::Addressable;
+use crate::plugin::handlers::Construct;
+use crate::plugin::{Ctx, ErasedFactory, Need, Placement, Plugin};
+use crate::routing::Router;
+use crate::runtime::{Environment, Spawner, Spin, unblock};
+use crate::time::Clock;
 
 /// Chooses an engine's plugins and settings. The order of calls does not matter.
 #[derive(Default)]
 #[must_use = "nothing runs until `start` is called"]
 pub struct EngineBuilder {
     discover: bool,
-    by_type: Vec<fn() -> Blueprint>,
-    pub(crate) handed_over: Vec<Blueprint>,
+    by_type: Vec<ErasedFactory>,
+    pub(crate) handed_over: Vec<Factory>,
     without_log: bool,
     #[cfg(feature = "config")]
     config_file: Option<std::path::PathBuf>,
     /// Each is named as the file's `connect` names it.
     #[cfg(feature = "config")]
-    connectors: Vec<Blueprint>,
+    connectors: Vec<Factory>,
     handle_signals: bool,
     bus: Option<Arc<EventEngine>>,
-    ambience: Ambience,
+    environment: Environment,
     settings: Settings,
+    pub(crate) virtual_clock: Option<Arc<Clock>>,
+    /// What the test kit keeps between a test's fakes and its start.
     #[cfg(feature = "testing")]
-    pub(crate) time: Option<Arc<crate::base::virtual_time::VirtualTime>>,
-    #[cfg(feature = "testing")]
-    pub(crate) record: Arc<crate::testing::Record>,
+    pub(crate) test_record: Option<Arc<dyn std::any::Any + Send + Sync>>,
+}
+
+impl MainEngine {
+    /// A builder with no plugins yet.
+    pub fn builder() -> EngineBuilder {
+        EngineBuilder::default()
+    }
 }
 
 /// Which plugins.
@@ -59,30 +70,31 @@ impl EngineBuilder {
 
     /// Takes `P`, and the types it depends on, and theirs.
     pub fn with<P: Construct>(mut self) -> Self {
-        self.by_type.push(Blueprint::constructed::<P>);
+        self.by_type.push(Factory::erased::<P>);
         self
     }
 
     /// Takes a plugin that is already built. It replaces the one of the same type and name that
     /// [`discover`](Self::discover) or [`with`](Self::with) would take.
-    pub fn plugin<P: Plugin + Send>(self, plugin: P) -> Self {
-        self.plugin_as(P::name(), plugin)
+    pub fn plugin<P: Plugin + Send>(mut self, plugin: P) -> Self {
+        self.handed_over.push(Factory::from_value(P::name(), Box::new(plugin)));
+        self
     }
 
     /// [`plugin`](Self::plugin), under a name of your choice.
     pub fn plugin_as<P: Plugin + Send>(mut self, name: &str, plugin: P) -> Self {
-        self.handed_over.push(Blueprint::built(name, plugin));
+        self.handed_over.push(Factory::from_value(name, Box::new(plugin)));
         self
     }
 
-    /// Takes a plugin that `build` makes on the plugin's worker: once for each instance of a pool,
+    /// Takes a plugin that `build` makes on one of the engine's threads: once for each instance of a pool,
     /// and again for each restart.
     pub fn plugin_with<P: Plugin>(
         mut self,
         name: &str,
         build: impl Fn(&Ctx<P>) -> Result<P, BoxError> + Send + Sync + 'static,
     ) -> Self {
-        self.handed_over.push(Blueprint::made(name, build));
+        self.handed_over.push(Factory::from_fn(name, build));
         self
     }
 
@@ -90,7 +102,7 @@ impl EngineBuilder {
     /// `connect`. The entry's `key` is the plugin's name, and its `params` are the plugin's `config`.
     #[cfg(feature = "config")]
     pub fn source<P: Construct>(mut self, connect: &str) -> Self {
-        self.connectors.push(Blueprint { name: connect.into(), ..Blueprint::constructed::<P>() });
+        self.connectors.push(Factory { name: connect.into(), ..Factory::constructed::<P>() });
         self
     }
 
@@ -123,13 +135,20 @@ impl EngineBuilder {
 
     /// Puts the plugin on a shared worker, the same one as all others of `group`.
     pub fn shared_with(mut self, name: &str, group: &str) -> Self {
-        self.for_plugin(name).group = Some(group.to_owned());
+        self.for_plugin(name).placement = Some(Placement::Group(group.to_owned()));
+        self
+    }
+
+    /// Gives each instance of the plugin a thread of its own, which it never leaves. That is for
+    /// thread-locals, C libraries and CPU pinning.
+    pub fn thread(mut self, name: &str) -> Self {
+        self.for_plugin(name).placement = Some(Placement::Thread);
         self
     }
 
     /// Has `deps` and `get` mean this plugin by the service, unless another has been chosen.
     #[cfg(feature = "testing")]
-    pub(crate) fn prefer(&mut self, service: crate::envelope::TypeTag, name: &str) {
+    pub(crate) fn prefer(&mut self, service: crate::message::TypeTag, name: &str) {
         self.settings.chosen.entry(service.id).or_insert((service.name, name.to_owned()));
     }
 
@@ -160,7 +179,7 @@ impl EngineBuilder {
     /// `start` is called in, or else one that the engine starts.
     #[cfg(feature = "tokio")]
     pub fn tokio(mut self, runtime: tokio::runtime::Handle) -> Self {
-        self.ambience.handle = Some(runtime);
+        self.environment.runtime = Some(runtime);
         self
     }
 
@@ -178,16 +197,17 @@ impl EngineBuilder {
         self
     }
 
-    /// Sets the number of shared workers, which is at least one. Default: one for each core.
+    /// Sets how many threads of the pool run at once, not counting those that are blocked. It is also
+    /// the number of shared workers, and is at least one. Default: one for each core.
     pub fn workers(mut self, count: usize) -> Self {
-        self.settings.workers = Some(count.max(1));
+        self.settings.workers = count.max(1);
         self
     }
 
     /// Parks a waiting thread at once. By default it first spins and yields for up to 60 µs, for as
     /// long as that pays, which makes asks between busy plugins many times faster.
     pub fn without_spinning(mut self) -> Self {
-        self.settings.limits.linger = Linger::Never;
+        self.settings.limits.spin = Spin::Never;
         self
     }
 
@@ -235,27 +255,19 @@ impl EngineBuilder {
             plugin: "the engine".into(),
             reason: format!("{error}"),
         };
-        self.ambience.capture();
+        self.environment.capture();
         let mut problems = Vec::new();
         let (settings, plugins) = self.configured(&mut problems);
         // From here on only the engine holds a value that was handed over.
         self.handed_over.clear();
         problems.into_iter().try_for_each(Err)?;
-        let core = Arc::new(Core {
-            threads: Arc::new(Threads::new(self.ambience).map_err(no_thread)?),
-            hub: Hub::new(Site::new(self.settings.limits), Bus::attach(self.bus)),
-            registry: Mutex::new(Registry::new(self.settings.workers.unwrap_or_else(cores))),
-            settings,
-            watchdog: Watchdog::new(),
-            signals: OnceLock::new(),
-            close_by: Deadline::after(Duration::MAX),
-            closed: OnceLock::new(),
-        });
-        #[cfg(feature = "testing")]
-        self.time.into_iter().for_each(|time| drop(core.hub.site.time.set(time)));
+        let spawner = Spawner::new(self.environment).map_err(no_thread)?;
+        let clock = Clock::start().map_err(no_thread)?;
+        let state = EngineState::new(settings.limits, clock, self.virtual_clock);
+        let core = Core::new(settings, Router::new(state, self.bus), spawner);
         // From here on, an early return closes the engine by dropping it.
         let engine = MainEngine::new(core.clone());
-        core.watchdog.start(&core).map_err(no_thread)?;
+        watchdog::start(&core).map_err(no_thread)?;
         if self.handle_signals {
             core.handle_signals()?;
         }
@@ -265,7 +277,7 @@ impl EngineBuilder {
 
     /// [`start`](Self::start), without blocking the caller's executor.
     pub async fn start_async(mut self) -> Result<MainEngine, PluginError> {
-        self.ambience.capture();
+        self.environment.capture();
         unblock(|| self.start()).await
     }
 
@@ -286,20 +298,15 @@ impl EngineBuilder {
 
     fn dry_run(&self, problems: &mut Vec<PluginError>) -> Plan {
         let (settings, plugins) = self.configured(problems);
-        let mut registry = Registry::new(settings.workers.unwrap_or_else(cores));
-        registry.plan(&settings, &Site::new(settings.limits), &plugins, problems)
+        let state = EngineState::new(settings.limits, Clock::new(false), None);
+        Registry::default().plan(&settings, &state, &plugins, problems)
     }
 
     #[cfg_attr(not(feature = "config"), expect(unused_mut))]
-    fn configured(
-        &self,
-        problems: &mut Vec<PluginError>,
-    ) -> (Settings, Vec<(Blueprint, Arc<Description>)>) {
-        let (mut settings, mut plugins) = (self.settings.clone(), self.gather());
-        #[cfg(all(feature = "config", feature = "testing"))]
-        {
-            settings.under_test = self.time.is_some();
-        }
+    fn configured(&self, problems: &mut Vec<PluginError>) -> (Settings, Vec<Candidate>) {
+        let mut settings = self.settings.clone();
+        settings.under_test = self.virtual_clock.is_some();
+        let mut plugins = self.gather();
         #[cfg(feature = "config")]
         if let Some(path) = &self.config_file
             && let Err(error) = settings.apply_file(path, &self.connectors, &mut plugins, problems)
@@ -307,54 +314,54 @@ impl EngineBuilder {
             problems.push(error);
             return (settings, plugins);
         }
-        for (plugin, description) in &plugins {
-            problems.extend(settings.check_config(plugin, description).err());
-        }
+        problems.extend(plugins.iter().filter_map(|plugin| settings.check_config(plugin).err()));
         (settings, plugins)
     }
 
-    fn gather(&self) -> Vec<(Blueprint, Arc<Description>)> {
-        let mut plugins = self.handed_over.clone();
-        if !self.without_log {
-            plugins.push(Blueprint::made(LogPlugin::name(), |_| Ok(LogPlugin)));
-        }
-        let mut descriptions = HashMap::new();
-        let mut describe = |plugin: &Blueprint| -> Arc<Description> {
-            descriptions
-                .entry((plugin.kind.id, plugin.describe as usize))
-                .or_insert_with(|| Arc::new((plugin.describe)()))
-                .clone()
+    /// The plugins that have been chosen, in whatever way.
+    fn gather(&self) -> Vec<Candidate> {
+        // Plugins of one type share one descriptor.
+        let mut descriptors = HashMap::new();
+        let mut candidate = |factory: Factory| {
+            let known = descriptors.entry((factory.kind.id, factory.describe as usize));
+            let descriptor = known.or_insert_with(|| Arc::new((factory.describe)())).clone();
+            Candidate { factory, descriptor }
         };
+
+        let mut factories = self.handed_over.clone();
+        if !self.without_log {
+            factories.push(Factory::from_value(LogPlugin::name(), Box::new(LogPlugin)));
+        }
+        let mut by_type = self.by_type.clone();
+        if self.discover {
+            by_type.extend(inventory::iter::<Registration>.into_iter().filter_map(|it| it.0));
+        }
         let mut taken: HashSet<_> =
-            plugins.iter().map(|it| (it.kind.id, it.name.clone())).collect();
-        let found = inventory::iter::<Registration>
-            .into_iter()
-            .filter_map(|it| it.0)
-            .filter(|_| self.discover);
-        let wanted = self.by_type.iter().copied().chain(found).map(|blueprint| blueprint());
-        plugins.extend(wanted.filter(|it| taken.insert((it.kind.id, it.name.clone()))));
+            factories.iter().map(|it| (it.kind.id, it.name.clone())).collect();
+        let by_type = by_type.into_iter().map(Factory::from_erased);
+        factories.extend(by_type.filter(|it| taken.insert((it.kind.id, it.name.clone()))));
+        let mut plugins: Vec<_> = factories.into_iter().map(&mut candidate).collect();
 
         // `with` also takes what its types depend on, unless the engine has that type already.
-        let mut present: HashSet<_> = plugins.iter().map(|it| it.kind.id).collect();
-        let fakes = plugins.iter().filter(|it| describe(it).options.is_fake);
-        let (mut open, mut followed) =
-            (self.by_type.clone(), fakes.map(|it| it.kind.id).collect::<HashSet<_>>());
-        while let Some(plugin) = open.pop().map(|blueprint| blueprint()) {
-            if followed.insert(plugin.kind.id) {
-                open.extend(describe(&plugin).deps.iter().filter_map(|dep| match dep.0 {
-                    Need::One(_, blueprint) => blueprint,
-                    _ => None,
-                }));
-                plugins.extend(present.insert(plugin.kind.id).then_some(plugin));
+        let mut present: HashSet<_> = plugins.iter().map(|it| it.factory.kind.id).collect();
+        let fakes = plugins.iter().filter(|it| it.descriptor.options.is_fake);
+        let mut followed: HashSet<_> = fakes.map(|it| it.factory.kind.id).collect();
+        let mut open = self.by_type.clone();
+        while let Some(next) = open.pop() {
+            let plugin = candidate(Factory::from_erased(next));
+            if !followed.insert(plugin.factory.kind.id) {
+                continue;
+            }
+            for dep in &plugin.descriptor.deps {
+                if let Need::One(_, Some(factory)) = dep.0 {
+                    open.push(factory);
+                }
+            }
+            if present.insert(plugin.factory.kind.id) {
+                plugins.push(plugin);
             }
         }
         plugins
-            .into_iter()
-            .map(|plugin| {
-                let description = describe(&plugin);
-                (plugin, description)
-            })
-            .collect()
     }
 }
 

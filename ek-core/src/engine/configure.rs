@@ -1,10 +1,10 @@
 //! Applies the configuration file, and checks every plugin's settings before any plugin starts.
 
-use std::sync::Arc;
-
-use super::Settings;
+use super::entry::Candidate;
+use super::settings::Settings;
+#[cfg(feature = "config")]
+use crate::actor::Factory;
 use crate::error::PluginError;
-use crate::worker::{Blueprint, Description};
 
 impl Settings {
     /// Adds the file's sources, and takes out the plugins that it switches off. What it says
@@ -13,26 +13,25 @@ impl Settings {
     pub(super) fn apply_file(
         &mut self,
         path: &std::path::Path,
-        connectors: &[Blueprint],
-        plugins: &mut Vec<(Blueprint, Arc<Description>)>,
+        connectors: &[Factory],
+        plugins: &mut Vec<Candidate>,
         problems: &mut Vec<PluginError>,
     ) -> Result<(), PluginError> {
-        let mut names: Vec<_> = plugins.iter().map(|(plugin, _)| &*plugin.name).collect();
+        let mut names: Vec<_> = plugins.iter().map(|it| &*it.factory.name).collect();
         names.sort_unstable();
         let offered: Vec<_> = connectors.iter().map(|it| &*it.name).collect();
         let (file, sources) =
             crate::config::load(path, &names, &offered, self.under_test, problems)?;
         for source in sources {
             match source.connector.map(|at| &connectors[at]) {
-                Some(it) => plugins.push((
-                    Blueprint { name: source.key.into(), ..it.clone() },
-                    Arc::new((it.describe)()),
-                )),
+                Some(it) => {
+                    plugins.push(Candidate::new(Factory { name: source.key.into(), ..it.clone() }));
+                }
                 None => self.switched_off.push(source.key),
             }
         }
-        plugins.retain(|(plugin, description)| {
-            if description.options.is_fake {
+        plugins.retain(|Candidate { factory: plugin, descriptor }| {
+            if descriptor.options.is_fake {
                 return true;
             }
             let name = plugin.name.to_string();
@@ -50,22 +49,21 @@ impl Settings {
         });
         // A source may be switched off in favour of another with its key.
         let present: std::collections::HashSet<_> =
-            plugins.iter().map(|(it, _)| &*it.name).collect();
+            plugins.iter().map(|it| &*it.factory.name).collect();
         self.switched_off.retain(|name| !present.contains(&**name));
         self.switched_off.sort_unstable();
-        self.switched_off.iter().for_each(|name| _ = self.overrides.remove(name));
+        for name in &self.switched_off {
+            self.overrides.remove(name);
+        }
         self.file = Some(file);
         Ok(())
     }
 
-    pub(super) fn check_config(
-        &self,
-        plugin: &Blueprint,
-        description: &Arc<Description>,
-    ) -> Result<(), PluginError> {
-        match (description.options.config, &self.file) {
-            _ if description.options.is_fake => Ok(()),
-            (Some(check), file) if !plugin.recipe.built => check(&plugin.name, file.as_ref()),
+    pub(super) fn check_config(&self, candidate: &Candidate) -> Result<(), PluginError> {
+        let Candidate { factory: plugin, descriptor } = candidate;
+        match (descriptor.options.config, &self.file) {
+            _ if descriptor.options.is_fake => Ok(()),
+            (Some(check), file) if !plugin.is_value => check(&plugin.name, file.as_ref()),
             (Some(_), Some(file)) => file.refuse(&plugin.name, "was handed over already built"),
             (None, Some(file)) => file.refuse(&plugin.name, "has no `config`"),
             (_, None) => Ok(()),

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use std::fmt::Write;
 
 use super::plan::Plan;
-use crate::address::escaped;
-use crate::envelope::{Kind, TypeTag};
+use crate::error::escaped;
+use crate::message::{RouteKind, TypeTag};
 use crate::plugin::Need;
 
 /// The wiring of an engine's plugins, from [`EngineBuilder::graph`](crate::EngineBuilder::graph).
@@ -38,7 +38,9 @@ enum Identity<'a> {
 
 impl Graph {
     pub(super) fn of(plan: &Plan) -> Self {
-        let (mut graph, mut nodes, mut places) = (Self::default(), Vec::new(), HashMap::new());
+        let mut graph = Self::default();
+        let mut nodes = Vec::new();
+        let mut places = HashMap::new();
         let mut node = |identity, shape, label: &str| {
             *places.entry(identity).or_insert_with(|| {
                 nodes.push((shape, escaped(label).to_string()));
@@ -47,7 +49,7 @@ impl Graph {
         };
         let short = |kind: &TypeTag| without_paths(kind.name);
         for (entry, needs) in plan.iter().filter(|(entry, _)| !entry.is_log()) {
-            let (name, options) = (&**entry.name(), &entry.description.options);
+            let (name, options) = (&**entry.name(), &entry.descriptor.options);
             let plugin = node(Identity::Plugin(name), Shape::Plugin, name);
             for (service, _) in &options.provides {
                 graph.arrows.push((
@@ -56,11 +58,11 @@ impl Graph {
                     false,
                 ));
             }
-            for (dep, link) in entry.description.deps.iter().zip(&needs.links) {
+            for (dep, link) in entry.descriptor.deps.iter().zip(&needs.endpoints) {
                 let target = match (&dep.0, link) {
                     (Need::Name(name), _) => node(Identity::Plugin(name), Shape::Plugin, name),
                     (Need::One(kind, _), Some(link))
-                        if needs.first.iter().any(|it| it.description.kind.id == kind.id) =>
+                        if needs.first.iter().any(|it| it.descriptor.kind.id == kind.id) =>
                     {
                         node(
                             Identity::Plugin(link.address.name()),
@@ -82,13 +84,14 @@ impl Graph {
                 ));
             }
             let _ = writeln!(graph.routes, "{}", escaped(name));
-            for route in entry.address.routes.iter().filter(|route| route.kind != Kind::Watch) {
+            for route in entry.address.routes.iter().filter(|route| route.kind != RouteKind::Watch)
+            {
                 let _ = writeln!(graph.routes, "  {}", escaped(&route.described(without_paths)));
                 let source = match route.kind {
-                    Kind::Event => {
+                    RouteKind::Event => {
                         node(Identity::Type(route.payload.id), Shape::Event, &short(&route.payload))
                     }
-                    Kind::Topic(topic) => node(Identity::Topic(topic), Shape::Event, topic),
+                    RouteKind::Topic(topic) => node(Identity::Topic(topic), Shape::Event, topic),
                     _ => continue,
                 };
                 graph.arrows.push((source, plugin, true));

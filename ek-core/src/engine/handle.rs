@@ -4,22 +4,25 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Core, EngineBuilder, PluginStats, Stats};
-use crate::address::{AskCall, SendCall, Stub};
-use crate::base::threads::{spawn, unblock};
-use crate::envelope::{Broadcast, Message, TypeTag};
+use super::core::Core;
+use super::stats::{PluginStats, Stats};
+use crate::actor::Factory;
+use crate::call::{AskCall, Link, SendCall, Stub};
 use crate::error::{BoxError, PluginError};
-use crate::plugin::wiring::{Addressable, Construct};
+use crate::mailbox::PluginState;
+use crate::message::{Broadcast, Message, TypeTag};
+use crate::plugin::bounds::Addressable;
+use crate::plugin::handlers::Construct;
 use crate::plugin::{Ctx, Plugin};
-use crate::worker::{Blueprint, PluginState};
+use crate::runtime::unblock;
 
 /// A running set of plugins. Clones share one engine, and dropping the last closes it.
 #[derive(Clone)]
-pub struct MainEngine(Arc<Owner>);
+pub struct MainEngine(Arc<CloseOnDrop>);
 
-struct Owner(Arc<Core>);
+struct CloseOnDrop(Arc<Core>);
 
-impl Drop for Owner {
+impl Drop for CloseOnDrop {
     fn drop(&mut self) {
         // Whatever a close leaves undone has been logged.
         let _ = close(&self.0, self.0.settings.close_timeout);
@@ -31,19 +34,14 @@ fn close(core: &Arc<Core>, timeout: Duration) -> Result<(), PluginError> {
     if core.insider().is_none() {
         return core.close(timeout);
     }
-    let core = core.clone();
-    let _ = spawn("ek-close", move || _ = core.close(timeout));
+    let closing = core.clone();
+    core.close_elsewhere(Box::new(move || _ = closing.close(timeout)));
     Err(PluginError::FromInside("close"))
 }
 
 impl MainEngine {
-    /// A builder with no plugins yet.
-    pub fn builder() -> EngineBuilder {
-        EngineBuilder::default()
-    }
-
     pub(super) fn new(core: Arc<Core>) -> Self {
-        Self(Arc::new(Owner(core)))
+        Self(Arc::new(CloseOnDrop(core)))
     }
 
     pub(super) fn core(&self) -> &Arc<Core> {
@@ -55,45 +53,47 @@ impl MainEngine {
 impl MainEngine {
     /// The stub of the plugin of type `P`, or of the provider of the service `dyn P`.
     pub fn get<P: ?Sized + Addressable>(&self) -> Result<P::Ref, PluginError> {
-        let (core, wanted) = (self.core(), TypeTag::of::<P>());
-        let link = core.registry().the_one(&core.settings, wanted, "")?;
-        link.map(Stub::__from_link).ok_or_else(|| PluginError::UnknownName(wanted.name.to_owned()))
+        let wanted = TypeTag::of::<P>();
+        let found = self.core().registry().the_one(&self.core().settings, wanted, "")?;
+        let found = found.ok_or_else(|| PluginError::UnknownName(wanted.name.to_owned()))?;
+        Ok(Stub::__from_link(Link::to(&found)))
     }
 
     /// [`get`](Self::get), for the plugin with this name.
     pub fn get_named<P: ?Sized + Addressable>(&self, name: &str) -> Result<P::Ref, PluginError> {
-        self.core().registry().link(name, TypeTag::of::<P>()).map(Stub::__from_link)
+        let found = self.core().registry().endpoint(name, TypeTag::of::<P>())?;
+        Ok(Stub::__from_link(Link::to(&found)))
     }
 
     /// Broadcasts an event to every plugin that handles its type.
     pub fn publish<T: Broadcast>(&self, event: T) -> SendCall {
-        self.core().hub.channel(TypeTag::of::<T>()).call(event)
+        SendCall::publish(self.core().router.channel(TypeTag::of::<T>()), event)
     }
 
     /// Broadcasts on a topic of the bus.
     pub fn put<T: Broadcast>(&self, topic: &str, payload: T) -> SendCall {
-        self.core().hub.put(topic, payload)
+        SendCall::put(&self.core().router, topic, payload)
     }
 
     /// Asks `"plugin.route"`, or the only request of `"plugin"` that takes this type. Several
     /// arguments are a tuple, and none is `()`.
     pub fn ask<R: 'static>(&self, target: &str, request: impl Message) -> AskCall<R> {
-        self.core().hub.ask(target, request)
+        AskCall::by_name(&self.core().router, target, request)
     }
 
     /// Sends a notice, named as for [`ask`](Self::ask).
     pub fn notify(&self, target: &str, notice: impl Message) -> SendCall {
-        self.core().hub.notify(target, notice)
+        SendCall::by_name(&self.core().router, target, notice)
     }
 }
 
 /// Changing plugins while running. Each call returns when the change is complete. Any thread may
-/// make it, except a shared worker or the plugin concerned.
+/// make it, except a `shared` plugin or the plugin concerned.
 impl MainEngine {
     /// Starts a plugin that is already built, and broadcasts `ePlugUp`. Its dependencies must be
     /// in the engine. If it fails to start, the engine is as it was.
     pub fn add_plugin<P: Plugin + Send>(&self, plugin: P) -> Result<(), PluginError> {
-        self.add_plugin_as(P::name(), plugin)
+        self.core().add(Factory::from_value(P::name(), Box::new(plugin)))
     }
 
     /// [`add_plugin`](Self::add_plugin), under a name of your choice.
@@ -102,7 +102,7 @@ impl MainEngine {
         name: &str,
         plugin: P,
     ) -> Result<(), PluginError> {
-        self.core().add(Blueprint::built(name, plugin))
+        self.core().add(Factory::from_value(name, Box::new(plugin)))
     }
 
     /// [`add_plugin`](Self::add_plugin), built as by [`EngineBuilder::plugin_with`].
@@ -111,12 +111,12 @@ impl MainEngine {
         name: &str,
         build: impl Fn(&Ctx<P>) -> Result<P, BoxError> + Send + Sync + 'static,
     ) -> Result<(), PluginError> {
-        self.core().add(Blueprint::made(name, build))
+        self.core().add(Factory::from_fn(name, build))
     }
 
     /// [`add_plugin`](Self::add_plugin), built by its `#[new]` or `Default`.
     pub fn add<P: Construct>(&self) -> Result<(), PluginError> {
-        self.core().add(Blueprint::constructed::<P>())
+        self.core().add(Factory::constructed::<P>())
     }
 
     /// Drains and stops a plugin as [`close`](Self::close) would, and broadcasts `ePlugDown`.
@@ -164,7 +164,7 @@ impl MainEngine {
             return Err(PluginError::FromInside("run"));
         }
         self.core().handle_signals()?;
-        let _ = self.core().hub.close_wanted.channel().recv();
+        let _ = self.core().router.close_wanted.channel().recv();
         self.close()
     }
 
@@ -187,11 +187,13 @@ impl MainEngine {
     pub fn close_all(&self) -> Result<(), PluginError> {
         if self.core().insider().is_some() {
             let engine = self.clone();
-            let _ = spawn("ek-close", move || _ = engine.close_all());
+            self.core().close_elsewhere(Box::new(move || _ = engine.close_all()));
             return Err(PluginError::FromInside("close_all"));
         }
         let closed = self.close();
-        self.core().hub.bus.stop();
+        if let Some(bus) = &self.core().router.bus {
+            bus.stop();
+        }
         closed
     }
 

@@ -2,10 +2,10 @@
 
 use std::io::Write;
 
-use crate::address::{Level, LogRecord};
-use crate::envelope::{Envelope, LOG_TOPIC, Route};
 use crate::error::BoxError;
+use crate::message::{Envelope, LOG_TOPIC, Route};
 use crate::plugin::{Ctx, Plugin};
+use crate::routing::{Level, LogRecord};
 
 /// Prints `eLog` to standard error, a line for each [`LogRecord`], `String` or `&'static str`. With
 /// the `tracing` feature and a subscriber, each is an event for that instead.
@@ -48,8 +48,8 @@ impl Plugin for LogPlugin {
 
 fn print(record: &LogRecord) {
     #[cfg(feature = "tracing")]
-    if crate::base::threads::subscriber().is_some() {
-        let (plugin, text) = (&*record.plugin, crate::address::escaped(&record.text));
+    if crate::runtime::subscriber().is_some() {
+        let (plugin, text) = (&*record.plugin, crate::error::escaped(&record.text));
         return match record.level {
             Level::Info => tracing::info!(target: "ek_core", plugin, "{text}"),
             Level::Warn => tracing::warn!(target: "ek_core", plugin, "{text}"),

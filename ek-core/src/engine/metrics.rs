@@ -5,14 +5,14 @@
 
 use metrics::{counter, gauge};
 
-use super::registry::Entry;
-use super::{PluginStats, RouteStats};
-use crate::base::sync::locked;
-use crate::worker::PluginState;
+use super::entry::Entry;
+use super::stats::{COUNT_NAMES, PluginStats, RouteStats};
+use crate::mailbox::PluginState;
+use crate::sync::lock;
 
 impl Entry {
     pub(super) fn export_metrics(&self) {
-        let mut exported = locked(&self.exported);
+        let mut exported = lock(&self.exported);
         let now = self.stats();
         if exported.as_deref() == Some(&now) {
             return;
@@ -32,21 +32,11 @@ impl Entry {
         for (at, route) in now.routes.iter().enumerate() {
             let before = exported.as_deref().and_then(|it| it.routes.get(at));
             let labels = [labels[0].clone(), ("route", route.name.to_owned())];
-            let counts = |it: &RouteStats| {
-                [it.accepted, it.handled, it.failed, it.expired, it.dropped, it.dead]
-            };
-            let names = [
-                "ek_accepted_total",
-                "ek_handled_total",
-                "ek_failed_total",
-                "ek_expired_total",
-                "ek_dropped_total",
-                "ek_dead_total",
-            ];
-            for ((name, count), before) in
-                names.into_iter().zip(counts(route)).zip(before.map_or([0; 6], counts))
+            let earlier = before.map_or([0; 6], RouteStats::totals);
+            for ((name, count), earlier) in COUNT_NAMES.into_iter().zip(route.totals()).zip(earlier)
             {
-                counter!(name, &labels).increment(count.saturating_sub(before));
+                counter!(format!("ek_{name}_total"), &labels)
+                    .increment(count.saturating_sub(earlier));
             }
             gauge!("ek_queued", &labels)
                 .increment(route.queued as f64 - before.map_or(0.0, |it| it.queued as f64));

@@ -1,14 +1,15 @@
 //! Checks a set of plugins and orders it, starting nothing. It goes on past each problem.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::registry::{Entry, Needs, Registry};
-use super::{Settings, start};
-use crate::envelope::{Kind, TypeTag};
+use super::entry::{Candidate, Entry};
+use super::order::{self, Node};
+use super::registry::{Needs, Registry};
+use super::settings::Settings;
 use crate::error::PluginError;
-use crate::mailbox::Site;
-use crate::worker::{Blueprint, Description};
+use crate::mailbox::EngineState;
+use crate::message::{RouteKind, TypeTag};
 
 /// Plugins in the order of starting, each with what could be found of its dependencies.
 pub(super) type Plan = Vec<(Arc<Entry>, Needs)>;
@@ -18,13 +19,12 @@ impl Registry {
     pub(super) fn plan(
         &mut self,
         settings: &Settings,
-        site: &Arc<Site>,
-        plugins: &[(Blueprint, Arc<Description>)],
+        engine: &Arc<EngineState>,
+        plugins: &[Candidate],
         problems: &mut Vec<PluginError>,
     ) -> Plan {
-        for (blueprint, description) in plugins {
-            let (entry, checked) =
-                self.prepare(settings, site, blueprint.clone(), description.clone());
+        for plugin in plugins {
+            let (entry, checked) = self.prepare(plugin, settings, engine);
             problems.extend(checked.err());
             if !self.entries.contains_key(entry.name()) {
                 self.insert(&entry);
@@ -34,14 +34,14 @@ impl Registry {
             problems.extend(self.named(name).err());
         }
         for (&id, (name, plugin)) in &settings.chosen {
-            problems.extend(self.link(plugin, TypeTag { id, name }).err());
+            problems.extend(self.endpoint(plugin, TypeTag { id, name }).err());
         }
         let (mut entries, others): (Vec<_>, Vec<_>) =
             self.entries.values().cloned().partition(|it| it.is_log());
         entries.extend(others);
         let mut needs: Vec<_> =
             entries.iter().map(|entry| self.needs(settings, entry, problems)).collect();
-        let (order, cycles) = start::sort(&entries, &needs);
+        let (order, cycles) = sort(&entries, &needs);
         for cycle in cycles {
             problems.push(PluginError::DepCycle(
                 cycle.iter().map(|&at| entries[at].name().to_string()).collect(),
@@ -55,12 +55,12 @@ impl Registry {
 pub(super) fn find_unheard(plan: &Plan, problems: &mut Vec<PluginError>) {
     let mut heard = HashSet::new();
     for (entry, _) in plan {
-        for route in entry.address.routes.iter().filter(|route| route.kind == Kind::Event) {
+        for route in entry.address.routes.iter().filter(|route| route.kind == RouteKind::Event) {
             heard.insert(route.payload.id);
         }
     }
     for (entry, _) in plan {
-        for event in entry.description.options.publishes.iter().filter(|it| !heard.contains(&it.id))
+        for event in entry.descriptor.options.publishes.iter().filter(|it| !heard.contains(&it.id))
         {
             problems.push(PluginError::Unheard {
                 plugin: entry.name().to_string(),
@@ -68,4 +68,19 @@ pub(super) fn find_unheard(plan: &Plan, problems: &mut Vec<PluginError>) {
             });
         }
     }
+}
+
+/// The order in which to start `entries`, with ties left as they are.
+pub(super) fn sort(entries: &[Arc<Entry>], needs: &[Needs]) -> (Vec<usize>, Vec<Vec<usize>>) {
+    let places: HashMap<_, _> =
+        entries.iter().enumerate().map(|(at, it)| (it.address.id(), at)).collect();
+    let node = |(entry, needs): (&Arc<Entry>, &Needs)| {
+        let events = entry.address.routes.iter().filter(|route| route.kind == RouteKind::Event);
+        Node {
+            deps: needs.first.iter().map(|dep| places[&dep.address.id()]).collect(),
+            publishes: entry.descriptor.options.publishes.iter().map(|event| event.id).collect(),
+            subscribes: events.map(|route| route.payload.id).collect(),
+        }
+    };
+    order::sort(&entries.iter().zip(needs).map(node).collect::<Vec<_>>())
 }

@@ -1,38 +1,25 @@
 //! Bringing plugins up: all of them at the start, one more later, or one out of quarantine.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::order::{self, Node};
+use super::core::Core;
+use super::entry::{Candidate, Entry};
 use super::plan::Plan;
-use super::registry::{Entry, Needs, Registry};
-use super::{Core, LogPlugin};
-use crate::address::{Bus, Link};
-use crate::base::caller::{Caller, Role};
-use crate::base::{deadline, fresh_id};
-use crate::envelope::{Kind, TypeTag};
+use super::registry::{Needs, Registry};
+use crate::actor::{Factory, Home};
 use crate::error::{Cause, PluginError};
-use crate::mailbox::waits::Wait;
-use crate::plugin::{Placement, PluginContext, Wiring};
-use crate::worker::{Blueprint, Description, Instance, PluginState, Spot};
+use crate::mailbox::deadlock::Wait;
+use crate::mailbox::{Mailbox, PluginState};
+use crate::plugin::{Instance, Placement, PluginContext, Wiring};
+use crate::routing::Endpoint;
+use crate::runtime::{Current, Role};
+use crate::sync::InstanceId;
 
 impl Core {
     /// Starts every plugin. On failure the caller must close the engine, which stops those started.
-    pub(super) fn start_all(
-        &self,
-        plugins: Vec<(Blueprint, Arc<Description>)>,
-    ) -> Result<(), PluginError> {
-        let starter = fresh_id();
-        let started = self.register_all(plugins, starter).and_then(|order| {
-            self.hub.bus.start()?;
-            for (entry, needs) in order {
-                let waits = self.launch(&mut self.registry(), &entry, needs, starter);
-                self.await_start(&entry, &entry.instances)?;
-                drop(waits);
-            }
-            Ok(())
-        });
+    pub(super) fn start_all(&self, plugins: Vec<Candidate>) -> Result<(), PluginError> {
+        let started = self.register_all(plugins).and_then(|plan| self.start_in_order(plan));
         let entries = self.registry().in_start_order();
         for entry in entries {
             match started {
@@ -44,19 +31,32 @@ impl Core {
     }
 
     /// Checks everything, and puts every name and subscription in place. Returns the start order.
-    fn register_all(
-        &self,
-        plugins: Vec<(Blueprint, Arc<Description>)>,
-        starter: u64,
-    ) -> Result<Plan, PluginError> {
-        let (mut registry, mut problems) = (self.registry(), Vec::new());
-        let plan = registry.plan(&self.settings, &self.hub.site, &plugins, &mut problems);
+    fn register_all(&self, plugins: Vec<Candidate>) -> Result<Plan, PluginError> {
+        let mut registry = self.registry();
+        let mut problems = Vec::new();
+        let plan = registry.plan(&self.settings, &self.router.engine, &plugins, &mut problems);
         problems.into_iter().try_for_each(Err)?;
         for (entry, needs) in &plan {
-            self.connect(&mut registry, entry, needs, starter)?;
+            self.connect(&mut registry, entry, needs)?;
             self.offer_services(entry);
         }
         Ok(plan)
+    }
+
+    fn start_in_order(&self, plan: Plan) -> Result<(), PluginError> {
+        // These waits make it a deadlock to ask a plugin that starts later.
+        let starter = InstanceId::new();
+        let wait_for_turn = |entry: &Entry| -> Vec<_> {
+            entry.instances.iter().map(|it| Wait::for_starter(it.mailbox.id, starter)).collect()
+        };
+        let turns: Vec<_> = plan.iter().map(|(entry, _)| wait_for_turn(entry)).collect();
+        self.router.start_bus()?;
+        for ((entry, needs), turn) in plan.into_iter().zip(turns) {
+            drop(turn);
+            let _waits = self.launch(&mut self.registry(), &entry, needs, starter);
+            self.await_start(&entry, &entry.instances)?;
+        }
+        Ok(())
     }
 
     /// Makes a plugin reachable by name, type and topic.
@@ -65,21 +65,19 @@ impl Core {
         registry: &mut Registry,
         entry: &Arc<Entry>,
         needs: &Needs,
-        starter: u64,
     ) -> Result<(), PluginError> {
-        entry.instances.iter().for_each(|it| it.mailbox.await_start(starter));
         // Each engine on a bus has its own log, which nobody addresses.
         if !entry.is_log() {
-            self.hub.bus.claim_name(&entry.address)?;
+            self.router.directory.claim_name(&entry.address)?;
         }
         registry.note_needs(entry, needs);
-        self.hub.subscribe(&entry.address);
+        self.router.subscribe(&entry.address);
         Ok(())
     }
 
     fn offer_services(&self, entry: &Entry) {
-        for (service, base) in &entry.description.options.provides {
-            self.hub.provide(service.id, Link::new(&entry.address, *base));
+        for &(service, base) in &entry.descriptor.options.provides {
+            self.router.provide(service.id, Endpoint { address: entry.address.clone(), base });
         }
     }
 
@@ -89,96 +87,113 @@ impl Core {
         registry: &mut Registry,
         entry: &Entry,
         needs: Needs,
-        starter: u64,
+        starter: InstanceId,
     ) -> Vec<Wait> {
         entry.rank.store(registry.started, Relaxed);
         registry.started += 1;
-        let options = &entry.description.options;
-        let said = self.settings.overrides.get(&**entry.name());
-        let alone =
-            |dep: &Arc<Entry>| if let [only] = &*dep.instances { only.worker() } else { None };
-        let near = needs.first.iter().find_map(alone).filter(|_| entry.instances.len() == 1);
+        let options = &entry.descriptor.options;
+        let home = self.choose_home(entry, &needs);
+        let role = match entry.placement {
+            Placement::Default | Placement::Thread => Role::Blocking,
+            _ => Role::Shared,
+        };
+        let channel = |&event| Arc::clone(&self.router.channel(event));
         let wiring = Arc::new(Wiring {
-            hub: self.hub.clone(),
-            threads: self.threads.clone(),
+            router: self.router.clone(),
+            spawner: self.spawner.clone(),
             file: self.settings.file.clone(),
             address: entry.address.clone(),
-            #[cfg(feature = "latency")]
             timings: entry.timings.clone(),
-            deps: needs.links.into(),
-            channels: options.publishes.iter().map(|&event| self.hub.channel(event)).collect(),
+            deps: needs.endpoints.into(),
+            channels: options.publishes.iter().map(channel).collect(),
         });
         let waits =
             entry.instances.iter().map(|it| Wait::for_start(starter, &it.mailbox)).collect();
         for instance in &entry.instances {
-            let spot = match (said.and_then(|it| it.group.as_deref()), options.placement) {
-                (Some(group), _) | (_, Placement::Group(group)) => Spot::Group(group),
-                (_, Placement::Thread) => Spot::Thread,
-                (_, Placement::Shared) => Spot::Near(near),
-                (_, Placement::PerCore) => Spot::Worker(instance.index % registry.workers.count()),
-            };
+            let home = home.unwrap_or(Home::Worker(instance.index));
             let context = PluginContext { wiring: wiring.clone(), instance: instance.clone() };
-            if let Err(error) =
-                registry.workers.launch(&entry.recipe, context, options.on_panic, spot)
-            {
-                instance.enter(PluginState::Exited, Some(format!("it has no thread: {error}")));
+            let launched =
+                self.scheduler().launch(&entry.factory, context, options.on_panic, role, home);
+            if let Err(error) = launched {
+                self.abandon(entry, instance, Cause::NeverStarted);
+                instance.mailbox.exit(Some(format!("it has no thread: {error}").into()));
             }
         }
         waits
     }
 
+    /// Where a plugin's instances are to run. `None` if each has a shared worker of its own.
+    fn choose_home<'a>(&self, entry: &'a Entry, needs: &Needs) -> Option<Home<'a>> {
+        let Factory { state_is_send, futures_are_send, .. } = entry.factory;
+        // Its requests to a `per_core` pool are to stay on their thread.
+        let stays = needs.first.iter().any(|dep| dep.placement == Placement::PerCore);
+        Some(match &entry.placement {
+            Placement::Default if state_is_send => Home::Pool,
+            Placement::Default | Placement::Thread => Home::OwnThread,
+            Placement::Shared if state_is_send && futures_are_send && !stays => Home::Pool,
+            Placement::Shared => {
+                let worker_of = |dep: &Arc<Entry>| match &*dep.instances {
+                    [only] => self.scheduler().worker_of(only.mailbox.id),
+                    _ => None,
+                };
+                let near = needs.first.iter().find_map(worker_of);
+                Home::Near(near.filter(|_| entry.instances.len() == 1))
+            }
+            Placement::Group(group) => Home::Group(group),
+            Placement::PerCore => return None,
+        })
+    }
+
     fn await_start(&self, entry: &Entry, instances: &[Arc<Instance>]) -> Result<(), PluginError> {
         let timeout = self.settings.start_timeout;
-        let until = deadline(timeout);
+        let until = self.deadline(timeout);
+        let mut failure = None;
         // Every instance is waited for, so that those which do start are stopped in their turn.
-        let failure =
-            |instance: &Arc<Instance>| match instance.wait(until, |it| it != PluginState::Ready) {
+        for instance in instances {
+            let reason = match until.wait(instance.mailbox.until(Mailbox::start_outcome)) {
+                Some(outcome) => outcome.err().map(String::from),
                 None => Some(format!("it was still {} after {timeout:?}", entry.doing(instance))),
-                Some(_) if instance.has_started() => None,
-                Some(_) => Some(instance.failure().unwrap_or_else(|| Cause::Closing.to_string())),
             };
-        let reason = instances.iter().map(failure).fold(None, Option::or);
-        reason.map_or(Ok(()), |reason| {
-            Err(PluginError::StartFailed { plugin: entry.name().to_string(), reason })
-        })
+            failure = failure.or(reason);
+        }
+        match failure {
+            Some(reason) => {
+                Err(PluginError::StartFailed { plugin: entry.name().to_string(), reason })
+            }
+            None => Ok(()),
+        }
     }
 
     /// Gives up on instances that have not started. One that is hung stops if it ever returns.
     fn abandon_unstarted(&self, entry: &Entry) {
-        for instance in entry.instances.iter().filter(|it| !it.has_started()) {
-            let queued = instance.mailbox.abandon(Cause::NeverStarted);
-            self.hub.dead_letter(&entry.address, &instance.mailbox, queued, &Cause::NeverStarted);
-            // One whose start failed has exited, and is joined like any other.
-            if instance.state() != PluginState::Exited {
-                self.leave_behind(instance);
-            }
+        for instance in entry.instances.iter().filter(|it| it.mailbox.start_outcome().is_none()) {
+            self.abandon(entry, instance, Cause::NeverStarted);
+            self.cancel_watches(instance);
         }
     }
 
-    pub(super) fn add(&self, blueprint: Blueprint) -> Result<(), PluginError> {
-        let (starter, _stall) = (fresh_id(), Bus::stall());
-        let _wait = self.may_wait("add_plugin")?.map(|waiter| Wait::for_starter(waiter, starter));
-        let description = Arc::new((blueprint.describe)());
-        self.settings.check_config(&blueprint, &description)?;
-        // Declared before the lock, so that a refused plugin's value is dropped after it.
-        let entry;
-        let waits = {
-            let mut registry = self.registry();
-            let checked;
-            (entry, checked) =
-                registry.prepare(&self.settings, &self.hub.site, blueprint, description);
-            if registry.closing {
-                return Err(PluginError::Stopped);
-            }
-            checked?;
-            let mut problems = Vec::new();
-            let needs = registry.needs(&self.settings, &entry, &mut problems);
-            problems.into_iter().try_for_each(Err)?;
-            self.connect(&mut registry, &entry, &needs, starter)?;
-            registry.insert(&entry);
-            registry.changed = true;
-            self.launch(&mut registry, &entry, needs, starter)
-        };
+    pub(super) fn add(&self, factory: Factory) -> Result<(), PluginError> {
+        let starter = InstanceId::new();
+        let _wait = may_wait("add_plugin")?.map(|waiter| Wait::for_starter(waiter, starter));
+        // It outlives the lock, so that a refused plugin's value is not dropped under that.
+        let candidate = Candidate::new(factory);
+        self.settings.check_config(&candidate)?;
+
+        let mut registry = self.registry();
+        if registry.closing {
+            return Err(PluginError::Stopped);
+        }
+        let (entry, checked) = registry.prepare(&candidate, &self.settings, &self.router.engine);
+        checked?;
+        let mut problems = Vec::new();
+        let needs = registry.needs(&self.settings, &entry, &mut problems);
+        problems.into_iter().try_for_each(Err)?;
+        self.connect(&mut registry, &entry, &needs)?;
+        registry.insert(&entry);
+        registry.changed = true;
+        let waits = self.launch(&mut registry, &entry, needs, starter);
+        drop(registry);
+
         let started = self.await_start(&entry, &entry.instances);
         drop(waits);
         if started.is_err() {
@@ -186,13 +201,14 @@ impl Core {
             self.take_out(&entry);
             return started;
         }
-        if entry.instances.iter().any(|it| it.is_left_behind()) {
+        let registry = self.registry();
+        // A close may have given up on it while it was starting.
+        if registry.closing && entry.state() != PluginState::Running {
             return Err(PluginError::Stopped);
         }
-        let registry = self.registry();
         if !entry.leaving.load(Relaxed) {
             self.offer_services(&entry);
-            self.hub.announce("ePlugUp", entry.name(), None);
+            self.router.announce("ePlugUp", entry.name(), None);
         }
         drop(registry);
         entry.instances.iter().for_each(|it| it.producers.release());
@@ -200,18 +216,16 @@ impl Core {
     }
 
     pub(super) fn revive(&self, name: &str) -> Result<(), PluginError> {
-        let _stall = Bus::stall();
         let entry = self.running(name)?;
         let _waits = self.wait_for(&entry, "revive")?;
-        let revived: Vec<_> = entry.instances.iter().filter(|it| it.revive()).cloned().collect();
+        let revived: Vec<_> =
+            entry.instances.iter().filter(|it| it.mailbox.revive()).cloned().collect();
         if revived.is_empty() {
-            return Err(PluginError::Invalid {
-                plugin: name.to_owned(),
-                problem: "is not quarantined".into(),
-            });
+            let problem = "is not quarantined".into();
+            return Err(PluginError::Invalid { plugin: name.to_owned(), problem });
         }
         self.await_start(&entry, &revived)?;
-        self.hub.announce("ePlugUp", name, None);
+        self.router.announce("ePlugUp", name, None);
         Ok(())
     }
 
@@ -229,40 +243,21 @@ impl Core {
         operation: &'static str,
     ) -> Result<Vec<Wait>, PluginError> {
         let refusal = PluginError::FromInside(operation);
-        if self.insider().is_some_and(|it| it.plugin == entry.address.id()) {
+        if Current::get().plugin == Some(entry.address.id()) {
             return Err(refusal);
         }
-        let Some(waiter) = self.may_wait(operation)? else { return Ok(Vec::new()) };
+        let Some(waiter) = may_wait(operation)? else { return Ok(Vec::new()) };
         let waits = entry.instances.iter().map(|it| Wait::for_change(waiter, &it.mailbox));
         waits.collect::<Option<_>>().ok_or(refusal)
     }
-
-    /// Whether this thread may block, and its id in the graph of waits if it has one.
-    fn may_wait(&self, operation: &'static str) -> Result<Option<u64>, PluginError> {
-        match Caller::current() {
-            Caller { role: Role::Shared(_), .. } => Err(PluginError::FromInside(operation)),
-            caller => Ok(Some(caller.instance).filter(|&id| id != 0)),
-        }
-    }
 }
 
-impl Entry {
-    pub(super) fn is_log(&self) -> bool {
-        self.description.kind.id == TypeTag::of::<LogPlugin>().id
+/// Whether this thread may block, and its id in the graph of waits if it has one.
+fn may_wait(operation: &'static str) -> Result<Option<InstanceId>, PluginError> {
+    let current = Current::get();
+    if current.role.may_block() {
+        Ok(current.instance)
+    } else {
+        Err(PluginError::FromInside(operation))
     }
-}
-
-/// The order in which to start `entries`, with ties left as they are.
-pub(super) fn sort(entries: &[Arc<Entry>], needs: &[Needs]) -> (Vec<usize>, Vec<Vec<usize>>) {
-    let places: HashMap<_, _> =
-        entries.iter().enumerate().map(|(at, it)| (it.address.id(), at)).collect();
-    let node = |(entry, needs): (&Arc<Entry>, &Needs)| {
-        let events = entry.address.routes.iter().filter(|route| route.kind == Kind::Event);
-        Node {
-            deps: needs.first.iter().map(|dep| places[&dep.address.id()]).collect(),
-            publishes: entry.description.options.publishes.iter().map(|event| event.id).collect(),
-            subscribes: events.map(|route| route.payload.id).collect(),
-        }
-    };
-    order::sort(&entries.iter().zip(needs).map(node).collect::<Vec<_>>())
 }

@@ -4,11 +4,8 @@ use std::fmt;
 use std::ops::{Deref, Index};
 use std::time::Duration;
 
-use super::registry::Entry;
-use crate::address::escaped;
-use crate::envelope::Kind;
-use crate::mailbox::Counts;
-use crate::worker::PluginState;
+use crate::error::escaped;
+use crate::mailbox::{Counts, PluginState};
 
 /// Every plugin of an engine. Index it by name: `engine.stats()["risk"].handled`. It displays as a
 /// table, and with the `serde` feature it serialises.
@@ -31,7 +28,7 @@ pub struct PluginStats {
     pub state: PluginState,
     /// The sums over its instances.
     pub counts: Counts,
-    /// The most messages seen waiting in one of its mailboxes. That is sampled whenever the worker
+    /// The most messages seen waiting in one of its mailboxes. That is sampled whenever the plugin
     /// fetches mail or a sender finds no room, so a brief peak may have been up to twice as high.
     pub peak: u64,
     /// How long senders have waited for room in its mailboxes, over all waits that have ended.
@@ -111,101 +108,75 @@ impl Deref for PluginStats {
     }
 }
 
-impl fmt::Display for Stats {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut heading = "plugin\tstate\taccepted\thandled\tfailed\texpired\tdropped\tdead\tqueued\tpeak\twaited\trestarts".to_owned();
-        if self.plugins.iter().any(|plugin| plugin.routes.iter().any(|it| it.latency.is_some())) {
-            heading += "\tp50\tp99\tmax";
+impl RouteStats {
+    pub(super) fn new(name: &'static str, counts: Counts, latency: Option<Latency>) -> Self {
+        let Counts { accepted, handled, failed, expired, dropped, dead, queued, .. } = counts;
+        Self { name, accepted, handled, failed, expired, dropped, dead, queued, latency }
+    }
+
+    /// The counts that never fall, in the order of [`COUNT_NAMES`].
+    pub(super) fn totals(&self) -> [u64; 6] {
+        [self.accepted, self.handled, self.failed, self.expired, self.dropped, self.dead]
+    }
+
+    /// The cells of its row that follow the name and the state.
+    fn cells(&self) -> impl Iterator<Item = String> + use<> {
+        self.totals().into_iter().chain([self.queued]).map(|count| count.to_string())
+    }
+}
+
+pub(super) const COUNT_NAMES: [&str; 6] =
+    ["accepted", "handled", "failed", "expired", "dropped", "dead"];
+
+impl Stats {
+    fn table(&self) -> Vec<Vec<String>> {
+        let mut heading = [&["plugin", "state"], &COUNT_NAMES[..]].concat();
+        heading.extend(["queued", "peak", "waited", "restarts"]);
+        let plain_columns = heading.len();
+        if self.plugins.iter().flat_map(|it| &it.routes).any(|route| route.latency.is_some()) {
+            heading.extend(["p50", "p99", "max"]);
         }
-        let mut rows = vec![heading];
-        for PluginStats { name, state, counts, peak, waited, routes, .. } in &self.plugins {
-            let Counts {
-                accepted, handled, failed, expired, dropped, dead, queued, restarts, ..
-            } = counts;
-            rows.push(format!("{name}\t{state}\t{accepted}\t{handled}\t{failed}\t{expired}\t{dropped}\t{dead}\t{queued}\t{peak}\t{waited:.1?}\t{restarts}"));
-            for RouteStats {
-                name,
-                accepted,
-                handled,
-                failed,
-                expired,
-                dropped,
-                dead,
-                queued,
-                latency,
-            } in routes
-            {
-                let latency = latency.map_or(String::new(), |it| {
-                    format!("\t\t\t\t{:.1?}\t{:.1?}\t{:.1?}", it.p50, it.p99, it.max)
-                });
-                rows.push(format!("  {}\t\t{accepted}\t{handled}\t{failed}\t{expired}\t{dropped}\t{dead}\t{queued}{latency}", escaped(name)));
+        let mut rows = vec![heading.into_iter().map(str::to_owned).collect()];
+        for plugin in &self.plugins {
+            let mut row = vec![plugin.name.clone(), plugin.state.to_string()];
+            row.extend(RouteStats::new("", plugin.counts, None).cells());
+            row.push(plugin.peak.to_string());
+            row.push(format!("{:.1?}", plugin.waited));
+            row.push(plugin.restarts.to_string());
+            rows.push(row);
+            for route in &plugin.routes {
+                let mut row = vec![format!("  {}", escaped(route.name)), String::new()];
+                row.extend(route.cells());
+                if let Some(Latency { p50, p99, max }) = route.latency {
+                    row.resize(plain_columns, String::new());
+                    row.extend([p50, p99, max].map(|time| format!("{time:.1?}")));
+                }
+                rows.push(row);
             }
         }
-        let mut widths = [0; 15];
+        rows
+    }
+}
+
+impl fmt::Display for Stats {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let rows = self.table();
+        let mut widths = vec![0; rows[0].len()];
         for row in &rows {
-            for (cell, width) in row.split('\t').zip(&mut widths) {
+            for (cell, width) in row.iter().zip(&mut widths) {
                 *width = cell.chars().count().max(*width);
             }
         }
         for row in &rows {
-            for (at, cell) in row.split('\t').enumerate() {
-                match (at, widths[at]) {
-                    (0, width) => write!(f, "{cell:width$}")?,
-                    (1, width) => write!(f, "  {cell:width$}")?,
-                    (_, width) => write!(f, "  {cell:>width$}")?,
+            for (column, (cell, &width)) in row.iter().zip(&widths).enumerate() {
+                match column {
+                    0 => write!(f, "{cell:width$}")?,
+                    1 => write!(f, "  {cell:width$}")?,
+                    _ => write!(f, "  {cell:>width$}")?,
                 }
             }
             writeln!(f)?;
         }
         Ok(())
-    }
-}
-
-impl Entry {
-    /// The sums over its instances.
-    pub(super) fn counts(&self) -> Counts {
-        self.instances.iter().map(|it| it.mailbox.counts()).sum()
-    }
-
-    pub(super) fn stats(&self) -> PluginStats {
-        let mut sums = vec![[0; 6]; self.address.routes.len()];
-        let (mut instances, mut peak, mut waited) = (Vec::new(), 0, Duration::ZERO);
-        for instance in &self.instances {
-            let (state, mailbox) = (instance.state(), &instance.mailbox);
-            let counts = mailbox.add_by_route(&mut sums);
-            (peak, waited) = (peak.max(mailbox.peak()), waited + mailbox.waited());
-            instances.push((state, counts));
-        }
-        let mut routes = Vec::new();
-        for (at, [accepted, handled, failed, expired, dropped, dead]) in
-            sums.into_iter().enumerate()
-        {
-            let route = &self.address.routes[at];
-            if route.kind != Kind::Watch || accepted > 0 {
-                let queued = accepted.saturating_sub(handled + failed + expired + dropped + dead);
-                let latency = self.timings.of(at).map(|[p50, p99, max]| Latency { p50, p99, max });
-                routes.push(RouteStats {
-                    name: route.name,
-                    accepted,
-                    handled,
-                    failed,
-                    expired,
-                    dropped,
-                    dead,
-                    queued,
-                    latency,
-                });
-            }
-        }
-        let counts = instances.iter().map(|&(_, counts)| counts).sum();
-        PluginStats {
-            name: self.name().to_string(),
-            state: self.state(),
-            counts,
-            peak,
-            waited,
-            instances,
-            routes,
-        }
     }
 }

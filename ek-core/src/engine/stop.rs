@@ -2,18 +2,23 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::registry::Entry;
-use super::{Core, PluginStats, start};
-use crate::address::{Bus, Level};
-use crate::base::Deadline;
+use super::core::Core;
+use super::entry::Entry;
+use super::settle::wait_for_rest;
+use super::stats::PluginStats;
+use super::{plan, watchdog};
 use crate::error::{Cause, PluginError, Undone};
-use crate::mailbox::{Door, Phase};
-use crate::worker::{Instance, PluginState};
+use crate::mailbox::{Mailbox, Phase, PluginState};
+use crate::plugin::Instance;
+use crate::routing::Level;
+use crate::sources::Lifetime;
+use crate::time::Deadline;
 
 /// What each plugin gets once the deadline has passed.
 const GRACE: Duration = Duration::from_secs(1);
+
 /// How many times a close lets the bus run dry, for handlers on it that put further events.
 const BUS_ROUNDS: usize = 4;
 
@@ -21,45 +26,46 @@ impl Core {
     /// Closes once. Later and concurrent callers get the first one's result, and the earliest of
     /// their deadlines holds.
     pub(super) fn close(&self, timeout: Duration) -> Result<(), PluginError> {
-        let _stall = Bus::stall();
         self.close_by.bring_within(timeout);
         self.closed.get_or_init(|| unfinished(self.close_all_plugins(&self.close_by))).clone()
     }
 
     fn close_all_plugins(&self, until: &Deadline) -> Vec<Undone> {
+        let engine = &self.router.engine;
         let entries = self.begin_closing();
+        let mailboxes = entries.iter().flat_map(|entry| &entry.address.mailboxes);
+        let mailboxes = mailboxes.map(|mailbox| (mailbox.id, mailbox.clone())).collect();
         let dead_before: Vec<_> = entries.iter().map(|entry| entry.counts().dead).collect();
+
         let mut undone = stop_producers(&entries, until);
+        until.or_after(GRACE).wait(engine.outside_broadcasts_ended());
         undone.extend(self.drain_bus(until));
-        self.hub.enter(Phase::Deaf);
-        if !self.settle_listed(until) {
+        engine.enter(Phase::OffTheBus);
+        if !self.settle_listed(&mailboxes, until) {
             for entry in &entries {
                 for busy in entry.busy() {
-                    self.hub.log(
-                        Level::Warn,
-                        entry.name(),
-                        format!("is still {busy} at the deadline for closing"),
-                    );
+                    let text = format!("is still {busy} at the deadline for closing");
+                    self.router.log(Level::Warn, entry.name(), text);
                 }
             }
         }
         for (entry, dead_before) in entries.iter().zip(dead_before).rev() {
             undone.extend(self.stop(entry, Cause::Closing, until, dead_before));
-            // What `on_stop` sent runs its course before the next plugin shuts its door.
-            self.settle_listed(until);
+            // What `on_stop` sent runs its course before the next plugin stops.
+            self.settle_listed(&mailboxes, until);
         }
-        self.hub.enter(Phase::Closed);
-        self.hub.bus.fence(&until.or_after(GRACE));
+
+        engine.enter(Phase::Closed);
+        self.fence(&until.or_after(GRACE));
         for entry in entries.iter().rev() {
             self.disconnect(entry);
         }
-        self.hub.bus.detach();
-        self.hub.events.stop();
-        self.watchdog.stop();
-        let workers = self.registry().workers.retire();
-        workers.into_iter().for_each(|worker| drop(worker.join()));
-        self.hub.site.clock.retire();
-        self.threads.retire();
+        self.router.close();
+        watchdog::stop(self);
+        let finished = self.scheduler().close();
+        finished.iter().for_each(|executor| executor.join());
+        engine.real_clock.close();
+        self.spawner.close();
         undone
     }
 
@@ -69,20 +75,17 @@ impl Core {
         registry.closing = true;
         let mut entries = registry.in_start_order();
         if registry.changed {
-            let needs: Vec<_> = entries
-                .iter()
-                .map(|it| registry.needs(&self.settings, it, &mut Vec::new()))
-                .collect();
+            let needs = |entry: &Arc<Entry>| registry.needs(&self.settings, entry, &mut Vec::new());
+            let needs: Vec<_> = entries.iter().map(needs).collect();
             // Plugins added one by one can form a cycle, which is no reason not to stop them.
-            let (order, _) = start::sort(&entries, &needs);
+            let (order, _) = plan::sort(&entries, &needs);
             entries = order.into_iter().map(|at| entries[at].clone()).collect();
         }
         drop(registry);
-        self.hub.close_wanted.stop();
-        self.hub.enter(Phase::Closing);
-        for instance in entries.iter().flat_map(|entry| &entry.instances) {
-            instance.mailbox.narrow(Door::Engine);
-            self.hub.site.list(&instance.mailbox);
+        self.router.close_wanted.stop();
+        self.router.engine.enter(Phase::Closing);
+        for mailbox in entries.iter().flat_map(|entry| &entry.address.mailboxes) {
+            mailbox.begin_closing();
         }
         entries
     }
@@ -90,26 +93,27 @@ impl Core {
     /// Lets what is on the bus reach its subscribers.
     fn drain_bus(&self, until: &Deadline) -> Option<Undone> {
         let until = until.or_after(GRACE);
-        match self.hub.bus.fence(&until) {
-            Some(true) => {}
-            Some(false) => _ = (1..BUS_ROUNDS).find(|_| self.hub.bus.fence(&until) != Some(false)),
-            None => {
-                self.hub.log(Level::Error, "the engine", Undone::BusBusy.to_string());
-                return Some(Undone::BusBusy);
+        for round in 0..BUS_ROUNDS {
+            match self.fence(&until) {
+                Some(false) => {}
+                None if round == 0 => {
+                    self.router.log(Level::Error, "the engine", Undone::BusBusy.to_string());
+                    return Some(Undone::BusBusy);
+                }
+                Some(true) | None => break,
             }
         }
         None
     }
 
     pub(super) fn remove(&self, name: &str) -> Result<PluginStats, PluginError> {
-        let _stall = Bus::stall();
         let entry = self.running(name)?;
         let _waits = self.wait_for(&entry, "remove_plugin")?;
         let dependents = self.registry().dependents_of(name);
         if !dependents.is_empty() {
             let text =
                 format!("is being removed, though these depend on it: {}", dependents.join(", "));
-            self.hub.log(Level::Warn, name, text);
+            self.router.log(Level::Warn, name, text);
         }
         let undone =
             self.take_out(&entry).ok_or_else(|| PluginError::UnknownName(name.to_owned()))?;
@@ -118,35 +122,35 @@ impl Core {
 
     /// Drains and stops one plugin, and forgets it. `None` if another thread is doing so.
     pub(super) fn take_out(&self, entry: &Arc<Entry>) -> Option<Vec<Undone>> {
-        let until = &Deadline::after(self.settings.close_timeout);
+        let until = &self.deadline(self.settings.close_timeout);
         let registry = self.registry();
         if entry.leaving.swap(true, Relaxed) {
             return None;
         }
         self.withdraw_services(entry);
         drop(registry);
+
+        let mailboxes = &entry.address.mailboxes;
         let dead_before = entry.counts().dead;
         let mut undone = stop_producers(std::slice::from_ref(entry), until);
         undone.extend(self.drain_bus(until));
-        self.hub.unsubscribe(&entry.address);
-        for instance in &entry.instances {
-            instance.begin_stopping();
-            instance.mailbox.narrow(Door::Plugin);
-        }
-        until.poll(|| entry.has_settled());
+        self.router.unsubscribe(&entry.address);
+        mailboxes.iter().for_each(|mailbox| mailbox.drain());
+        wait_for_rest(|| mailboxes.to_vec(), || true, until);
         undone.extend(self.stop(entry, Cause::Removed, until, dead_before));
+
         let mut registry = self.registry();
         self.disconnect(entry);
         registry.remove(entry);
-        if entry.instances.iter().all(|it| it.has_started()) {
-            self.hub.announce("ePlugDown", entry.name(), Some(Cause::Removed));
+        if mailboxes.iter().all(|mailbox| mailbox.has_started()) {
+            self.router.announce("ePlugDown", entry.name(), Some(Cause::Removed));
         }
         Some(undone)
     }
 
     fn withdraw_services(&self, entry: &Entry) {
-        for (service, _) in &entry.description.options.provides {
-            self.hub.withdraw(service.id, &entry.address);
+        for (service, _) in &entry.descriptor.options.provides {
+            self.router.withdraw(service.id, &entry.address);
         }
     }
 
@@ -154,53 +158,47 @@ impl Core {
         #[cfg(feature = "metrics")]
         entry.export_metrics();
         self.withdraw_services(entry);
-        self.hub.unsubscribe(&entry.address);
-        self.hub.bus.forget(&entry.address);
-        entry.instances.iter().for_each(|it| self.hub.events.release_signals(&it.mailbox));
+        self.router.unsubscribe(&entry.address);
+        self.router.directory.release_name(&entry.address);
+        for mailbox in &entry.address.mailboxes {
+            self.router.watches.end(Lifetime::UntilRemoval(mailbox.id));
+        }
     }
 
-    /// Shuts a plugin's mailboxes, and waits while it finishes its mail and runs `on_stop`.
+    /// Closes a plugin's mailboxes, and waits while it finishes its mail and runs `on_stop`.
     fn stop(&self, entry: &Entry, cause: Cause, until: &Deadline, dead_before: u64) -> Vec<Undone> {
         let plugin = entry.name().to_string();
-        let done = |instance: &Instance| {
-            let counts = instance.mailbox.counts();
-            counts.handled + counts.failed + counts.expired
-        };
-        let running: Vec<_> = entry
-            .instances
-            .iter()
-            .filter(|it| !it.is_left_behind())
-            .map(|it| (&**it, done(it)))
-            .collect();
+        let finished = |instance: &Instance| instance.mailbox.counts().finished();
+        let running = entry.instances.iter().filter(|it| !it.mailbox.is_abandoned());
+        let running: Vec<_> = running.map(|it| (&**it, finished(it))).collect();
         for (instance, _) in &running {
-            instance.begin_stopping();
-            instance.mailbox.narrow(Door::Shut(cause.clone().into()));
+            instance.mailbox.stop(cause.clone());
         }
         let until = &until.or_after(GRACE);
         let late: Vec<_> = running.iter().filter(|(it, _)| !self.await_exit(it, until)).collect();
         for (instance, _) in &late {
-            let queued = instance.mailbox.abandon(Cause::OutOfTime);
-            self.hub.dead_letter(&entry.address, &instance.mailbox, queued, &Cause::OutOfTime);
+            self.abandon(entry, instance, Cause::OutOfTime);
         }
+
         // One that was only slow has now lost its backlog, and may yet get through `on_stop`.
-        let (until, mut undone) = (&Deadline::after(GRACE), Vec::new());
-        for &(instance, done_before) in late {
-            if done(instance) == done_before || !self.await_exit(instance, until) {
+        let until = &self.deadline(GRACE);
+        let mut undone = Vec::new();
+        for &(instance, finished_before) in late {
+            if finished(instance) == finished_before || !self.await_exit(instance, until) {
                 let doing = entry.doing(instance);
-                self.hub.log(
+                self.router.log(
                     Level::Error,
                     &plugin,
                     format!("is stuck {doing}, and is left behind"),
                 );
                 undone.push(Undone::Stuck { plugin: plugin.clone(), doing });
-                instance.worker().into_iter().for_each(|it| self.registry().workers.mark_stuck(it));
-                self.leave_behind(instance);
+                self.scheduler().mark_stuck(instance.mailbox.id);
+                self.cancel_watches(instance);
             }
         }
-        let stopped =
-            running.iter().filter(|(it, _)| it.state() == PluginState::Exited && it.has_started());
-        let failures = stopped.filter_map(|(instance, _)| instance.failure());
-        undone.extend(failures.map(|reason| Undone::StopFailed { plugin: plugin.clone(), reason }));
+        for reason in running.iter().filter_map(|(instance, _)| instance.mailbox.stop_failure()) {
+            undone.push(Undone::StopFailed { plugin: plugin.clone(), reason: reason.into() });
+        }
         let counts = entry.counts();
         if let count @ 1.. = counts.dead - dead_before + counts.queued {
             undone.push(Undone::Unhandled { plugin, count });
@@ -208,35 +206,47 @@ impl Core {
         undone
     }
 
-    /// Stops waiting for an instance, and cancels what it cannot cancel for itself.
-    pub(super) fn leave_behind(&self, instance: &Instance) {
-        instance.leave_behind();
-        self.hub.events.cancel_all(&instance.mailbox);
+    /// Stops waiting for an instance, and gives up on its mail.
+    pub(super) fn abandon(&self, entry: &Entry, instance: &Instance, cause: Cause) {
+        let queued = instance.mailbox.abandon(cause.clone());
+        self.router.dead_letter(&entry.address, &instance.mailbox, queued, &cause);
+    }
+
+    /// For an instance that cannot do so itself.
+    pub(super) fn cancel_watches(&self, instance: &Instance) {
+        self.router.watches.end(Lifetime::UntilStop(instance.mailbox.id));
     }
 
     fn await_exit(&self, instance: &Instance, until: &Deadline) -> bool {
-        let hopeless = instance.worker().is_some_and(|it| self.registry().workers.is_stuck(it));
-        let exit = |until| instance.wait(until, |state| state == PluginState::Exited);
-        let exited = if hopeless { exit(Instant::now()) } else { until.wait(exit) }.is_some();
-        if exited {
-            instance.join().into_iter().for_each(|worker| self.registry().workers.vacate(worker));
+        let mailbox = &instance.mailbox;
+        let exited = |mailbox: &Mailbox| (mailbox.state() == PluginState::Exited).then_some(());
+        let is_hopeless = self.scheduler().is_behind_stuck(mailbox.id);
+        let exit = if is_hopeless { exited(mailbox) } else { until.wait(mailbox.until(exited)) };
+        if exit.is_none() {
+            return false;
         }
-        exited
+        let own_executor = self.scheduler().vacate(mailbox.id);
+        if let Some(executor) = own_executor {
+            executor.join();
+        }
+        true
     }
 }
 
 /// Tells every producer to stop, then waits for them. Their mail is still taken meanwhile.
 fn stop_producers(entries: &[Arc<Entry>], until: &Deadline) -> Vec<Undone> {
-    let instances =
-        || entries.iter().flat_map(|entry| entry.instances.iter().map(move |it| (entry, it)));
-    instances().for_each(|(_, instance)| instance.producers.close());
+    let instances = || entries.iter().flat_map(|entry| &entry.instances);
+    instances().for_each(|instance| instance.producers.close());
     let until = &until.or_after(GRACE);
-    let stuck = instances().filter(|(_, instance)| !until.poll(|| instance.producers.reap()));
-    let report = |(entry, instance): (&Arc<Entry>, &Arc<Instance>)| {
-        instance.producers.cut_off();
-        Undone::Stuck { plugin: entry.name().to_string(), doing: "in a producer".into() }
-    };
-    stuck.map(report).collect()
+    let mut undone = Vec::new();
+    for instance in instances() {
+        if until.wait(instance.producers.ended()).is_none() {
+            instance.producers.cut_off();
+            let plugin = instance.mailbox.name().to_owned();
+            undone.push(Undone::Stuck { plugin, doing: "in a producer".into() });
+        }
+    }
+    undone
 }
 
 fn unfinished(undone: Vec<Undone>) -> Result<(), PluginError> {

@@ -1,18 +1,16 @@
 //! What a test needs of the engine's inside: a way into a plugin, and to know when nothing will
 //! happen until time moves.
 
-use std::time::{Duration, Instant};
+use std::any::TypeId;
+use std::future::poll_fn;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
-use super::MainEngine;
-use crate::address::Outlet;
-use crate::base::Deadline;
-use crate::base::virtual_time::VirtualTime;
-use crate::envelope::{Callback, Kind, Pulse, Route};
+use super::handle::MainEngine;
 use crate::error::PluginError;
-use crate::mailbox::{Counts, waits};
-
-/// For how long a wait yields, before it sleeps between looks.
-const EAGER: Duration = Duration::from_micros(200);
+use crate::mailbox::{Counts, Mailbox, deadlock};
+use crate::message::{Route, RouteKind};
+use crate::sources::{Callback, Trigger};
 
 impl MainEngine {
     pub(crate) fn ask_timeout(&self) -> Duration {
@@ -20,52 +18,48 @@ impl MainEngine {
     }
 
     pub(crate) fn handles<T: 'static>(&self, besides: &str) -> bool {
-        let takes = |route: &Route| {
-            route.kind == Kind::Event && route.payload.id == std::any::TypeId::of::<T>()
-        };
-        self.core()
-            .registry()
-            .entries
-            .values()
-            .any(|entry| &**entry.name() != besides && entry.address.routes.iter().any(takes))
+        let takes = |it: &Route| it.kind == RouteKind::Event && it.payload.id == TypeId::of::<T>();
+        let entries = self.core().registry().all();
+        entries.iter().any(|it| &**it.name() != besides && it.address.routes.iter().any(takes))
     }
 
-    pub(crate) fn run_on(&self, plugin: &str, callback: Callback) {
-        if let Ok(entry) = self.core().registry().named(plugin) {
-            let (mailbox, route) =
-                (entry.instances[0].mailbox.clone(), entry.address.routes.len() as u32 - 1);
-            Outlet { pulse: Pulse::new(Some(callback)), mailbox, route }.happen(|_| ());
-        }
+    /// Has a plugin's first instance run a callback.
+    pub(crate) fn run_callback(&self, plugin: &str, callback: Callback) {
+        let Ok(entry) = self.core().registry().named(plugin).cloned() else { return };
+        let route = entry.address.routes.len() as u32 - 1;
+        let gate = &self.core().router.watches.gate;
+        Trigger::new(&entry.address.mailboxes[0], route, gate, Some(callback)).fire(|_| ());
     }
 
-    /// Whether each instance is at rest, or asleep in a call that only time can end. It looks twice,
-    /// for the reason that `settle` does.
-    pub(crate) fn is_still(&self, time: &VirtualTime) -> bool {
+    /// Ready when each instance is at rest, or asleep in a call that only time can end. It looks
+    /// twice, for the reason that `settle` does. The waker also fires when next a call goes to sleep.
+    pub(crate) fn poll_still(&self, cx: &mut Context<'_>) -> Poll<()> {
         let core = self.core();
-        let look = || -> Option<Vec<Counts>> {
-            let entries = core.registry().in_start_order();
-            let mailboxes = entries.iter().flat_map(|entry| &entry.instances).map(|it| &it.mailbox);
-            let still = |it: &crate::mailbox::Mailbox| {
-                it.at_rest().is_some()
-                    || (waits::describe(it.id).is_some() && time.is_asleep(it.id))
-            };
-            mailboxes.map(|it| still(it).then(|| it.counts())).collect()
+        let clock = &core.router.engine.clock;
+        clock.observe(cx.waker());
+        let still = |mailbox: &Mailbox| {
+            let is_asleep =
+                || deadlock::describe(mailbox.id).is_some() && clock.is_asleep(mailbox.id);
+            (mailbox.at_rest().is_some() || is_asleep()).then(|| mailbox.counts())
         };
-        let fence =
-            || core.hub.bus.fence(&Deadline::after(core.settings.settle_timeout)) == Some(true);
-        look().is_some_and(|before| fence() && look() == Some(before))
+        let mut look = || -> Poll<Vec<Counts>> {
+            let mut counts = Vec::new();
+            for mailbox in core.mailboxes() {
+                counts.push(ready!(mailbox.poll_until(cx, |_| u64::MAX, still)));
+            }
+            Poll::Ready(counts)
+        };
+        let before = ready!(look());
+        let is_bus_quiet = core.fence(&core.deadline(core.settings.settle_timeout)) == Some(true);
+        if ready!(look()) == before && is_bus_quiet {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
     }
 
-    pub(crate) fn settle_or_sleep(&self, time: &VirtualTime) -> Result<(), PluginError> {
-        let begun = Instant::now();
-        while begun.elapsed() < EAGER {
-            if self.is_still(time) {
-                return Ok(());
-            }
-            std::thread::yield_now();
-        }
-        let still =
-            Deadline::after(self.core().settings.settle_timeout).poll(|| self.is_still(time));
-        if still { Ok(()) } else { Err(self.core().who_is_busy()) }
+    pub(crate) fn wait_until_still(&self) -> Result<(), PluginError> {
+        let until = self.core().deadline(self.core().settings.settle_timeout);
+        until.wait(poll_fn(|cx| self.poll_still(cx))).ok_or_else(|| self.core().who_is_busy())
     }
 }

@@ -1,123 +1,164 @@
-//! Raises alarms about what is stuck, while it is stuck. It samples what workers write anyway, and
+//! Raises alarms about what is stuck, while it is stuck. It samples what actors write anyway, and
 //! sleeps without a timer while the engine is idle.
 
 use std::collections::HashMap;
 use std::io;
-use std::sync::{Arc, Mutex};
-use std::thread::JoinHandle;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::Core;
-use super::registry::Entry;
-use crate::address::Level;
-use crate::base::stop::StopToken;
-use crate::base::sync::locked;
-use crate::base::threads::spawn;
-use crate::mailbox::Activity;
-use crate::worker::Instance;
-
-pub(super) struct Watchdog {
-    stop: StopToken,
-    thread: Mutex<Option<JoinHandle<()>>>,
-}
+use super::core::Core;
+use super::entry::Entry;
+use crate::mailbox::{Activity, Mailbox};
+use crate::plugin::Instance;
+use crate::routing::Level;
+use crate::runtime::spawn;
+use crate::sync::{InstanceId, lock};
 
 /// What an instance was doing, and since when.
 struct Sighting {
-    /// Equal in two sightings only if it has got no further.
-    mark: (Activity, u64),
+    /// It is equal in two sightings only if the instance has got no further.
+    progress: (Activity, u64),
     since: Instant,
     reported: bool,
 }
 
-impl Watchdog {
-    pub(super) fn new() -> Self {
-        Self { stop: StopToken::new(), thread: Mutex::new(None) }
-    }
+struct Watchdog {
+    core: Arc<Core>,
+    sightings: HashMap<InstanceId, Sighting>,
+    /// How many of the engine's events the bus had dispatched at the last look.
+    dispatched: u64,
+    /// The pool was short of threads at the last look.
+    lacked_threads: bool,
+}
 
-    pub(super) fn start(&self, core: &Arc<Core>) -> io::Result<()> {
-        let core = core.clone();
+pub(super) fn start(core: &Arc<Core>) -> io::Result<()> {
+    let watchdog = Watchdog {
+        core: core.clone(),
+        sightings: HashMap::new(),
+        dispatched: 0,
+        lacked_threads: false,
+    };
+    *lock(&core.watchdog) = Some(spawn("ek-watchdog", move || watchdog.run())?);
+    Ok(())
+}
 
-        *locked(&self.thread) = Some(spawn("ek-watchdog", move || watch(&core))?);
-        Ok(())
-    }
-
-    pub(super) fn stop(&self) {
-        self.stop.stop();
-        let thread = locked(&self.thread).take();
-        thread.into_iter().for_each(|thread| drop(thread.join()));
+pub(super) fn stop(core: &Core) {
+    core.stop_watchdog.stop();
+    let thread = lock(&core.watchdog).take();
+    if let Some(thread) = thread {
+        thread.join();
     }
 }
 
-fn watch(core: &Core) {
-    let stop = &core.watchdog.stop;
-    let tick =
-        (core.settings.alarm_after / 5).clamp(Duration::from_millis(1), Duration::from_secs(1));
-    let (mut sightings, mut ticket, mut bell) = (HashMap::new(), None, None);
-    while stop.sleep(tick) {
-        let entries: Vec<_> = core.registry().entries.values().cloned().collect();
-        let earlier = std::mem::take(&mut sightings);
-        let mut active = false;
+impl Watchdog {
+    fn run(mut self) {
+        let core = self.core.clone();
+        let stop = &core.stop_watchdog;
+        let tick =
+            (core.settings.alarm_after / 5).clamp(Duration::from_millis(1), Duration::from_secs(1));
+        let mut activity = None;
+        while stop.sleep(tick) {
+            let is_active = self.look_at_plugins() | self.look_at_bus() | self.look_at_threads();
+            // It asks to hear of activity a tick before it relies on that, so that no actor can have
+            // just missed the request.
+            activity = match activity {
+                _ if is_active => None,
+                None => Some(core.router.engine.next_activity()),
+                Some(activity) => {
+                    self.sightings = HashMap::new();
+                    crossbeam_channel::select! {
+                        recv(activity) -> _ => {},
+                        recv(stop.channel()) -> _ => {},
+                    }
+                    None
+                }
+            };
+        }
+    }
+
+    fn alarm(&self, about: &str, text: String) {
+        self.core.router.log(Level::Error, about, text);
+    }
+
+    /// Returns whether any has done anything since the last look.
+    fn look_at_plugins(&mut self) -> bool {
+        let entries = self.core.registry().all();
+        let earlier = std::mem::take(&mut self.sightings);
+        let mut is_active = false;
         for entry in &entries {
             #[cfg(feature = "metrics")]
             entry.export_metrics();
             for instance in &entry.instances {
-                let (sighting, is_active) =
-                    look(core, entry, instance, earlier.get(&instance.mailbox.id));
-                sightings.insert(instance.mailbox.id, sighting);
-                active |= is_active;
+                is_active |= self.look_at(entry, instance, earlier.get(&instance.mailbox.id));
             }
         }
-        drop((entries, earlier));
-        let earlier_ticket = std::mem::replace(&mut ticket, core.hub.bus.oldest_ticket());
-        if ticket.is_some() && ticket == earlier_ticket {
-            core.hub.bus.check_pulse();
-        }
-        // The bell is hung a tick before it is relied on, so no worker can have just missed it.
-        bell = match bell {
-            _ if active || ticket.is_some() => None,
-            None => Some(core.hub.site.next_activity()),
-            Some(bell) => {
-                sightings = HashMap::new();
-                crossbeam_channel::select! { recv(bell) -> _ => {}, recv(stop.channel()) -> _ => {} }
-                None
-            }
-        };
+        is_active
     }
-}
 
-/// Returns what the instance is doing, and whether it has done anything since the earlier look.
-fn look(
-    core: &Core,
-    entry: &Entry,
-    instance: &Instance,
-    earlier: Option<&Sighting>,
-) -> (Sighting, bool) {
-    let (mailbox, limit) = (&instance.mailbox, core.settings.alarm_after);
-    let counts = mailbox.counts();
-    let mark =
-        (mailbox.activity(), counts.handled + counts.failed + counts.expired + counts.restarts);
-    let unmoved = earlier.filter(|earlier| earlier.mark == mark);
-    let (since, mut reported) =
-        unmoved.map_or((Instant::now(), false), |it| (it.since, it.reported));
-    let idle = mark.0 == Activity::Idle;
-    if !idle && !reported && since.elapsed() >= limit {
-        core.hub.log(
-            Level::Error,
-            entry.name(),
-            format!("has been stuck for {limit:?} {}", entry.doing(instance)),
-        );
-        reported = true;
+    fn look_at(&mut self, entry: &Entry, instance: &Instance, earlier: Option<&Sighting>) -> bool {
+        let mailbox = &instance.mailbox;
+        let limit = self.core.settings.alarm_after;
+        let counts = mailbox.counts();
+        let activity = mailbox.activity();
+        let progress = (activity, counts.finished() + counts.restarts);
+        let unmoved = earlier.filter(|earlier| earlier.progress == progress);
+        let since = unmoved.map_or_else(Instant::now, |it| it.since);
+        let is_stuck = activity != Activity::Idle && since.elapsed() >= limit;
+        if is_stuck && !unmoved.is_some_and(|it| it.reported) {
+            self.alarm(
+                entry.name(),
+                format!("has been stuck for {limit:?} {}", entry.doing(instance)),
+            );
+        }
+        self.sightings.insert(mailbox.id, Sighting { progress, since, reported: is_stuck });
+        self.report_long_waits(mailbox, || entry.doing(instance));
+
+        let is_active = activity != Activity::Idle
+            || counts.queued > 0
+            || unmoved.is_none()
+            || mailbox.release_reservations();
+        if !is_active {
+            mailbox.shrink();
+        }
+        is_active
     }
-    if let waiting @ 1.. = mailbox.long_waits(limit) {
-        let text = format!(
-            "is full: {waiting} sender(s) have waited {limit:?} for room while it is {}",
-            entry.doing(instance)
-        );
-        core.hub.log(Level::Error, entry.name(), text);
+
+    fn report_long_waits(&self, mailbox: &Mailbox, doing: impl FnOnce() -> String) {
+        let limit = self.core.settings.alarm_after;
+        if let waiting @ 1.. = mailbox.count_long_waits(limit) {
+            let waits = format!("{waiting} sender(s) have waited {limit:?} for room");
+            self.alarm(mailbox.name(), format!("is full: {waits} while it is {}", doing()));
+        }
     }
-    let active = !idle || counts.queued > 0 || unmoved.is_none() || mailbox.release_kept_places();
-    if !active {
-        mailbox.trim();
+
+    /// Returns whether events of ours are waiting there.
+    fn look_at_bus(&mut self) -> bool {
+        let Some(bus) = &self.core.router.bus else { return false };
+        let counts = bus.backlog().counts();
+        let earlier = std::mem::replace(&mut self.dispatched, counts.handled);
+        if counts.queued == 0 {
+            return bus.backlog().release_reservations();
+        }
+        if counts.handled == earlier {
+            bus.probe();
+        }
+        self.report_long_waits(bus.backlog(), || "in another's handler".to_owned());
+        true
     }
-    (Sighting { mark, since, reported }, active)
+
+    /// Returns whether anything is waiting for the system to give it a thread.
+    fn look_at_threads(&mut self) -> bool {
+        let error = self.core.scheduler().take_spawn_error();
+        if let Some(error) = error.as_ref().filter(|_| !self.lacked_threads) {
+            self.alarm(
+                "the engine",
+                format!("cannot start a thread, so plugins must wait: {error}"),
+            );
+        }
+        self.lacked_threads = error.is_some();
+        let close = lock(&self.core.postponed_close).take();
+        let Some(close) = close else { return self.lacked_threads };
+        self.core.close_elsewhere(close);
+        true
+    }
 }

@@ -1,11 +1,10 @@
-//! What became of the mail, and what the worker is doing. Counted per mailbox, on cache lines
-//! that senders leave alone.
+//! What became of the mail, and what the actor is doing. The actor writes these without a lock, on
+//! cache lines that senders leave alone.
 
 use std::fmt;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::{Column, Mailbox, ONE, Queue, Streak};
-use crate::base::sync::{AtomicU32, AtomicU64};
+use crate::sync::{AtomicU32, AtomicU64};
 
 /// What became of a plugin's mail.
 ///
@@ -54,12 +53,58 @@ impl std::iter::Sum for Counts {
     }
 }
 
-/// How the worker disposed of a message that it took.
+impl Counts {
+    /// The messages that the actor has finished with.
+    pub(crate) fn finished(&self) -> u64 {
+        self.handled + self.failed + self.expired
+    }
+}
+
+/// How the actor disposed of a message that it took.
 #[derive(Clone, Copy)]
 pub(crate) enum Outcome {
     Handled,
     Failed,
     Expired,
+}
+
+/// One route's counts that change under the mailbox's lock.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Arrivals {
+    pub(super) accepted: u64,
+    pub(super) dropped: u64,
+    pub(super) dead: u64,
+}
+
+/// One route's counts that only the actor changes, so that they need no read-modify-write.
+#[derive(Default)]
+#[repr(align(64))]
+pub(super) struct Outcomes {
+    handled: AtomicU64,
+    failed: AtomicU64,
+    expired: AtomicU64,
+}
+
+impl Outcomes {
+    #[inline]
+    pub(super) fn add(&self, outcome: Outcome, messages: u64) {
+        let counter = match outcome {
+            Outcome::Handled => &self.handled,
+            Outcome::Failed => &self.failed,
+            Outcome::Expired => &self.expired,
+        };
+        counter.store(counter.load(Relaxed) + messages, Release);
+    }
+
+    /// Under the mailbox's lock nothing is accepted, so `queued` is one that the route really had.
+    pub(super) fn with(&self, arrivals: &Arrivals) -> Counts {
+        let &Arrivals { accepted, dropped, dead } = arrivals;
+        let handled = self.handled.load(Acquire);
+        let failed = self.failed.load(Acquire);
+        let expired = self.expired.load(Acquire);
+        let queued = accepted - handled - failed - expired - dropped - dead;
+        Counts { accepted, handled, failed, expired, dropped, dead, queued, ..Counts::default() }
+    }
 }
 
 /// A stretch of a plugin's life outside its handlers.
@@ -95,133 +140,30 @@ pub(crate) enum Activity {
     Handler(u32),
 }
 
-const HOOKS: [Hook; 6] =
-    [Hook::Constructor, Hook::Init, Hook::Start, Hook::Stop, Hook::Drop, Hook::Recovery];
-const FIRST_HANDLER: u32 = 1 + HOOKS.len() as u32;
+/// An [`Activity`] that other threads can read.
+#[derive(Default)]
+pub(super) struct AtomicActivity(AtomicU32);
 
-/// What the worker writes.
-pub(super) struct Progress {
-    pub(super) taken: AtomicU64,
-    /// The count of `taken` at which the line wants to be called.
-    pub(super) call_at: AtomicU64,
-    outcomes: [AtomicU64; 3],
-    dead: AtomicU64,
-    failed_hooks: AtomicU32,
-    restarts: AtomicU32,
-    activity: AtomicU32,
-    pub(super) handling: Streak,
-}
-
-impl Progress {
-    pub(super) fn new() -> Self {
-        Self {
-            taken: AtomicU64::new(0),
-            call_at: AtomicU64::new(0),
-            outcomes: std::array::from_fn(|_| AtomicU64::new(0)),
-            dead: AtomicU64::new(0),
-            failed_hooks: AtomicU32::new(0),
-            restarts: AtomicU32::new(0),
-            activity: AtomicU32::new(0),
-            handling: Streak::default(),
-        }
-    }
-
-    pub(super) fn outcome(&self, outcome: Outcome) -> u64 {
-        self.outcomes[outcome as usize].load(Acquire)
-    }
-}
-
-impl Mailbox {
-    /// For the worker alone, which is why it need not be a read-modify-write.
-    #[inline(always)]
-    pub(crate) fn count(&self, outcome: Outcome, route: u32, messages: u64) {
-        let counter = &self.progress.outcomes[outcome as usize];
-        let total = counter.load(Relaxed);
-        match outcome {
-            Outcome::Handled => self.note_handling(route, total),
-            Outcome::Failed => self.tally(Column::Failed, route, messages),
-            Outcome::Expired => self.tally(Column::Expired, route, messages),
-        }
-        counter.store(total + messages, Release);
-    }
-
-    pub(crate) fn count_dead(&self, route: u32) {
-        let _one_writer = self.lock();
-        self.tally(Column::Dead, route, 1);
-        self.progress.dead.fetch_add(1, AcqRel);
-    }
-
-    pub(crate) fn count_failed_hook(&self) {
-        self.progress.failed_hooks.fetch_add(1, AcqRel);
-    }
-
-    pub(crate) fn count_restart(&self) {
-        self.progress.restarts.fetch_add(1, AcqRel);
-    }
-
-    pub(crate) fn counts(&self) -> Counts {
-        // Under the lock nothing is accepted, so `queued` is one that the mailbox really had.
-        let queue = self.lock();
-        self.counts_given(&queue, self.progress.outcomes.each_ref().map(|it| it.load(Acquire)))
-    }
-
-    pub(super) fn counts_given(&self, queue: &Queue, outcomes: [u64; 3]) -> Counts {
-        let (progress, [handled, failed, expired]) = (&self.progress, outcomes);
-        let dead = progress.dead.load(Acquire);
-        Counts {
-            accepted: queue.accepted,
-            handled,
-            failed,
-            expired,
-            dropped: queue.dropped,
-            dead,
-            queued: queue.accepted - handled - failed - expired - queue.dropped - dead,
-            refused: queue.refused(),
-            failed_hooks: progress.failed_hooks.load(Acquire).into(),
-            restarts: progress.restarts.load(Acquire).into(),
-        }
-    }
-
-    pub(crate) fn peak(&self) -> u64 {
-        let mut queue = self.lock();
-        queue.note_depth(self.progress.taken.load(Acquire) / ONE);
-        // The worker does not note the depth when it finds a single message.
-        queue.peak.max(queue.accepted.min(1))
-    }
+impl AtomicActivity {
+    const HOOKS: [Hook; 6] =
+        [Hook::Constructor, Hook::Init, Hook::Start, Hook::Stop, Hook::Drop, Hook::Recovery];
+    const FIRST_HANDLER: u32 = 1 + Self::HOOKS.len() as u32;
 
     #[inline]
-    pub(crate) fn set_activity(&self, activity: Activity) {
+    pub(super) fn set(&self, activity: Activity) {
         let code = match activity {
             Activity::Idle => 0,
             Activity::Hook(hook) => 1 + hook as u32,
-            Activity::Handler(route) => FIRST_HANDLER + route,
+            Activity::Handler(route) => Self::FIRST_HANDLER + route,
         };
-        self.progress.activity.store(code, Release);
+        self.0.store(code, Release);
     }
 
-    pub(crate) fn activity(&self) -> Activity {
-        match self.progress.activity.load(Acquire) {
+    pub(super) fn get(&self) -> Activity {
+        match self.0.load(Acquire) {
             0 => Activity::Idle,
-            code @ 1..FIRST_HANDLER => Activity::Hook(HOOKS[code as usize - 1]),
-            code => Activity::Handler(code - FIRST_HANDLER),
+            code if code < Self::FIRST_HANDLER => Activity::Hook(Self::HOOKS[code as usize - 1]),
+            code => Activity::Handler(code - Self::FIRST_HANDLER),
         }
-    }
-
-    /// How much has been accepted, if all of it is done with and no hook is running.
-    ///
-    /// The worker marks itself busy with a panic before it counts the message that caused it, so
-    /// reading in the opposite order cannot see a false rest between the two.
-    pub(crate) fn at_rest(&self) -> Option<u64> {
-        let counts = self.counts();
-        (counts.queued == 0 && self.activity() == Activity::Idle).then_some(counts.accepted)
-    }
-
-    /// Whether the engine need not wait for this mailbox. If so, its next mail lists it again.
-    pub(crate) fn unlist_if_at_rest(&self) -> bool {
-        let at_rest = self.at_rest();
-        let mut queue = self.lock();
-        let done = queue.abandoned || at_rest == Some(queue.accepted);
-        queue.listed &= !done;
-        done
     }
 }

@@ -6,30 +6,28 @@ use std::marker::PhantomData;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use super::Producer;
-use super::wiring::{Addressable, AllOf, DependencyOf, PublishedBy};
-use crate::address::{
-    Address, AskCall, Channel, Hub, Level, Link, LogRecord, Relay, SendCall, Stub,
-};
-use crate::base::threads::Threads;
-use crate::config::{Config, ConfigFile};
-use crate::envelope::{Broadcast, Kind, Message, Reply, is_reserved};
-use crate::error::{BoxError, PluginError};
-use crate::mailbox::Phase;
-use crate::worker::Instance;
+use super::bounds::{Addressable, AllOf, DependencyOf, PublishedBy};
+use super::producers::Producers;
+use super::wiring::Wiring;
+use crate::call::{AskCall, Link, Relay, SendCall, Stub};
+use crate::config::Config;
+use crate::error::PluginError;
+use crate::mailbox::{Mailbox, Phase};
+use crate::message::{Broadcast, Message, Reply, RouteKind};
+use crate::routing::{Level, LogRecord};
 
-/// What the instances of one plugin share.
-pub(crate) struct Wiring {
-    pub(crate) hub: Arc<Hub>,
-    pub(crate) threads: Arc<Threads>,
-    pub(crate) file: Option<ConfigFile>,
-    pub(crate) address: Arc<Address>,
-    #[cfg(feature = "latency")]
-    pub(crate) timings: crate::worker::Timings,
-    /// One for each entry of `deps`; `Some` for those that `ctx.dep` can name.
-    pub(crate) deps: Box<[Option<Link>]>,
-    /// One for each entry of `publishes`.
-    pub(crate) channels: Box<[Arc<Channel>]>,
+/// One instance of a plugin.
+pub(crate) struct Instance {
+    pub(crate) mailbox: Arc<Mailbox>,
+    /// Its place in its pool.
+    pub(crate) index: usize,
+    pub(crate) producers: Producers,
+}
+
+impl Instance {
+    pub(crate) fn new(mailbox: Arc<Mailbox>, index: usize) -> Arc<Self> {
+        Arc::new(Self { mailbox, index, producers: Producers::default() })
+    }
 }
 
 /// What every plugin can do, whatever its type: send by name and by topic, and log.
@@ -58,35 +56,35 @@ impl PluginContext {
 
     /// The time that the plugin's timers go by: `Instant::now()`, but virtual in a test.
     pub fn now(&self) -> std::time::Instant {
-        self.wiring.hub.site.now()
+        self.wiring.router.engine.clock.now()
     }
 
     /// Broadcasts on a topic of the bus.
     pub fn put<T: Broadcast>(&self, topic: &str, payload: T) -> SendCall {
-        self.wiring.hub.put(topic, payload)
+        SendCall::put(&self.wiring.router, topic, payload)
     }
 
     /// Asks `"plugin.route"`, or the only request of `"plugin"` that takes this type. Several
     /// arguments are a tuple, and none is `()`.
     pub fn ask<R: 'static>(&self, target: &str, request: impl Message) -> AskCall<R> {
-        self.wiring.hub.ask(target, request)
+        AskCall::by_name(&self.wiring.router, target, request)
     }
 
     /// Sends a notice, named as for [`ask`](Self::ask).
     pub fn notify(&self, target: &str, notice: impl Message) -> SendCall {
-        self.wiring.hub.notify(target, notice)
+        SendCall::by_name(&self.wiring.router, target, notice)
     }
 
     /// Begins a round of events from a queue outside the engine. `None` while no other plugin that
     /// handles `T` is running, when they are better left in that queue.
     pub fn relay<T: Broadcast>(&self) -> Option<Relay<T>> {
-        Relay::begin(&self.wiring.hub, self.wiring.address.id())
+        Relay::begin(&self.wiring.router, self.wiring.address.id())
     }
 
     /// How long the asker of a request to this plugin will go on waiting.
     pub fn time_left<T>(&self, reply: &Reply<T>) -> std::time::Duration {
-        let site = &self.wiring.hub.site;
-        reply.time_left(site.limits.ask_timeout, site.now())
+        let engine = &self.wiring.router.engine;
+        reply.time_left(engine.limits.ask_timeout, engine.clock.now())
     }
 
     /// Puts a line on `eLog`. Never waits.
@@ -96,23 +94,25 @@ impl PluginContext {
 
     /// [`write_log`](Self::write_log) at a level of your choice.
     pub fn log(&self, level: Level, text: impl fmt::Display) {
-        self.wiring.hub.log_record(LogRecord::written(level, self.name(), text.to_string()));
+        self.wiring.router.log_record(LogRecord::written(level, self.name(), text.to_string()));
     }
 
     /// Subscribes the plugin, a pool as a whole, to one more topic. Its events go to the handler whose declared topic is the
     /// longest prefix of it: `#[on_event("eTick.")]` takes `eTick.600000`.
     pub fn subscribe(&self, topic: &str) -> Result<(), PluginError> {
-        let Wiring { hub, address, .. } = &*self.wiring;
+        let Wiring { router, address, .. } = &*self.wiring;
         let handlers =
             (0..).zip(address.routes.iter()).filter_map(|(index, route)| match route.kind {
-                Kind::Topic(prefix) if topic.starts_with(prefix) => Some((prefix.len(), index)),
+                RouteKind::Topic(prefix) if topic.starts_with(prefix) => {
+                    Some((prefix.len(), index))
+                }
                 _ => None,
             });
         let problem = match handlers.max() {
-            _ if is_reserved(topic) => "that topic carries another plugin's mail",
+            _ if ek_names::is_reserved(topic) => "that topic carries another plugin's mail",
             None => "no handler's topic is a prefix of it",
             Some((_, route)) => {
-                hub.bus.subscribe(address, route, topic);
+                router.subscribe_to_topic(address, route, topic);
                 return Ok(());
             }
         };
@@ -122,23 +122,17 @@ impl PluginContext {
 
     /// Ends a subscription to a topic, declared or added. Events already accepted still arrive.
     pub fn unsubscribe(&self, topic: &str) {
-        self.wiring.hub.bus.unsubscribe(&self.wiring.address, topic);
+        self.wiring.router.directory.unsubscribe(self.wiring.address.id(), topic);
     }
 
     /// Makes [`MainEngine::run`](crate::MainEngine::run) close the engine and return.
     pub fn request_close(&self) {
-        self.wiring.hub.close_wanted.stop();
+        self.wiring.router.close_wanted.stop();
     }
 
     /// Whether the engine has begun to close. A plugin that keeps itself busy should then stop.
     pub fn is_closing(&self) -> bool {
-        self.wiring.hub.site.has_reached(Phase::Closing)
-    }
-
-    /// Logs and counts the failure of a constructor, hook, producer or `Drop`.
-    pub(crate) fn hook_failed(&self, reason: &str) {
-        self.wiring.hub.log(Level::Error, self.name(), reason.to_owned());
-        self.instance.mailbox.count_failed_hook();
+        self.wiring.router.engine.has_reached(Phase::Closing)
     }
 }
 
@@ -162,16 +156,16 @@ impl<P> Ctx<P> {
     /// The stub of a plugin or service listed in `deps`.
     #[inline]
     pub fn dep<D: ?Sized + Addressable + DependencyOf<P>>(&self) -> D::Ref {
-        let link = self.wiring.deps[D::INDEX].as_ref();
-        Stub::__from_link(link.expect("the engine links every typed dependency").clone())
+        let dep = self.wiring.deps[D::INDEX].as_ref();
+        Stub::__from_link(Link::to(dep.expect("the engine links every typed dependency")))
     }
 
     /// The stubs of all other plugins that provide a service now, in the order of their names.
     /// List it in `deps` as `all(dyn Service)`.
     pub fn all<S: ?Sized + Addressable + AllOf<P>>(&self) -> Vec<S::Ref> {
-        let providers = self.wiring.hub.providers(TypeId::of::<S>()).into_iter();
-        let others = providers.filter(|link| link.address.id() != self.wiring.address.id());
-        others.map(Stub::__from_link).collect()
+        let providers = self.wiring.router.providers(TypeId::of::<S>()).into_iter();
+        let others = providers.filter(|other| other.address.id() != self.wiring.address.id());
+        others.map(|other| Stub::__from_link(Link::to(&other))).collect()
     }
 
     /// The plugin's own stub. For a pool, that is the whole pool.
@@ -187,19 +181,6 @@ impl<P> Ctx<P> {
     #[inline]
     pub fn publish<T: PublishedBy<P>>(&self, event: T) -> SendCall {
         T::publish(&self.wiring.channels, event)
-    }
-
-    /// Starts a thread that feeds the engine, once the whole engine has started.
-    ///
-    /// It is told to stop, and joined, before any plugin stops. An error or a panic is logged and
-    /// counted.
-    pub fn spawn(&self, work: impl FnOnce(Producer<P>) -> Result<(), BoxError> + Send + 'static)
-    where
-        P: 'static,
-    {
-        let ctx = self.clone();
-        let work = move |stop| work(Producer::new(ctx, stop));
-        self.instance.producers.add(self, Box::new(work));
     }
 }
 

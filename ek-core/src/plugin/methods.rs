@@ -2,9 +2,9 @@
 
 use std::marker::PhantomData;
 
-use super::wiring::Service;
-use crate::address::{AskCall, SendCall, Stub};
-use crate::envelope::Message;
+use super::bounds::Service;
+use crate::call::{AskCall, SendCall, Stub};
+use crate::message::Message;
 
 /// One method of the service `S`. `T` is its argument, or a tuple of none or several, and `R` its
 /// reply, which is `()` for a notice.

@@ -1,123 +1,24 @@
 //! What a plugin is, and what it is given. Nothing here knows about the engine.
 
+pub(crate) mod bounds;
 mod context;
+mod definition;
+pub(crate) mod handlers;
+pub(crate) mod inline;
 pub(crate) mod methods;
+pub(crate) mod mobility;
 mod options;
 mod producer;
+mod producers;
+mod timings;
 mod watch;
-pub(crate) mod wiring;
+mod wiring;
 
-pub(crate) use context::Wiring;
 pub use context::{Ctx, PluginContext};
+pub use definition::Plugin;
 pub use options::{Dep, OnPanic, Options};
-pub(crate) use options::{Need, Placement};
+pub(crate) use options::{ErasedFactory, Need, Placement};
 pub use producer::Producer;
-pub(crate) use producer::Producers;
+pub(crate) use timings::Timings;
 pub use watch::Watch;
-
-use crate::envelope::{Envelope, Route};
-use crate::error::BoxError;
-
-/// An actor that the engine starts, feeds and stops. `#[plugin]` and `#[handlers]` write this impl;
-/// you can write it by hand too.
-///
-/// The hooks and `on_mail` run on the plugin's worker, one at a time.
-///
-/// ```
-/// use ek_core::prelude::*;
-/// use ek_core::{Envelope, Plugin, Route};
-///
-/// struct Total(u64);
-///
-/// impl Plugin for Total {
-///     fn name() -> &'static str {
-///         "total"
-///     }
-///
-///     fn routes() -> Vec<Route> {
-///         vec![Route::request::<u64, u64>("add")]
-///     }
-///
-///     fn on_mail(&mut self, _: &Ctx<Self>, mail: &mut Envelope) -> Result<(), BoxError> {
-///         mail.handle(|amount: u64| {
-///             self.0 += amount;
-///             self.0
-///         })
-///     }
-/// }
-///
-/// let engine = MainEngine::builder().plugin(Total(1)).start()?;
-/// assert_eq!(engine.ask::<u64>("total.add", 2u64).wait()?, 3);
-/// # Ok::<(), BoxError>(())
-/// ```
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` is not a plugin",
-    note = "put `#[plugin]` on the struct and `#[handlers]` on its impl, or implement `Plugin` by hand"
-)]
-pub trait Plugin: Sized + 'static {
-    /// The name it has unless it is added under another: `[a-zA-Z][a-zA-Z0-9_-]{0,31}`.
-    fn name() -> &'static str;
-
-    /// The plugins that start before it and stop after it.
-    fn deps() -> Vec<Dep> {
-        Vec::new()
-    }
-
-    /// The mail it takes.
-    fn routes() -> Vec<Route> {
-        Vec::new()
-    }
-
-    /// How many messages its mailbox holds.
-    fn mailbox_cap() -> usize {
-        1024
-    }
-
-    /// Where it runs, and what happens on overflow or panic.
-    fn options() -> Options {
-        Options::new()
-    }
-
-    /// Runs once for each value, before its first `on_start`. An error fails the start.
-    fn on_init(&mut self, ctx: &Ctx<Self>) -> Result<(), BoxError> {
-        let _ = ctx;
-        Ok(())
-    }
-
-    /// Runs before any mail, once its dependencies have started. An error fails the start.
-    fn on_start(&mut self, ctx: &Ctx<Self>) -> Result<(), BoxError> {
-        let _ = ctx;
-        Ok(())
-    }
-
-    /// Runs after the last mail, while its dependencies still run.
-    fn on_stop(&mut self, ctx: &Ctx<Self>) -> Result<(), BoxError> {
-        let _ = ctx;
-        Ok(())
-    }
-
-    /// Handles one message. An error is logged, and counted as failed.
-    fn on_mail(&mut self, ctx: &Ctx<Self>, mail: &mut Envelope) -> Result<(), BoxError> {
-        let _ = ctx;
-        Err(format!("there is no `on_mail` to handle `{}`", mail.route()).into())
-    }
-
-    /// What the worker calls for [`on_start`](Self::on_start). Override it instead, to await.
-    fn on_start_async(&mut self, ctx: &Ctx<Self>) -> impl Future<Output = Result<(), BoxError>> {
-        async move { self.on_start(ctx) }
-    }
-
-    /// What the worker calls for [`on_stop`](Self::on_stop). Override it instead, to await.
-    fn on_stop_async(&mut self, ctx: &Ctx<Self>) -> impl Future<Output = Result<(), BoxError>> {
-        async move { self.on_stop(ctx) }
-    }
-
-    /// What the worker calls for [`on_mail`](Self::on_mail). Override it instead, to await.
-    fn on_mail_async(
-        &mut self,
-        ctx: &Ctx<Self>,
-        mail: &mut Envelope,
-    ) -> impl Future<Output = Result<(), BoxError>> {
-        async move { self.on_mail(ctx, mail) }
-    }
-}
+pub(crate) use {context::Instance, wiring::Wiring};

@@ -1,10 +1,11 @@
 //! What a plugin declares about itself, besides its routes.
 
-use super::wiring::Service;
+use std::any::Any;
+
+use super::bounds::Service;
 use crate::config::{Check, Config};
-use crate::envelope::{Broadcast, TypeTag};
 use crate::mailbox::Overflow;
-use crate::worker::Blueprint;
+use crate::message::{Broadcast, TypeTag};
 
 /// What happens when a handler panics. Under each, an asker hears at once.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -19,12 +20,16 @@ pub enum OnPanic {
     Quarantine,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Where a plugin has asked to run.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Placement {
+    /// On the engine's thread pool if it can move, and otherwise on a thread of its own.
+    Default,
     Thread,
+    /// On the pool if it can move, and otherwise on any shared worker. It may not block.
     Shared,
     /// On the shared worker of the group with this name.
-    Group(&'static str),
+    Group(String),
     PerCore,
 }
 
@@ -52,12 +57,12 @@ impl Default for Options {
 }
 
 impl Options {
-    /// One instance on its own thread, which makes publishers wait and outlives two panics in a row.
+    /// One instance that may block, makes publishers wait, and outlives two panics in a row.
     pub fn new() -> Self {
         Self {
             overflow: Overflow::Wait,
             on_panic: OnPanic::Continue,
-            placement: Placement::Thread,
+            placement: Placement::Default,
             pool: 1,
             config: None,
             is_fake: false,
@@ -93,6 +98,12 @@ impl Options {
         self.__provides::<S>(0)
     }
 
+    #[doc(hidden)]
+    pub fn __provides<S: ?Sized + 'static>(mut self, base: u32) -> Self {
+        self.provides.push((TypeTag::of::<S>(), base));
+        self
+    }
+
     /// Runs this many instances behind one name.
     pub fn pool(self, pool: usize) -> Self {
         Self { pool, ..self }
@@ -103,14 +114,19 @@ impl Options {
         Self { placement: Placement::PerCore, ..self }
     }
 
-    /// Runs on a shared worker.
+    /// Runs each instance on a thread of its own, which it never leaves.
+    pub fn thread(self) -> Self {
+        Self { placement: Placement::Thread, ..self }
+    }
+
+    /// Promises never to block. A hand-written plugin then runs on a shared worker.
     pub fn shared(self) -> Self {
         Self { placement: Placement::Shared, ..self }
     }
 
     /// Runs on the same shared worker as every other plugin of this group.
     pub fn shared_with(self, group: &'static str) -> Self {
-        Self { placement: Placement::Group(group), ..self }
+        Self { placement: Placement::Group(group.to_owned()), ..self }
     }
 }
 
@@ -118,11 +134,14 @@ impl Options {
 #[derive(Clone, Debug)]
 pub struct Dep(pub(crate) Need);
 
+/// Makes a plugin's factory. That holds its `Dep`s, so it cannot be named here.
+pub type ErasedFactory = fn() -> Box<dyn Any>;
+
 #[derive(Clone, Debug)]
 pub(crate) enum Need {
     Name(String),
     /// The one plugin of this type or with this service, and how to make it if that is known.
-    One(TypeTag, Option<fn() -> Blueprint>),
+    One(TypeTag, Option<ErasedFactory>),
     /// Every provider of this service.
     All(TypeTag),
 }

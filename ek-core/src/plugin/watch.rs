@@ -3,16 +3,18 @@
 use std::any::Any;
 use std::fmt;
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use super::{Ctx, PluginContext};
-use crate::address::{Hub, Outlet, WatchKey};
-use crate::base::fresh_id;
-use crate::envelope::{Callback, Happened, Kind, Pulse};
+use ek_reactor::{EventLoop, Interest, Mode, Ready, SourceId, Tick, Timer};
+
+use super::context::{Ctx, PluginContext};
 use crate::error::BoxError;
-use crate::reactor::{__host, Clock, EventLoop, Interest, Mode, Ready, SourceId, Tick, Timer};
+use crate::message::RouteKind;
+use crate::routing::Router;
+use crate::sources::{Callback, Firings, Lifetime, Trigger, WatchKey};
+use crate::sync::next_serial;
 
 type Done = Result<(), BoxError>;
 
@@ -21,32 +23,36 @@ type Done = Result<(), BoxError>;
 #[derive(Clone)]
 pub struct Watch {
     key: WatchKey,
-    hub: Weak<Hub>,
+    router: Weak<Router>,
 }
 
 impl Watch {
     /// Ends it. Its callback is not started again, even if it is already in the mailbox.
     pub fn cancel(&self) {
-        self.hub.upgrade().map(|hub| hub.events.cancel(self.key..=self.key));
+        if let Some(router) = self.router.upgrade() {
+            router.watches.cancel(self.key);
+        }
     }
 }
 
 impl fmt::Debug for Watch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Watch").field(&self.key.1).finish()
+        f.debug_tuple("Watch").field(&self.key.number).finish()
     }
 }
 
 /// Cancels a watch unless told that it goes on, so that a panic ends it too.
-struct Ending<'a>(Option<&'a Watch>);
+struct CancelOnDrop<'a>(Option<&'a Watch>);
 
-impl Drop for Ending<'_> {
+impl Drop for CancelOnDrop<'_> {
     fn drop(&mut self) {
-        self.0.into_iter().for_each(Watch::cancel);
+        if let Some(watch) = self.0 {
+            watch.cancel();
+        }
     }
 }
 
-/// Each callback runs on the plugin's worker, in its turn among the mail, as a handler does. An
+/// Each callback runs in its turn among the plugin's mail, as a handler does. An
 /// error or a panic in it counts as a handler's would.
 impl<P: 'static> Ctx<P> {
     /// Calls back once, after this long.
@@ -77,12 +83,13 @@ impl<P: 'static> Ctx<P> {
         timer: Timer,
         mut callback: impl FnMut(&mut P, &Self, Tick) -> Done + Send + 'static,
     ) -> io::Result<Watch> {
-        __host::check(&timer)?;
-        let (watch, outlet) = self.outlet(move |plugin, ctx, happened, watch| {
-            let _ending = Ending(Some(watch).filter(|_| timer.period().is_none()));
-            callback(plugin, ctx, __host::tick(happened.times.saturating_sub(1)))
+        ek_reactor::__host::check(&timer)?;
+        let (watch, trigger) = self.new_watch(move |plugin, ctx, firings, watch| {
+            let _cancel = CancelOnDrop(Some(watch).filter(|_| timer.period().is_none()));
+            callback(plugin, ctx, firings.tick())
         });
-        self.register_timer(watch, outlet, timer)
+        self.add_timer(watch.key, trigger, timer)?;
+        Ok(watch)
     }
 
     /// Calls back while `fd` is ready, for as long as the callback returns `Ok(true)` and does not panic. It is not
@@ -97,17 +104,18 @@ impl<P: 'static> Ctx<P> {
         + 'static,
     ) -> io::Result<Watch> {
         let duplicate = fd.as_fd().try_clone_to_owned()?;
-        let (watch, outlet) = self.outlet(move |plugin, ctx, happened, watch| {
-            let mut ending = Ending(Some(watch));
-            if callback(plugin, ctx, &mut fd, happened.ready)? {
-                ending.0 = None;
-                ctx.wiring.hub.events.rearm(watch.key);
+        let (watch, trigger) = self.new_watch(move |plugin, ctx, firings, watch| {
+            let mut cancel = CancelOnDrop(Some(watch));
+            if callback(plugin, ctx, &mut fd, firings.ready)? {
+                cancel.0 = None;
+                ctx.wiring.router.watches.rearm(watch.key);
             }
             Ok(())
         });
-        self.register(watch, outlet, true, move |event_loop, outlet| {
-            add_once(event_loop, duplicate, interest, outlet)
-        })
+        self.add_source(watch.key, trigger, move |event_loop, trigger| {
+            add_once(event_loop, duplicate, interest, trigger)
+        })?;
+        Ok(watch)
     }
 
     /// Calls back once, when the child has exited. The child stays yours: `wait` for it then, which
@@ -118,17 +126,18 @@ impl<P: 'static> Ctx<P> {
         child: &mut std::process::Child,
         callback: impl FnOnce(&mut P, &Self) -> Done + Send + 'static,
     ) -> io::Result<Watch> {
-        let Some(exit) = __host::exit_descriptor(child)? else {
+        let Some(exit) = ek_reactor::__host::exit_descriptor(child)? else {
             return self.after(Duration::ZERO, callback);
         };
         let mut callback = Some(callback);
-        let (watch, outlet) = self.outlet(move |plugin, ctx, _, watch| {
+        let (watch, trigger) = self.new_watch(move |plugin, ctx, _, watch| {
             watch.cancel();
             callback.take().map_or(Ok(()), |it| it(plugin, ctx))
         });
-        self.register(watch, outlet, true, move |event_loop, outlet| {
-            add_once(event_loop, exit, Interest::Read, outlet)
-        })
+        self.add_source(watch.key, trigger, move |event_loop, trigger| {
+            add_once(event_loop, exit, Interest::Read, trigger)
+        })?;
+        Ok(watch)
     }
 
     /// Calls back with the paths that have changed, as [`EventLoop::add_path`] does.
@@ -139,132 +148,84 @@ impl<P: 'static> Ctx<P> {
         mut callback: impl FnMut(&mut P, &Self, Vec<std::path::PathBuf>) -> Done + Send + 'static,
     ) -> io::Result<Watch> {
         let path = path.as_ref().to_owned();
-        let (watch, outlet) = self.outlet(move |plugin, ctx, happened, _| {
-            callback(plugin, ctx, happened.paths.into_iter().collect())
+        let (watch, trigger) = self.new_watch(move |plugin, ctx, firings, _| {
+            callback(plugin, ctx, firings.paths.into_iter().collect())
         });
-        self.register(watch, outlet, true, move |event_loop, outlet| {
+        self.add_source(watch.key, trigger, move |event_loop, trigger| {
             event_loop.add_path(path.clone(), move |_, changed| {
-                let note = |all: &mut Happened| {
-                    changed
-                        .into_iter()
-                        .for_each(|it| __host::note_change(&mut all.paths, &path, it))
-                };
-                outlet.happen(note);
+                trigger.fire(|firings| {
+                    for one in changed {
+                        ek_reactor::__host::note_change(&mut firings.paths, &path, one);
+                    }
+                });
                 Ok(())
             })
-        })
+        })?;
+        Ok(watch)
     }
 
-    fn outlet(
+    /// A new watch, and the trigger that runs its callback.
+    fn new_watch(
         &self,
-        mut callback: impl FnMut(&mut P, &Self, Happened, &Watch) -> Done + Send + 'static,
-    ) -> (Watch, Outlet) {
-        let watch = self.new_watch();
+        mut callback: impl FnMut(&mut P, &Self, Firings, &Watch) -> Done + Send + 'static,
+    ) -> (Watch, Arc<Trigger>) {
+        let watch = Watch { key: self.new_key(), router: Arc::downgrade(&self.wiring.router) };
         let own = watch.clone();
-        let erased: Callback = Box::new(move |plugin: &mut dyn Any, ctx: &dyn Any, happened| {
-            let (plugin, ctx) = plugin
-                .downcast_mut()
-                .zip(ctx.downcast_ref())
-                .ok_or("a watch came to another plugin")?;
-            callback(plugin, ctx, happened, &own)
+        let erased: Callback = Box::new(move |plugin: &mut dyn Any, ctx: &dyn Any, firings| {
+            let typed = plugin.downcast_mut().zip(ctx.downcast_ref());
+            let (plugin, ctx) = typed.ok_or("a watch came to another plugin")?;
+            callback(plugin, ctx, firings, &own)
         });
-        let route = self.wiring.address.routes.len() as u32 - 1;
-        (
-            watch,
-            Outlet {
-                pulse: Pulse::new(Some(erased)),
-                mailbox: self.instance.mailbox.clone(),
-                route,
-            },
-        )
+        (watch, self.trigger(self.wiring.address.routes.len() as u32 - 1, Some(erased)))
     }
 }
 
 impl PluginContext {
-    fn new_watch(&self) -> Watch {
-        Watch { key: (self.instance.mailbox.id, fresh_id()), hub: Arc::downgrade(&self.wiring.hub) }
+    fn new_key(&self) -> WatchKey {
+        WatchKey { lifetime: Lifetime::UntilStop(self.instance.mailbox.id), number: next_serial() }
     }
 
-    /// With `confirm`, waits the few microseconds until the source is in the loop, or has failed.
-    fn register(
-        &self,
-        watch: Watch,
-        outlet: Outlet,
-        confirm: bool,
-        add: impl FnOnce(&mut EventLoop, Outlet) -> io::Result<SourceId> + Send + 'static,
-    ) -> io::Result<Watch> {
+    fn trigger(&self, route: u32, callback: Option<Callback>) -> Arc<Trigger> {
+        Trigger::new(&self.instance.mailbox, route, &self.wiring.router.watches.gate, callback)
+    }
+
+    fn check_running(&self) -> io::Result<()> {
         if self.instance.mailbox.is_down() {
             return Err(io::Error::other(format!("`{}` has stopped", self.name())));
         }
-        let pulse = outlet.pulse.clone();
-        let added = self
-            .wiring
-            .hub
-            .events
-            .watch(watch.key, pulse.clone(), |event_loop| add(event_loop, outlet))?;
-        if confirm {
-            added.wait().inspect_err(|_| watch.cancel())?;
-        }
-        Ok(watch)
+        Ok(())
     }
 
-    fn register_timer(&self, watch: Watch, outlet: Outlet, timer: Timer) -> io::Result<Watch> {
-        #[cfg(feature = "testing")]
-        let timer = self.wiring.hub.site.time.get().map_or(timer, |time| {
-            let (delay, period, outlet) = (timer.delay(), timer.period(), outlet.clone());
-            time.add_timer(
-                self.instance.mailbox.id,
-                delay,
-                Box::new(move || {
-                    outlet.tick(1);
-                    period.filter(|_| !outlet.pulse.is_cancelled())
-                }),
-            );
-            // One that never fires, so that it is cancelled as any other is.
-            Timer::after(Duration::MAX)
-        });
-        // Only a timerfd can fail to be made, so a monotonic timer need not be waited for.
-        self.register(
-            watch,
-            outlet,
-            timer.clock() != Clock::Monotonic,
-            move |event_loop, outlet| {
-                event_loop.add_timer(timer, move |_, tick| {
-                    outlet.tick(1 + tick.missed);
-                    Ok(())
-                })
-            },
-        )
+    fn add_source(
+        &self,
+        key: WatchKey,
+        trigger: Arc<Trigger>,
+        add: impl FnOnce(&mut EventLoop, Arc<Trigger>) -> io::Result<SourceId> + Send + 'static,
+    ) -> io::Result<()> {
+        self.check_running()?;
+        let fired = trigger.clone();
+        self.wiring.router.watches.add_source(key, Some(trigger), |it| add(it, fired))
+    }
+
+    fn add_timer(&self, key: WatchKey, trigger: Arc<Trigger>, timer: Timer) -> io::Result<()> {
+        self.check_running()?;
+        let Router { watches, engine, .. } = &*self.wiring.router;
+        watches.add_timer(key, trigger, timer, &engine.clock)
     }
 
     /// Starts the timers and signals that the plugin's routes declare.
     pub(crate) fn watch_routes(&self) -> io::Result<()> {
         for (route, declared) in (0..).zip(self.wiring.address.routes.iter()) {
-            let outlet = || Outlet {
-                pulse: Pulse::new(None),
-                mailbox: self.instance.mailbox.clone(),
-                route,
-            };
             match declared.kind {
-                Kind::Timer(period) => {
-                    self.register_timer(self.new_watch(), outlet(), Timer::every(period))?;
+                RouteKind::Timer(period) => {
+                    self.add_timer(
+                        self.new_key(),
+                        self.trigger(route, None),
+                        Timer::every(period),
+                    )?;
                 }
-                Kind::Signals(signals) => {
-                    for &signal in signals {
-                        let (events, mailbox) = (&self.wiring.hub.events, &self.instance.mailbox);
-                        let Some(key) = events.signal_key(mailbox, route, signal) else { continue };
-                        self.register(
-                            Watch { key, ..self.new_watch() },
-                            outlet(),
-                            true,
-                            move |event_loop, outlet| {
-                                event_loop.add_signal(signal, move |_, signal| {
-                                    outlet.happen(|happened| happened.signal = Some(signal));
-                                    Ok(())
-                                })
-                            },
-                        )?;
-                    }
+                RouteKind::Signals(signals) => {
+                    signals.iter().try_for_each(|&signal| self.watch_signal(route, signal))?;
                 }
                 _ => {}
             }
@@ -272,26 +233,38 @@ impl PluginContext {
         Ok(())
     }
 
-    /// Cancels all that this instance has registered, and waits until the loop has let it go.
+    /// After a restart it is watched already.
+    fn watch_signal(&self, route: u32, signal: ek_reactor::Signal) -> io::Result<()> {
+        let lifetime = Lifetime::UntilRemoval(self.instance.mailbox.id);
+        let key = WatchKey { lifetime, number: u64::from(route) << 32 | signal as u64 };
+        if self.wiring.router.watches.has(key) {
+            return Ok(());
+        }
+        self.add_source(key, self.trigger(route, None), move |event_loop, trigger| {
+            event_loop.add_signal(signal, move |_, signal| {
+                trigger.fire(|firings| firings.signal = Some(signal));
+                Ok(())
+            })
+        })
+    }
+
+    /// Cancels all that this instance has registered, and waits until that has been let go.
     pub(crate) fn cancel_watches(&self) {
-        self.wiring
-            .hub
-            .events
-            .cancel_all(&self.instance.mailbox)
-            .into_iter()
-            .for_each(|wait| wait());
+        self.wiring.router.watches.end(Lifetime::UntilStop(self.instance.mailbox.id));
     }
 }
 
+/// Adds a descriptor that fires once, until it is armed again.
 fn add_once(
     event_loop: &mut EventLoop,
-    fd: std::os::fd::OwnedFd,
+    fd: OwnedFd,
     interest: Interest,
-    outlet: Outlet,
+    trigger: Arc<Trigger>,
 ) -> io::Result<SourceId> {
     let id = event_loop.add_io(fd, interest, move |_, _, ready| {
-        outlet.happen(|happened| happened.ready = ready);
+        trigger.fire(|firings| firings.ready = ready);
         Ok(())
     })?;
-    event_loop.set_mode(id, Mode::OneShot).map(|()| id)
+    event_loop.set_mode(id, Mode::OneShot)?;
+    Ok(id)
 }

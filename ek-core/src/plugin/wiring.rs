@@ -1,104 +1,29 @@
-//! The traits through which the compiler checks a plugin's wiring. The macros implement them;
-//! users meet them only as bounds, and in error messages.
+//! What the instances of one plugin share.
 
 use std::sync::Arc;
 
-use super::{Ctx, Plugin};
-use crate::__private::{Annotated, Builds, DependsOn, DependsOnAll, Publishes};
-use crate::address::{Channel, SendCall, Stub};
-use crate::envelope::{Broadcast, Route};
-use crate::error::BoxError;
+use super::timings::Timings;
+use crate::config::ConfigFile;
+use crate::mailbox::Mailbox;
+use crate::routing::{Address, Channel, Endpoint, Level, Router};
+use crate::runtime::Spawner;
 
-/// A `#[plugin]` struct, or a `dyn` `#[service]` trait: something with a stub.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` is not a plugin or a service",
-    label = "expected a `#[plugin]` struct, or `dyn Trait` for a `#[service]` trait",
-    note = "a hand-written plugin is reached by name: `deps = [\"its_name\"]` and `ask`"
-)]
-pub trait Addressable: 'static {
-    /// The stub type.
-    type Ref: Stub;
-
-    /// Each plugin's constant reads those of its dependencies, so rustc finds any cycle.
-    #[doc(hidden)]
-    const DEPS_MUST_NOT_FORM_A_CYCLE: () = ();
+pub(crate) struct Wiring {
+    pub(crate) router: Arc<Router>,
+    pub(crate) spawner: Arc<Spawner>,
+    pub(crate) file: Option<ConfigFile>,
+    pub(crate) address: Arc<Address>,
+    pub(crate) timings: Timings,
+    /// One for each entry of `deps`. It is `Some` for those that `ctx.dep` can name.
+    pub(crate) deps: Box<[Option<Endpoint>]>,
+    /// One for each entry of `publishes`.
+    pub(crate) channels: Box<[Arc<Channel>]>,
 }
 
-/// A `dyn` `#[service]` trait.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` is not a service",
-    label = "put `#[service]` on the trait"
-)]
-pub trait Service: Addressable {
-    #[doc(hidden)]
-    const COUNT: u32;
-
-    /// A route for each method, in order.
-    fn routes() -> Vec<Route>;
-}
-
-/// A `#[plugin]` struct that the engine can build: it has a `#[new]` or is `Default`.
-#[diagnostic::on_unimplemented(
-    message = "the engine cannot build `{Self}`",
-    label = "expected a `#[plugin]` with a `#[new]` function or `Default`",
-    note = "hand it over built, with `.plugin(value)`, or give `.plugin_with` a function that builds it"
-)]
-pub trait Construct: Plugin {
-    #[doc(hidden)]
-    fn construct(ctx: &Ctx<Self>) -> impl Future<Output = Result<Self, BoxError>>;
-}
-
-#[diagnostic::do_not_recommend]
-impl<P: Plugin + Annotated<Table: Builds<P>>> Construct for P {
-    fn construct(ctx: &Ctx<Self>) -> impl Future<Output = Result<Self, BoxError>> {
-        P::Table::build(ctx)
-    }
-}
-
-/// A type listed in the `deps` of `P`.
-#[diagnostic::on_unimplemented(
-    message = "`{P}` does not depend on `{Self}`",
-    label = "not in `deps`",
-    note = "add it to the struct's attribute: `#[plugin(deps = [{Self}])]`"
-)]
-pub trait DependencyOf<P> {
-    /// Its place in `deps`.
-    const INDEX: usize;
-}
-
-#[diagnostic::do_not_recommend]
-impl<P: DependsOn<D>, D: ?Sized> DependencyOf<P> for D {
-    const INDEX: usize = P::INDEX;
-}
-
-/// A service listed in the `deps` of `P` as `all(dyn Service)`.
-#[diagnostic::on_unimplemented(
-    message = "`{P}` does not depend on every provider of `{Self}`",
-    label = "not in `deps` as `all(..)`",
-    note = "add it to the struct's attribute: `#[plugin(deps = [all({Self})])]`"
-)]
-pub trait AllOf<P> {}
-
-#[diagnostic::do_not_recommend]
-impl<P: DependsOnAll<S>, S: ?Sized> AllOf<P> for S {}
-
-/// A type listed in the `publishes` of `P`.
-#[diagnostic::on_unimplemented(
-    message = "`{P}` does not publish `{Self}`",
-    label = "not in `publishes`",
-    note = "add it to the struct's attribute: `#[plugin(publishes = [{Self}])]`"
-)]
-pub trait PublishedBy<P> {
-    #[doc(hidden)]
-    #[expect(private_interfaces, reason = "only `Ctx::publish` can call this")]
-    fn publish(channels: &[Arc<Channel>], event: Self) -> SendCall;
-}
-
-#[diagnostic::do_not_recommend]
-impl<P: Publishes<T>, T: Broadcast> PublishedBy<P> for T {
-    #[inline]
-    #[expect(private_interfaces, reason = "only `Ctx::publish` can call this")]
-    fn publish(channels: &[Arc<Channel>], event: Self) -> SendCall {
-        channels[P::INDEX].clone().call(event)
+impl Wiring {
+    /// Logs and counts the failure of a constructor, hook, producer or `Drop`.
+    pub(crate) fn hook_failed(&self, mailbox: &Mailbox, reason: String) {
+        self.router.log(Level::Error, self.address.name(), reason);
+        mailbox.count_failed_hook();
     }
 }

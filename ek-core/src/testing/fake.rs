@@ -4,18 +4,18 @@ use std::any::{Any, TypeId, type_name};
 use std::collections::HashMap;
 use std::marker::PhantomData;
 use std::sync::{Arc, Mutex};
+use std::task::Wake;
 
-use super::{Record, StubMethod};
-use crate::base::sync::locked;
-use crate::envelope::{Kind, TypeTag};
-use crate::worker::{Blueprint, Description};
+use super::method::StubMethod;
+use super::recorder::Record;
+use crate::actor::{Descriptor, Factory};
+use crate::message::{RouteKind, TypeTag, oneshot};
+use crate::sync::lock;
+use crate::time::Clock;
 use crate::{Addressable, BoxError, Ctx, Envelope, Options, Plugin, Route, Service};
 
-/// Moves time on while an asker waits, if the test cannot.
-type SkipWait<'a> = dyn Fn(&dyn Fn() -> bool) + 'a;
 /// Handles a call, and returns its arguments.
-type Handler =
-    Box<dyn FnMut(&mut Envelope, &SkipWait<'_>) -> Result<Box<dyn Any + Send>, BoxError> + Send>;
+type Handler = Box<dyn FnMut(&mut Envelope) -> Result<Box<dyn Any + Send>, BoxError> + Send>;
 
 /// Stands in for the plugin `D`, or for a provider of the service `D`. It has no dependencies,
 /// timers or subscriptions, and a call that it was not told to expect fails the test.
@@ -23,7 +23,7 @@ type Handler =
 pub struct Fake<D: ?Sized> {
     name: String,
     kind: TypeTag,
-    describe: fn() -> Description,
+    describe: fn() -> Descriptor,
     handlers: HashMap<TypeId, Handler>,
     of: PhantomData<fn(&D)>,
 }
@@ -65,13 +65,16 @@ fn describe(
     name: &'static str,
     mut routes: Vec<Route>,
     options: Options,
-) -> Description {
+) -> Descriptor {
     for route in &mut routes {
         // The others keep their places, since stubs go by place.
-        *route =
-            if route.is_direct() { Route { batch: 1, ..route.clone() } } else { Route::watch() };
+        *route = if route.is_direct() {
+            Route { batch: 1, inline: None, ..route.clone() }
+        } else {
+            Route::watch()
+        };
     }
-    Description::new(kind, name, Vec::new(), routes, 1024, Options { is_fake: true, ..options })
+    Descriptor::new(kind, name, Vec::new(), routes, 1024, Options { is_fake: true, ..options })
 }
 
 impl<D: ?Sized> Fake<D> {
@@ -83,7 +86,7 @@ impl<D: ?Sized> Fake<D> {
         D::fake()
     }
 
-    fn of(name: String, kind: TypeTag, describe: fn() -> Description) -> Self {
+    fn of(name: String, kind: TypeTag, describe: fn() -> Descriptor) -> Self {
         Self { name, kind, describe, handlers: HashMap::new(), of: PhantomData }
     }
 
@@ -107,7 +110,7 @@ impl<D: ?Sized> Fake<D> {
         D: Addressable,
         M: StubMethod<Shape, Stub: From<D::Ref>>,
     {
-        self.expect::<M>(Box::new(move |mail, _| {
+        self.expect::<M>(Box::new(move |mail| {
             let arguments = mail.take()?;
             mail.reply(answer(&arguments))?;
             Ok(Box::new(arguments))
@@ -122,11 +125,9 @@ impl<D: ?Sized> Fake<D> {
         M: StubMethod<Shape, Stub: From<D::Ref>>,
     {
         let mut unanswered = Vec::new();
-        self.expect::<M>(Box::new(move |mail, skip_wait| {
-            if mail.current().kind == Kind::Request {
-                let reply = mail.reply_later::<M::Reply>()?;
-                skip_wait(&|| reply.is_wanted());
-                unanswered.push(reply);
+        self.expect::<M>(Box::new(move |mail| {
+            if mail.current().kind == RouteKind::Request {
+                unanswered.push(mail.reply_later::<M::Reply>()?);
             }
             Ok(Box::new(mail.take::<M::Arguments>()?))
         }))
@@ -149,12 +150,12 @@ impl<D: ?Sized> Fake<D> {
         (self.describe)().options.provides.into_iter().map(|(service, _)| (service, &*self.name))
     }
 
-    pub(super) fn into_blueprint(self, record: Arc<Record>) -> Blueprint {
-        locked(&record.calls).extend(self.handlers.keys().map(|&method| (method, Vec::new())));
+    pub(super) fn into_factory(self, record: Arc<Record>) -> Factory {
+        lock(&record.calls).extend(self.handlers.keys().map(|&method| (method, Vec::new())));
         let handlers = Arc::new(Mutex::new(self.handlers));
         let made =
-            Blueprint::made(&self.name, move |_| Ok(Faking(handlers.clone(), record.clone())));
-        Blueprint { kind: self.kind, describe: self.describe, ..made }
+            Factory::from_fn(&self.name, move |_| Ok(Faking(handlers.clone(), record.clone())));
+        Factory { kind: self.kind, describe: self.describe, ..made }
     }
 }
 
@@ -172,20 +173,34 @@ impl Plugin for Faking {
     }
 
     fn on_mail(&mut self, ctx: &Ctx<Self>, mail: &mut Envelope) -> Result<(), BoxError> {
-        let mut handlers = locked(&self.0);
+        let mut handlers = lock(&self.0);
         let expected =
             mail.current().method.and_then(|method| Some((method, handlers.get_mut(&method)?)));
         let (method, handler) =
             expected.ok_or("an unexpected call; to expect it, give the fake an `on`")?;
-        let time = ctx.wiring.hub.site.time.get().filter(|_| !self.1.is_running(ctx));
-        let arguments = handler(mail, &|is_waiting| {
-            while let Some(time) = time.filter(|_| is_waiting())
-                && time.skip_to_deadline() != Some(false)
-            {
-                std::thread::sleep(std::time::Duration::from_micros(100));
-            }
-        })?;
-        locked(&self.1.calls).entry(method).or_default().push(arguments);
+        let arguments = handler(mail)?;
+        lock(&self.1.calls).entry(method).or_default().push(arguments);
+        if let Some(asker) =
+            mail.mail.reply_to.filter(|_| mail.is_deferred() && !self.1.is_running(ctx))
+        {
+            Arc::new(SkipWait { asker, clock: ctx.wiring.router.engine.clock.clone() }).wake();
+        }
         Ok(())
+    }
+}
+
+/// Moves time on for as long as an asker waits in vain, when the test cannot. It is woken whenever a
+/// call goes to sleep.
+struct SkipWait {
+    asker: oneshot::Sender,
+    clock: Arc<Clock>,
+}
+
+impl Wake for SkipWait {
+    fn wake(self: Arc<Self>) {
+        if self.asker.is_wanted() {
+            self.clock.observe(&self.clone().into());
+            self.clock.skip_to_deadline();
+        }
     }
 }

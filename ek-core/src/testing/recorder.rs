@@ -8,15 +8,15 @@ use std::sync::{Arc, Mutex};
 
 use ek_event::EventData;
 
-use crate::base::sync::locked;
-use crate::envelope::LOG_TOPIC;
+use crate::message::LOG_TOPIC;
+use crate::sync::lock;
 use crate::{BoxError, Ctx, DeadLetter, Envelope, LogRecord, Plugin, Route};
 
 /// It sorts before all others, so that it starts first and stops last.
 pub(super) const NAME: &str = "A-test";
 
 #[derive(Default)]
-pub(crate) struct Record {
+pub(super) struct Record {
     pub(super) events: Mutex<Vec<EventData>>,
     /// By stub method, for each that a fake expects.
     pub(super) calls: Mutex<HashMap<TypeId, Vec<Box<dyn Any + Send>>>>,
@@ -50,11 +50,10 @@ impl<P: Plugin> Plugin for Recorder<P> {
     }
 
     fn routes() -> Vec<Route> {
-        // A route that takes batches is given each event as an `Arc` of its own.
         let published = P::options()
             .publishes
             .into_iter()
-            .map(|payload| Route { payload, ..Route::event::<()>("keep").batch(2) });
+            .map(|payload| Route { payload, ..Route::event::<()>("keep") });
         let own = [
             Route::topic::<LogRecord>("log", LOG_TOPIC),
             Route::event::<DeadLetter>("dead"),
@@ -70,11 +69,11 @@ impl<P: Plugin> Plugin for Recorder<P> {
                 let Ok(record) = mail.event::<LogRecord>() else { return Ok(()) };
                 // The test harness captures this macro's output, and no other.
                 eprintln!("{record}");
-                locked(&self.0.failures).extend(record.is_fault().then(|| record.to_string()));
+                lock(&self.0.failures).extend(record.is_fault().then(|| record.to_string()));
             }
             "dead" => {
                 let DeadLetter { target, route, reason } = mail.event()?;
-                locked(&self.0.failures)
+                lock(&self.0.failures)
                     .push(format!("a dead letter for `{target}.{route}`: {reason}"));
             }
             "listen" => {
@@ -82,7 +81,7 @@ impl<P: Plugin> Plugin for Recorder<P> {
                 ctx.subscribe(&mail.take::<String>()?)?;
                 mail.reply(())?;
             }
-            _ => locked(&self.0.events).extend(mail.shared_payloads()),
+            _ => lock(&self.0.events).extend(mail.mail.event().map(|event| event.data.clone())),
         }
         Ok(())
     }

@@ -32,6 +32,7 @@ impl Mind {
             return Err("as planned".into());
         }
         self.running = true;
+        self.panics_in_a_row = 0;
         self.ledger.running[self.node].fetch_add(1, Relaxed);
         Ok(())
     }
@@ -72,6 +73,10 @@ impl Mind {
         let mut rng = Rng::with_seed(first.seed ^ self.stream as u64);
         if let (Some(hops), true) = (first.hops.checked_sub(1), rng.u8(..3) == 0) {
             ledger.send(Some(self.node), self.stream, &mut rng, hops).await;
+        }
+        if ledger.plan.sleep_in > 0 && !shape.shared && rng.u32(..ledger.plan.sleep_in) == 0 {
+            // The engine is not told, and some of these are long enough for its monitor to see.
+            std::thread::sleep(std::time::Duration::from_micros(rng.u64(..1_500)));
         }
         if ledger.plan.panic_in > 0 && rng.u32(..ledger.plan.panic_in) == 0 {
             ledger.disturbed.store(true, Relaxed);

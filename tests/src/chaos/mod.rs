@@ -38,7 +38,9 @@ pub fn run(
     let builder = builder.plugin(Auditor(ledger.clone())).plugin(Sink);
     let started = (0..NODES)
         .fold(builder, |builder, at| {
-            node::add(builder.mailbox(plan::name(at), plan.nodes[at].capacity), at, &ledger)
+            let (name, shape) = (plan::name(at), &plan.nodes[at]);
+            let builder = if shape.is_pinned { builder.thread(name) } else { builder };
+            node::add(builder.mailbox(name, shape.capacity), at, &ledger)
         })
         .start();
     let engine = match (started, plan.fails_to_start) {

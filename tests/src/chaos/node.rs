@@ -3,9 +3,11 @@
 
 use std::cell::RefCell;
 use std::sync::Arc;
+use std::task::{Context, Poll, Wake, Waker};
 
 use ek_core::prelude::*;
 use ek_core::{Dep, EngineBuilder, Envelope, Options, Plugin, Route};
+use futures::FutureExt;
 
 use super::ledger::{Ledger, Letter};
 use super::mind::Mind;
@@ -74,9 +76,37 @@ pub(super) trait Peer {
     fn tell(&mut self, letter: Letter);
 }
 
+/// Requests that may run in place. The first two nodes provide them.
+#[service]
+pub(super) trait Quick {
+    /// A leaf, whose letter sets nothing off.
+    #[on_req(inline)]
+    fn peek(&mut self, letter: Letter) -> u64;
+    #[on_req(inline)]
+    fn relay(&mut self, ctx: &Ctx<Self>, letter: Letter) -> u64;
+}
+
+macro_rules! quick {
+    ($name:ident) => {
+        #[handlers]
+        impl Quick for $name {
+            fn peek(&mut self, letter: Letter) -> u64 {
+                self.0.read("ask", &[letter]).now_or_never().expect("it sends nothing")
+            }
+
+            fn relay(&mut self, _: &Ctx<Self>, letter: Letter) -> u64 {
+                block_on(self.0.read("ask", &[letter]))
+            }
+        }
+    };
+}
+
+quick!(Plain);
+quick!(Restarting);
+
 macro_rules! annotated {
     ($name:ident, $($event:literal)?, $($key:tt)*) => {
-        #[plugin(manual, provides = [Peer], $($key)*)]
+        #[plugin(manual, $($key)*)]
         struct $name(Mind);
 
         #[handlers]
@@ -115,13 +145,33 @@ macro_rules! annotated {
     };
 }
 
-annotated!(Plain,,);
-annotated!(Restarting,, shared, on_panic = restart);
-annotated!(Pooled, "eLetter", pool = 2, on_panic = quarantine);
+annotated!(Plain,, provides = [Peer, Quick]);
+annotated!(Restarting,, provides = [Peer, Quick], shared, on_panic = restart);
+annotated!(Pooled, "eLetter", provides = [Peer], pool = 2, on_panic = quarantine);
+
+/// Runs a future on this thread. Unlike that of `futures`, it can do so inside another.
+fn block_on<T>(future: impl Future<Output = T>) -> T {
+    struct Unpark(std::thread::Thread);
+    impl Wake for Unpark {
+        fn wake(self: Arc<Self>) {
+            self.0.unpark();
+        }
+    }
+    let waker = Waker::from(Arc::new(Unpark(std::thread::current())));
+    let mut future = std::pin::pin!(future);
+    loop {
+        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            Poll::Ready(output) => return output,
+            Poll::Pending => std::thread::park(),
+        }
+    }
+}
 
 /// Something that plugins can be added to.
 pub(super) trait Host {
     type Added;
+
+    fn take_value<P: Plugin + Send>(self, name: &str, plugin: P) -> Self::Added;
     fn take<P: Plugin>(
         self,
         name: &str,
@@ -131,6 +181,10 @@ pub(super) trait Host {
 
 impl Host for EngineBuilder {
     type Added = Self;
+
+    fn take_value<P: Plugin + Send>(self, name: &str, plugin: P) -> Self {
+        self.plugin_as(name, plugin)
+    }
 
     fn take<P: Plugin>(
         self,
@@ -144,6 +198,10 @@ impl Host for EngineBuilder {
 impl Host for &MainEngine {
     type Added = Result<(), PluginError>;
 
+    fn take_value<P: Plugin + Send>(self, name: &str, plugin: P) -> Self::Added {
+        self.add_plugin_as(name, plugin)
+    }
+
     fn take<P: Plugin>(
         self,
         name: &str,
@@ -154,12 +212,15 @@ impl Host for &MainEngine {
 }
 
 pub(super) fn add<H: Host>(host: H, at: usize, ledger: &Arc<Ledger>) -> H::Added {
-    fn add_as<H: Host, P: Plugin>(
+    fn add_as<H: Host, P: Plugin + Send>(
         host: H,
         at: usize,
         ledger: Arc<Ledger>,
         wrap: fn(Mind) -> P,
     ) -> H::Added {
+        if ledger.plan.nodes[at].is_value {
+            return host.take_value(plan::name(at), wrap(Mind::new(ledger, at, 0)));
+        }
         host.take(plan::name(at), move |ctx| {
             Ok(wrap(Mind::new(ledger.clone(), at, ctx.instance())))
         })

@@ -12,6 +12,8 @@ pub(super) struct Plan {
     pub(super) sink_capacity: usize,
     /// One handler call in this many panics; none if zero.
     pub(super) panic_in: u32,
+    /// One handler call in this many sleeps, if it may block; none if zero.
+    pub(super) sleep_in: u32,
     pub(super) removes: bool,
     /// Whether mailboxes are large, and outside senders fill them in bursts.
     pub(super) floods: bool,
@@ -29,6 +31,10 @@ pub(super) struct Shape {
     pub(super) on_panic: OnPanic,
     pub(super) shared: bool,
     pub(super) batch: usize,
+    /// It is handed over built. A hand-written plugin then runs on the pool.
+    pub(super) is_value: bool,
+    /// The builder gives it a thread of its own.
+    pub(super) is_pinned: bool,
 }
 
 pub(super) fn name(node: usize) -> &'static str {
@@ -40,7 +46,7 @@ impl Plan {
         let mut order: Vec<_> = (0..NODES).collect();
         rng.shuffle(&mut order);
         let mut nodes = vec![Shape::default(); NODES];
-        // Typed events go in shared runs only while no subscriber is a pool or drops them.
+        // In half the engines no hand-written node is a pool or drops events.
         let plain = rng.bool();
         for (place, &node) in order.iter().enumerate() {
             let deps = order[..place].iter().copied().filter(|_| rng.bool()).collect();
@@ -50,7 +56,9 @@ impl Plan {
         let annotated =
             [(OnPanic::Continue, false), (OnPanic::Restart, true), (OnPanic::Quarantine, false)];
         for (node, (on_panic, shared)) in nodes.iter_mut().zip(annotated) {
-            (node.deps, node.on_panic, node.shared) = (Vec::new(), on_panic, shared);
+            let is_pinned = !shared && rng.u8(..4) == 0;
+            let capacity = node.capacity;
+            *node = Shape { capacity, on_panic, shared, is_pinned, ..Shape::default() };
         }
         let floods = rng.u8(..3) == 0;
         nodes.iter_mut().filter(|_| floods).for_each(|node| node.capacity = 1024);
@@ -60,6 +68,7 @@ impl Plan {
             workers: rng.usize(1..=LARGEST_POOL),
             sink_capacity: rng.usize(1..8),
             panic_in: if floods { 100_000 } else { pick(rng, &[0, 0, 3, 50, 1_000]) },
+            sleep_in: if floods { 20_000 } else { pick(rng, &[0, 20, 300]) },
             removes: rng.bool(),
             asks_anyone: rng.bool(),
             fails_to_start: (may_fail_to_start && rng.u8(..10) == 0).then(|| rng.usize(..NODES)),
@@ -83,13 +92,16 @@ impl Shape {
                 Overflow::DropOldest,
             ],
         );
-        let options = Options::new()
-            .on_panic(on_panic)
-            .overflow(overflow)
-            .pool(pick(rng, &[1, 1, 2, LARGEST_POOL]));
-        let options = if plain { Options::new().on_panic(on_panic) } else { options };
+        let pool = if plain { 1 } else { pick(rng, &[1, 1, 2, LARGEST_POOL]) };
+        let overflow = if plain { Overflow::Wait } else { overflow };
+        let options = Options::new().on_panic(on_panic).overflow(overflow).pool(pool);
+        let mut is_value = pool == 1 && on_panic != OnPanic::Restart && rng.bool();
         let (options, shared) = match rng.u8(..6) {
-            0 if !plain => (options.pool_per_core(), true),
+            0 if !plain => {
+                is_value = false;
+                (options.pool_per_core(), true)
+            }
+            3 => (options.thread(), false),
             1 => (options.shared(), true),
             2 => (options.shared_with("group"), true),
             _ => (options, false),
@@ -101,6 +113,8 @@ impl Shape {
             on_panic,
             shared,
             batch: pick(rng, &[1, 1, 4]),
+            is_value,
+            is_pinned: false,
         }
     }
 }

@@ -1,4 +1,4 @@
-//! One random send: any kind of mail, on either lane, in any manner.
+//! One random send: any kind of mail, by any way, in any manner.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -9,7 +9,7 @@ use ek_core::{AskCall, SendCall};
 use fastrand::Rng;
 
 use super::ledger::Ledger;
-use super::node::Peer;
+use super::node::{Peer, Quick};
 use super::plan::{self, NODES};
 
 impl Ledger {
@@ -22,7 +22,7 @@ impl Ledger {
         hops: u8,
     ) {
         let Some(engine) = self.engine.read().unwrap().clone() else { return };
-        let letter = self.letter(stream, rng.u64(..), hops);
+        let mut letter = self.letter(stream, rng.u64(..), hops);
         let (number, anyone) = (letter.number, rng.usize(..NODES));
         let (may_block, asked) = match from {
             None => (true, Some(anyone)),
@@ -45,9 +45,17 @@ impl Ledger {
         let (call, count) = match (rng.u8(..16), asked) {
             (0..4, Some(asked)) => {
                 let name = plan::name(asked);
-                let ask = match stub(name) {
-                    Some(stub) => stub.ask(letter),
-                    None => engine.ask(&format!("{name}.ask"), letter),
+                let quick = engine.get_named::<dyn Quick>(name).ok().filter(|_| rng.bool());
+                // A shared node must not block, as `relay` does while its letter sets mail off.
+                let may_relay = !self.plan.nodes[asked].shared && rng.bool();
+                let ask = match (quick, stub(name)) {
+                    (Some(quick), _) if may_relay => quick.relay(letter),
+                    (Some(quick), _) => {
+                        letter.hops = 0;
+                        quick.peek(letter)
+                    }
+                    (None, Some(stub)) => stub.ask(letter),
+                    (None, None) => engine.ask(&format!("{name}.ask"), letter),
                 };
                 let ask = hurried.into_iter().fold(ask, AskCall::timeout);
                 return self.note_reply(
@@ -92,7 +100,11 @@ impl Ledger {
 
     fn note_sent(&self, sent: Result<(), SendError>, count: Option<&AtomicU64>) {
         match sent {
-            Ok(()) => count.into_iter().for_each(|count| _ = count.fetch_add(1, Relaxed)),
+            Ok(()) => {
+                if let Some(count) = count {
+                    count.fetch_add(1, Relaxed);
+                }
+            }
             Err(
                 SendError::Full { .. }
                 | SendError::Timeout { .. }

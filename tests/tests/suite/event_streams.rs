@@ -1,4 +1,4 @@
-//! A stream of events is queued in runs that subscribers share. None of that may show.
+//! A long stream of events to several subscribers, with panics, priority mail and changes in it.
 
 use std::sync::Arc;
 

@@ -15,7 +15,7 @@ fn send_somehow(engine: &MainEngine, stub: &PuppetRef, number: u64) {
 }
 
 #[test]
-fn one_sender_on_both_lanes() {
+fn one_sender_by_stub_name_type_and_topic() {
     for capacity in [1, 7, 1024] {
         let Stage { engine, puppets: [a], seen: [seen], .. } =
             stage(quiet().mailbox("a", capacity), ["a"]);
@@ -45,7 +45,7 @@ fn sends_that_follow_each_other_on_different_threads() {
 }
 
 #[test]
-fn typed_mail_waits_behind_named_mail_that_is_still_on_the_bus() {
+fn mail_keeps_its_order_and_does_not_wait_for_a_blocked_bus() {
     let (bus, gate) = (Arc::new(EventEngine::new()), Gate::default());
     let inside = gate.clone();
     bus.register("eBlock", Arc::new(move |_| inside.pass()));
@@ -54,15 +54,16 @@ fn typed_mail_waits_behind_named_mail_that_is_still_on_the_bus() {
     gate.await_arrivals(1);
 
     engine.notify("a.note", 0u64).send().unwrap();
-    a.note(1).send().unwrap();
-    assert_eq!(a.health().wait(), Ok(0));
+    engine.put("eNumber", 1u64).send().unwrap();
+    a.note(2).send().unwrap();
+    assert_eq!(engine.ask::<u64>("a.echo", 3u64).wait(), Ok(3));
+    assert_eq!(seen.all(), [0, 1, 2, 3]);
     gate.open();
     engine.close_all().unwrap();
-    assert_eq!(seen.all(), [0, 1]);
 }
 
 #[test]
-fn priority_mail_passes_a_full_mailbox_and_its_line() {
+fn priority_mail_passes_a_full_mailbox_and_its_waiters() {
     let Stage { engine, puppets: [a], seen: [seen], .. } = stage(quiet().mailbox("a", 3), ["a"]);
     let first = a.held();
     let second = Gate::default();

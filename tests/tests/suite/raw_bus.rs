@@ -95,7 +95,7 @@ fn engines_on_their_own_buses_do_not_hear_each_other() {
 }
 
 #[test]
-fn nothing_on_the_bus_can_intercept_or_forge_a_request() {
+fn a_listener_hears_of_a_request_and_can_neither_take_nor_answer_it() {
     let (bus, Stage { engine, puppets: [a, spy], witness, .. }) = on_a_bus(["a", "spy"]);
     let overheard = Trace::<bool>::default();
     let inside = overheard.clone();
@@ -103,6 +103,7 @@ fn nothing_on_the_bus_can_intercept_or_forge_a_request() {
     assert!(spy.does(|ctx| ctx.subscribe("eReq.a")).is_err());
     assert_eq!(engine.put("eTo.a", 1u64).send(), Err(SendError::ReservedTopic("eTo.a".into())));
     assert_eq!(engine.ask::<u64>("a.echo", 7u64).wait(), Ok(7));
+    engine.settle().unwrap();
     assert_eq!(overheard.all(), [true]);
 
     bus.put(Event::with_data("eTo.a", Arc::new(8u64))).unwrap();
@@ -146,7 +147,7 @@ fn a_bus_that_is_stopped_takes_no_accepted_mail_with_it() {
     gate.open();
 
     eventually(|| seen.all() == [0, 1, 2]);
-    assert_eq!(engine.ask::<u64>("a.echo", 3u64).wait(), Err(AskError::BusStopped));
+    assert_eq!(engine.ask::<u64>("a.echo", 3u64).wait(), Ok(3));
     assert_eq!(engine.put("eNumber", 3u64).send(), Err(SendError::BusStopped));
     assert_eq!(a.echo(3).wait(), Ok(3));
     engine.close().unwrap();
@@ -164,7 +165,7 @@ fn a_bus_whose_thread_dies_takes_no_accepted_mail_with_it() {
 }
 
 #[test]
-fn a_plugin_can_hear_the_timer_of_the_engines_own_bus() {
+fn a_plugin_can_hear_the_timer_of_an_engine_without_a_bus() {
     #[plugin(manual)]
     #[derive(Default)]
     struct Ticker;

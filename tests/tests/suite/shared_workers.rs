@@ -1,4 +1,6 @@
 use std::collections::HashSet;
+use std::marker::PhantomData;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::{self, ThreadId};
@@ -52,11 +54,12 @@ fn a_flooded_instance_cannot_starve_its_neighbour() {
     stop.store(true, Relaxed);
 }
 
+/// A plugin whose state is not `Send`, so that it stays on one shared worker.
 macro_rules! placed {
     ($name:ident, $($key:tt)*) => {
         #[plugin(manual, $($key)*)]
         #[derive(Default)]
-        struct $name;
+        struct $name(PhantomData<Rc<()>>);
 
         #[handlers]
         impl $name {
@@ -92,9 +95,9 @@ fn a_group_shares_a_worker_and_a_plugin_follows_its_dependency() {
 #[test]
 fn many_followers_of_one_dependency_still_spread() {
     let names: Vec<_> = (0..200).map(|n| format!("f{n}")).collect();
-    let builder = names
-        .iter()
-        .fold(quiet().workers(2).with::<Base>(), |builder, name| builder.plugin_as(name, Follower));
+    let builder = names.iter().fold(quiet().workers(2).with::<Base>(), |builder, name| {
+        builder.plugin_with(name, |_| Ok(Follower::default()))
+    });
     let engine = builder.start().unwrap();
     let thread = |name: &str| engine.ask::<ThreadId>(name, ()).wait().unwrap();
     let beside = names.iter().filter(|name| thread(name) == thread("base")).count();
@@ -105,7 +108,9 @@ fn many_followers_of_one_dependency_still_spread() {
 fn close_does_not_wait_in_turn_for_each_neighbour_of_a_blocked_worker() {
     let builder = quiet().workers(1).with::<Stranger>().pool("stranger", 500);
     let names: Vec<_> = (0..500).map(|n| format!("n{n}")).collect();
-    let builder = names.iter().fold(builder, |builder, name| builder.plugin_as(name, Base));
+    let builder = names
+        .iter()
+        .fold(builder, |builder, name| builder.plugin_with(name, |_| Ok(Base::default())));
     let Stage { engine, puppets: [a], .. } = on_one_worker(builder, ["a"]);
     let gate = a.held();
     // The gate fails the handler after a minute, and then `a` would not be named.

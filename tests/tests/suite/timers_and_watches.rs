@@ -208,7 +208,9 @@ fn ticks_of_the_bus_do_not_pile_up_either() {
         stage(quiet().bus(bus.clone()).plugin(OnTheBus(missed.clone())), ["a"]);
     engine.get::<OnTheBus>().unwrap().hold(gate.clone()).send().unwrap();
     (0..50).for_each(|_| bus.put(Event::new("eTimer")).unwrap());
-    engine.ask::<u64>("a.echo", 0u64).wait().unwrap();
+    // Once this has come off the bus, so have the ticks.
+    bus.put(Event::with_data("eNumber", Arc::new(0u64))).unwrap();
+    eventually(|| engine.stats()["a"].handled == 1);
     gate.open();
     engine.close_all().unwrap();
     assert_eq!(missed.all(), [49]);

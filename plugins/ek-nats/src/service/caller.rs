@@ -10,7 +10,6 @@ use futures_util::StreamExt;
 use serde_json::value::RawValue;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
-use super::linger::Linger;
 use super::methods::Asker;
 use crate::Settings;
 use crate::link::Work;
@@ -122,18 +121,12 @@ impl Work for Caller {
         (inbox, mut answers): Self::Open,
     ) -> Result<(), BoxError> {
         let (mut sweeps, mut closed) = (tokio::time::interval(SWEEP), None::<Instant>);
-        let mut linger = Linger::default();
         sweeps.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         while closed.is_none_or(|at| !self.sent.is_empty() && at.elapsed() < self.timeout) {
             tokio::select! {
                 biased;
                 _ = sweeps.tick(), if !self.sent.is_empty() => self.sent.retain(|_, it| it.is_waiting()),
-                answer = answers.next() => {
-                    self.receive(&answer.ok_or("the subscription ended")?);
-                    if self.sent.is_empty() && let Some(job) = linger.until(|| self.jobs.try_recv().ok()) {
-                        self.send(client, &inbox, job).await;
-                    }
-                }
+                answer = answers.next() => self.receive(&answer.ok_or("the subscription ended")?),
                 job = self.jobs.recv(), if closed.is_none() => match job {
                     Some(job) => self.send(client, &inbox, job).await,
                     None => closed = Some(Instant::now()),

@@ -11,7 +11,6 @@ use futures_util::future::{BoxFuture, FutureExt};
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use tokio::sync::watch;
 
-use super::linger::Linger;
 use super::methods::{Json, Table};
 use super::{IN_FLIGHT, Remote};
 use crate::Nats;
@@ -65,7 +64,6 @@ impl<S: ?Sized + Remote> Export<S> {
             stop: stop.clone(),
             present: self.present.subscribe(),
             unanswerable: 0,
-            linger: Linger::default(),
         };
         Link::open(ctx, &settings, server)?.produce(ctx, stop);
         Ok(())
@@ -89,7 +87,6 @@ struct Server<S: ?Sized + Remote> {
     stop: Flag,
     present: watch::Receiver<bool>,
     unanswerable: u64,
-    linger: Linger,
 }
 
 type Outcome = Result<Json, Fault>;
@@ -146,14 +143,10 @@ impl<S: ?Sized + Remote> Server<S> {
                 Some((to, outcome)) = running.next() => answer(client, to, outcome).await?,
                 call = calls.next() => {
                     let call = call.ok_or("the subscription ended")?;
-                    let was_idle = running.is_empty();
                     self.take(client, call, &mut running, &closing).await?;
                     for _ in 0..BURST {
                         let Some(Some(call)) = calls.next().now_or_never() else { break };
                         self.take(client, call, &mut running, &closing).await?;
-                    }
-                    if was_idle && running.len() == 1 && let Some((to, outcome)) = self.linger.until(|| running.next().now_or_never()?) {
-                        answer(client, to, outcome).await?;
                     }
                 }
             }

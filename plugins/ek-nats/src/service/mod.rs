@@ -3,7 +3,6 @@
 mod caller;
 mod export;
 mod import;
-mod linger;
 mod methods;
 
 pub(crate) use export::Export;

@@ -1,0 +1,209 @@
+//! One instance as a task for the scheduler.
+//!
+//! A plugin need not be `Send`, nor need its futures, yet every cell is parked in a mailbox and queued
+//! by whichever thread sends to it. So the cell is `Send` by assertion. Invariants:
+//!
+//! 1. The `Rc`s in a cell are cloned only into its own parts, so they move together.
+//! 2. On a pinned executor, a cell is run by that executor's one thread. It holds no plugin before its
+//!    first run or after its last, and nothing drops it in between, since it keeps its own mailbox and
+//!    executor alive. Other threads only pass the box on.
+//! 3. A cell is put on a pool, or run in place, only if its plugin's state is `Send`.
+//! 4. A plugin's future that is not `Send` is never alive between two runs on a pool, since the run
+//!    blocks until it is done. None is alive when a cell is idle, which it must be to run in place.
+#![expect(unsafe_code, reason = "see above")]
+
+use std::cell::{Cell, RefCell};
+use std::future::poll_fn;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+
+use super::factory::Factory;
+use super::host::{Host, LocalFuture, Shared};
+use super::inbox::{Inbox, Interruption, Next};
+use super::supervisor::{Supervised, Supervisor};
+use crate::mailbox::{Actor, Mailbox};
+use crate::message::{Mail, Payload};
+use crate::plugin::{OnPanic, PluginContext};
+use crate::runtime::{self, Current, Executor, Profile, Spawner, Status, Task};
+use crate::sync::{Handle, catch_panic};
+
+pub(super) struct ActorCell {
+    stage: Stage,
+    shared: Rc<Shared>,
+    mailbox: Arc<Mailbox>,
+    waker: Waker,
+    current: Current,
+    profile: Profile,
+    /// Why its last run ended.
+    status: Status,
+    /// It is on a pool, and its futures are not `Send`.
+    holds_thread_to_await: bool,
+    state_is_send: bool,
+    is_value: bool,
+    host: Rc<dyn Host>,
+    spawner: Arc<Spawner>,
+}
+
+// SAFETY: by the invariants above, whatever in it is not `Send` is used on one thread only, or is
+// moved whole with all that refers to it.
+unsafe impl Send for ActorCell {}
+
+enum Stage {
+    Serving(LocalFuture<'static, Interruption>),
+    Supervised(LocalFuture<'static, Supervised>),
+}
+
+impl ActorCell {
+    /// Makes an instance, and starts it on the executor.
+    pub(super) fn launch(
+        factory: &Factory,
+        context: PluginContext,
+        on_panic: OnPanic,
+        current: Current,
+        executor: &Arc<Executor>,
+    ) {
+        assert!(executor.is_pinned() || factory.state_is_send, "invariant 3");
+        let mailbox = context.instance.mailbox.clone();
+        let spawner = context.wiring.spawner.clone();
+        // While a worker lingers over it, no asker would find it idle.
+        let may_linger = !context.wiring.address.spread.runs_in_place;
+        let shared = Rc::new(Shared {
+            budget: Cell::new(0),
+            status: Cell::new(Status::Suspended),
+            engine: mailbox.config.engine.clone(),
+            inbox: RefCell::new(Inbox::new(context, on_panic)),
+        });
+        let host = (factory.make_host.0)(shared.clone());
+        let supervisor = Supervisor::new(&shared, &host, factory.is_value);
+        let cell = Box::new(Self {
+            stage: Stage::Supervised(Box::pin(supervisor.begin())),
+            shared,
+            mailbox: mailbox.clone(),
+            waker: mailbox.clone().into(),
+            current,
+            profile: Profile::new(current.role.may_block(), may_linger),
+            status: Status::Suspended,
+            holds_thread_to_await: !executor.is_pinned() && !factory.futures_are_send,
+            state_is_send: factory.state_is_send,
+            is_value: factory.is_value,
+            host,
+            spawner,
+        });
+        mailbox.launch(executor, cell);
+    }
+
+    /// Polls its stage, and each that follows, until one is pending.
+    #[inline]
+    fn poll(&mut self, waker: Option<&Waker>) -> Status {
+        loop {
+            self.shared.status.set(Status::Suspended);
+            let cx = &mut Context::from_waker(waker.unwrap_or(&self.waker));
+            let interruption = match &mut self.stage {
+                Stage::Serving(serving) => match catch_panic(|| serving.as_mut().poll(cx)) {
+                    Ok(Poll::Pending) => return self.shared.status.get(),
+                    Ok(Poll::Ready(interruption)) => Some(interruption),
+                    Err(panic) => self.shared.inbox.borrow_mut().panicked(panic),
+                },
+                Stage::Supervised(supervising) => match supervising.as_mut().poll(cx) {
+                    Poll::Pending => return self.shared.status.get(),
+                    Poll::Ready(Supervised::Up) => None,
+                    Poll::Ready(Supervised::Exited) => return Status::Finished,
+                },
+            };
+            self.enter_stage(interruption);
+        }
+    }
+
+    #[cold]
+    fn enter_stage(&mut self, interruption: Option<Interruption>) {
+        self.stage = match interruption {
+            None => Stage::Serving(self.host.clone().serve()),
+            Some(interruption) => {
+                let supervisor = Supervisor::new(&self.shared, &self.host, self.is_value);
+                Stage::Supervised(Box::pin(supervisor.recover(interruption)))
+            }
+        };
+    }
+
+    /// Invariant 4.
+    #[cold]
+    fn finish_awaiting(&mut self) -> Status {
+        let spin = self.shared.engine.limits.spin;
+        let resumed = poll_fn(|cx| match self.poll(Some(cx.waker())) {
+            Status::Suspended => Poll::Pending,
+            status => Poll::Ready(status),
+        });
+        runtime::block_on(spin, resumed)
+    }
+
+    #[inline]
+    fn handle_in_place(&mut self, request: &mut Mail) -> Option<Payload> {
+        let mut inbox = self.shared.inbox.borrow_mut();
+        inbox.envelope.mail = request.take();
+        let Next::Handler = inbox.open() else { unreachable!("its asker is here, waiting") };
+        let Inbox { envelope, trace, .. } = &mut *inbox;
+        let outcome = catch_panic(|| {
+            let _inside = trace.enter();
+            self.host.handle_now(envelope)
+        });
+        let mut interruption = None;
+        match outcome {
+            Ok(outcome) => inbox.finish(outcome),
+            Err(panic) => interruption = inbox.panicked(panic),
+        }
+        let answer = inbox.envelope.take_answer();
+        drop(inbox);
+        if interruption.is_some() {
+            // Hooks are not for an asker's thread.
+            self.enter_stage(interruption);
+            self.mailbox.wake_idle();
+        }
+        answer
+    }
+}
+
+impl Task for ActorCell {
+    fn profile(&mut self) -> &mut Profile {
+        &mut self.profile
+    }
+
+    fn run(&mut self, budget: u32) -> Status {
+        self.current.set();
+        self.shared.budget.set(budget);
+        self.shared.engine.note_activity();
+        self.mailbox.clear_woken();
+        self.status = self.poll(None);
+        if self.status == Status::Suspended && self.holds_thread_to_await {
+            self.status = self.finish_awaiting();
+        }
+        self.status
+    }
+
+    fn is_ready(&self) -> bool {
+        self.mailbox.is_ready(self.status)
+    }
+
+    fn park(self: Box<Self>) -> Option<Box<dyn Task>> {
+        let status = self.status;
+        Handle::new(&self.mailbox).park(self, status).map(|actor| actor as Box<dyn Task>)
+    }
+}
+
+impl Actor for ActorCell {
+    fn run_in_place(&mut self, request: &mut Mail) -> Option<Payload> {
+        assert!(self.state_is_send, "invariant 3");
+        let asker = Current::get();
+        self.current.set();
+        self.shared.engine.note_activity();
+        let answer = if cfg!(any(feature = "tokio", feature = "tracing"))
+            && asker.engine != self.current.engine
+        {
+            self.spawner.clone().enter(|| self.handle_in_place(request))
+        } else {
+            self.handle_in_place(request)
+        };
+        asker.set();
+        answer
+    }
+}

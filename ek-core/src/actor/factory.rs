@@ -1,0 +1,147 @@
+//! How to make one plugin, with its type erased.
+
+use std::any::Any;
+use std::cell::RefCell;
+use std::future::ready;
+use std::rc::Rc;
+use std::sync::{Arc, Mutex};
+
+use super::host::{Build, Host, Hosted, Shared};
+use crate::error::BoxError;
+use crate::message::{Envelope, Route, TypeTag};
+use crate::plugin::handlers::Construct;
+use crate::plugin::{Ctx, Dep, ErasedFactory, Options, Plugin};
+use crate::sync::{drop_safely, lock};
+
+/// A request is run in place only if the plugin's handlers, as one future, are at most this large.
+/// The asker's stack may be small.
+const LARGEST_IN_PLACE: usize = 64 << 10;
+
+/// A plugin that `discover` finds.
+pub struct Registration(pub Option<ErasedFactory>);
+
+inventory::collect!(Registration);
+
+#[derive(Clone)]
+pub(crate) struct Factory {
+    pub(crate) name: Arc<str>,
+    pub(crate) kind: TypeTag,
+    pub(crate) describe: fn() -> Descriptor,
+    /// It was handed over as a value, so there can never be a second.
+    pub(crate) is_value: bool,
+    /// Whether an instance can change thread between messages.
+    pub(crate) state_is_send: bool,
+    /// Whether it can while a hook or handler awaits.
+    pub(crate) futures_are_send: bool,
+    /// Whether its `inline` handlers can run on an asker's thread.
+    pub(crate) can_run_in_place: bool,
+    pub(crate) make_host: MakeHost,
+}
+
+#[derive(Clone)]
+pub(crate) struct MakeHost(pub(super) Arc<MakeHostFn>);
+
+type MakeHostFn = dyn Fn(Rc<Shared>) -> Rc<dyn Host> + Send + Sync;
+
+/// What a plugin's type declares.
+pub(crate) struct Descriptor {
+    pub(crate) kind: TypeTag,
+    pub(crate) default_name: &'static str,
+    pub(crate) deps: Vec<Dep>,
+    pub(crate) routes: Arc<[Route]>,
+    pub(crate) capacity: usize,
+    pub(crate) options: Options,
+}
+
+impl Factory {
+    fn new<P: Plugin>(name: &str, build: Arc<Build<P>>) -> Self {
+        let make_host = move |shared: Rc<Shared>| -> Rc<dyn Host> {
+            let ctx = Ctx::new(shared.inbox.borrow().context.clone());
+            Rc::new(Hosted { shared, plugin: RefCell::new(None), ctx, build: build.clone() })
+        };
+        let mobility = P::__mobility();
+        Self {
+            name: name.into(),
+            kind: TypeTag::of::<P>(),
+            describe: Descriptor::of::<P>,
+            is_value: false,
+            state_is_send: mobility.state,
+            futures_are_send: mobility.futures,
+            can_run_in_place: P::__HAS_INLINE && handler_size(P::on_mail_async) <= LARGEST_IN_PLACE,
+            make_host: MakeHost(Arc::new(make_host)),
+        }
+    }
+
+    /// For one that is built by its `#[new]` or `Default`.
+    pub(crate) fn constructed<P: Construct>() -> Self {
+        let build: Arc<Build<P>> =
+            Arc::new(|ctx| Box::pin(async { P::construct(ctx).await.map(Box::new) }));
+        Self::new(P::name(), build)
+    }
+
+    pub(crate) fn erased<P: Construct>() -> Box<dyn Any> {
+        Box::new(Self::constructed::<P>())
+    }
+
+    pub(crate) fn from_erased(make: ErasedFactory) -> Self {
+        *make().downcast().expect("`erased` made it")
+    }
+
+    pub(crate) fn from_fn<P: Plugin>(
+        name: &str,
+        build: impl Fn(&Ctx<P>) -> Result<P, BoxError> + Send + Sync + 'static,
+    ) -> Self {
+        Self::new::<P>(name, Arc::new(move |ctx| Box::pin(ready(build(ctx).map(Box::new)))))
+    }
+
+    pub(crate) fn from_value<P: Plugin + Send>(name: &str, plugin: Box<P>) -> Self {
+        let value = Unstarted(Mutex::new(Some(plugin)));
+        let take = move || value.take().ok_or("its one value is gone".into());
+        let factory = Self::new::<P>(name, Arc::new(move |_| Box::pin(ready(take()))));
+        Self { is_value: true, state_is_send: true, ..factory }
+    }
+}
+
+fn handler_size<'a, P: 'a, F>(_: fn(&'a mut P, &'a Ctx<P>, &'a mut Envelope) -> F) -> usize {
+    size_of::<F>()
+}
+
+impl Descriptor {
+    fn of<P: Plugin>() -> Self {
+        let kind = TypeTag::of::<P>();
+        Self::new(kind, P::name(), P::deps(), P::routes(), P::mailbox_cap(), P::options())
+    }
+
+    /// A plugin's own routes come first, and then those of each service that it provides.
+    pub(crate) fn new(
+        kind: TypeTag,
+        default_name: &'static str,
+        deps: Vec<Dep>,
+        mut routes: Vec<Route>,
+        capacity: usize,
+        options: Options,
+    ) -> Self {
+        for (index, route) in (0..).zip(&mut routes) {
+            let service = options.provides.iter().rfind(|(_, base)| *base <= index);
+            let (origin, base) = service.copied().unwrap_or((kind, 0));
+            route.origin = Some((origin.id, index - base));
+        }
+        routes.push(Route::watch());
+        Self { kind, default_name, deps, routes: routes.into(), capacity, options }
+    }
+}
+
+/// A value that is dropped with the factory if its plugin never starts.
+struct Unstarted<P>(Mutex<Option<Box<P>>>);
+
+impl<P> Unstarted<P> {
+    fn take(&self) -> Option<Box<P>> {
+        lock(&self.0).take()
+    }
+}
+
+impl<P> Drop for Unstarted<P> {
+    fn drop(&mut self) {
+        drop_safely(self.take());
+    }
+}

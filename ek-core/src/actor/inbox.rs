@@ -1,0 +1,291 @@
+//! An actor's round: take a message, and afterwards account for it and answer its asker.
+//!
+//! The order at the end is: log, quarantine, count, answer. So whoever has a reply, or has seen the
+//! engine settle, also sees the counts and the state that go with it.
+
+use std::any::{Any, TypeId};
+use std::sync::Arc;
+use std::time::Instant;
+
+use ek_event::{EVENT_TIMER, EventData};
+use ek_reactor::Tick;
+
+use crate::error::{BoxError, Cause, describe};
+use crate::mailbox::{Activity, Hook, Outcome, Received, Receiver};
+use crate::message::{Envelope, Event, Mail, Payload, RouteKind, Trace};
+use crate::plugin::{OnPanic, PluginContext};
+use crate::routing::{Level, LogRecord};
+use crate::runtime::{Current, Role};
+use crate::sources::{Fired, Firings, Trigger};
+use crate::sync::{catch_panic, drop_safely};
+
+const PANICS_TO_QUARANTINE: u32 = 3;
+
+/// What the actor is to do next.
+pub(super) enum Next {
+    /// Run the handler of the message in the envelope.
+    Handler,
+    /// Run the callback of a timer or watch.
+    Callback,
+    /// Nothing, since the message has expired.
+    Skip,
+    Idle,
+    Closed,
+}
+
+/// Why an instance stops taking mail.
+#[derive(Clone, Copy)]
+pub(super) enum Interruption {
+    Closed,
+    Restart,
+    Quarantine,
+}
+
+pub(super) struct Inbox {
+    pub(super) envelope: Envelope,
+    pub(super) receiver: Receiver,
+    pub(super) context: PluginContext,
+    /// How many messages the envelope holds.
+    messages: u32,
+    /// Panics since a handler last returned.
+    pub(super) panics: u32,
+    on_panic: OnPanic,
+    /// Whether any route takes batches or is a leaf.
+    has_special_routes: bool,
+    /// The role to go back to, while a leaf handler runs.
+    outer_role: Option<Role>,
+    callback: Option<Box<(Arc<Trigger>, Firings)>>,
+    /// The span of the handler, until its outcome has been logged.
+    pub(super) trace: Trace,
+    /// When the handler began, if the engine measures that.
+    begun: Option<Instant>,
+}
+
+impl Inbox {
+    pub(super) fn new(context: PluginContext, on_panic: OnPanic) -> Self {
+        let routes = &context.wiring.address.routes;
+        Self {
+            envelope: Envelope::empty(routes.clone()),
+            receiver: Receiver::new(context.instance.mailbox.clone()),
+            messages: 1,
+            panics: 0,
+            on_panic,
+            has_special_routes: routes.iter().any(|it| it.batch > 1 || it.inline.is_some()),
+            outer_role: None,
+            callback: None,
+            trace: Trace::default(),
+            begun: None,
+            context,
+        }
+    }
+
+    /// Takes the next message from the mailbox.
+    #[inline]
+    pub(super) fn next(&mut self) -> Next {
+        match self.receiver.recv(&mut self.envelope.mail) {
+            Received::Mail => self.open(),
+            Received::Nothing => Next::Idle,
+            Received::Closed => Next::Closed,
+            Received::Shrink => {
+                self.envelope.shrink();
+                Next::Idle
+            }
+        }
+    }
+
+    /// Makes the message in the envelope ready for its handler.
+    #[inline]
+    pub(super) fn open(&mut self) -> Next {
+        let mail = &self.envelope.mail;
+        let next = if mail.has_expired() {
+            Next::Skip
+        } else if is_fired(mail) {
+            self.open_fired()
+        } else {
+            Next::Handler
+        };
+        if let Next::Skip = next {
+            self.expire();
+            return next;
+        }
+        self.receiver.mailbox.set_activity(Activity::Handler(self.envelope.mail.route));
+        if self.has_special_routes {
+            self.open_special();
+        }
+        if cfg!(feature = "tracing") {
+            let parent = std::mem::take(&mut self.envelope.mail.trace);
+            self.trace = parent.child(self.context.name(), self.envelope.current());
+        }
+        if cfg!(feature = "latency") {
+            self.begun = self.context.wiring.timings.begin();
+        }
+        next
+    }
+
+    fn open_special(&mut self) {
+        let route = self.envelope.current();
+        let limit = route.batch;
+        if route.inline.is_some_and(|inline| inline.is_leaf) {
+            let current = Current::get();
+            self.outer_role = Some(current.role);
+            Current { role: Role::Leaf, ..current }.set();
+        }
+        self.messages = 1;
+        while (self.messages as usize) < limit
+            && let Some(mail) = self.receiver.recv_if(|next| fits_batch(&self.envelope, next))
+        {
+            self.envelope.append(mail);
+            self.messages += 1;
+        }
+    }
+
+    /// Turns the message of a trigger into what its handler takes.
+    #[inline(never)]
+    fn open_fired(&mut self) -> Next {
+        let fired = Payload::take(&mut self.envelope.mail.payload);
+        let Some((trigger, firings)) = fired.and_then(Fired::open) else { return Next::Skip };
+        let route = self.envelope.current();
+        self.envelope.mail.payload = match route.kind {
+            RouteKind::Watch => {
+                self.callback = Some(Box::new((trigger, firings)));
+                return Next::Callback;
+            }
+            RouteKind::Signals(_) => firings.signal.map(Payload::new),
+            RouteKind::Timer(_) => Some(Payload::new(firings.tick())),
+            _ => {
+                let takes_tick = route.payload.id == TypeId::of::<Tick>();
+                let data: EventData =
+                    if takes_tick { Arc::new(firings.tick()) } else { Arc::new(()) };
+                Some(Payload::new(Event { data, topic: Some(EVENT_TIMER.into()) }))
+            }
+        };
+        Next::Handler
+    }
+
+    #[cold]
+    fn expire(&mut self) {
+        drop_safely(self.envelope.mail.take());
+        self.receiver.mailbox.count(Outcome::Expired, self.envelope.mail.route, 1);
+    }
+
+    /// Runs the callback of a timer or watch, in place of a handler.
+    pub(super) fn call_back(
+        &mut self,
+        plugin: &mut dyn Any,
+        ctx: &dyn Any,
+    ) -> Result<(), BoxError> {
+        let Some((trigger, firings)) = self.callback.take().map(|it| *it) else { return Ok(()) };
+        let Some(mut callback) = trigger.take_callback() else { return Ok(()) };
+        let _inside = self.trace.enter();
+        let outcome = catch_panic(|| callback(plugin, ctx, firings));
+        trigger.return_callback(callback);
+        outcome.unwrap_or_else(|panic| std::panic::resume_unwind(Box::new(panic)))
+    }
+
+    /// Settles the message in the envelope, given what its handler returned.
+    #[inline]
+    pub(super) fn finish(&mut self, outcome: Result<(), BoxError>) {
+        self.panics = 0;
+        match outcome {
+            Ok(()) => self.settle(Outcome::Handled, Activity::Idle),
+            Err(error) => self.failed(error),
+        }
+    }
+
+    #[inline]
+    fn settle(&mut self, outcome: Outcome, next: Activity) {
+        let route = self.envelope.mail.route;
+        if cfg!(feature = "latency") {
+            self.context.wiring.timings.end(route, self.begun);
+        }
+        if !self.envelope.is_clear()
+            && let Some(panic) = self.envelope.clear()
+        {
+            self.log_failure("had a payload whose `Drop` panicked", &panic);
+        }
+        if let Some(role) = self.outer_role.take() {
+            Current { role, ..Current::get() }.set();
+        }
+        self.trace = Trace::default();
+        self.receiver.mailbox.set_activity(next);
+        self.receiver.mailbox.count(outcome, route, self.messages.into());
+        self.envelope.send_answer();
+    }
+
+    #[cold]
+    fn failed(&mut self, error: BoxError) {
+        let error = catch_panic(move || describe(&*error)).unwrap_or_else(|panic| panic);
+        self.log_failure("failed", &error);
+        self.envelope.fail(Cause::Failed(error));
+        self.settle(Outcome::Failed, Activity::Idle);
+    }
+
+    /// Settles the message whose handler panicked. Says whether the instance stops taking mail.
+    #[cold]
+    pub(super) fn panicked(&mut self, panic: String) -> Option<Interruption> {
+        self.log_failure("panicked", &panic);
+        self.panics = self.panics.saturating_add(1);
+        let interruption = match self.on_panic {
+            OnPanic::Continue if self.panics < PANICS_TO_QUARANTINE => None,
+            OnPanic::Restart => Some(Interruption::Restart),
+            OnPanic::Continue | OnPanic::Quarantine => {
+                self.quarantine(format!("`{}` panicked: {panic}", self.envelope.route()));
+                Some(Interruption::Quarantine)
+            }
+        };
+        self.envelope.fail(Cause::Panicked(panic));
+        let next =
+            if interruption.is_some() { Activity::Hook(Hook::Recovery) } else { Activity::Idle };
+        self.settle(Outcome::Failed, next);
+        interruption
+    }
+
+    #[cold]
+    fn log_failure(&self, what: &str, why: &str) {
+        let _inside = self.trace.enter();
+        let handled = self.envelope.event::<LogRecord>().ok();
+        if !handled.is_some_and(|record| record.is_echo) {
+            let text = format!("`{}` {what}: {why}", self.envelope.route());
+            let mut record = LogRecord::new(Level::Error, self.context.name(), text);
+            record.is_echo = handled.is_some();
+            self.context.wiring.router.log_record(record);
+        }
+    }
+
+    pub(super) fn quarantine(&mut self, reason: String) {
+        let queued = self.receiver.quarantine(&reason);
+        let PluginContext { wiring, instance } = &self.context;
+        let which = match wiring.address.mailboxes.len() {
+            1 => String::new(),
+            _ => format!("instance {} ", instance.index),
+        };
+        let name = self.context.name();
+        wiring.router.log(Level::Error, name, format!("{which}is quarantined: {reason}"));
+        let cause = Cause::Quarantined(reason);
+        if wiring.address.is_down() {
+            wiring.router.announce("ePlugQDown", name, Some(cause.clone()));
+        }
+        self.dead_letter(queued, &cause);
+    }
+
+    pub(super) fn dead_letter(&self, mails: Vec<Mail>, cause: &Cause) {
+        let wiring = &self.context.wiring;
+        wiring.router.dead_letter(&wiring.address, &self.receiver.mailbox, mails, cause);
+    }
+}
+
+#[inline]
+fn is_fired(mail: &Mail) -> bool {
+    mail.payload.as_ref().is_some_and(Payload::is::<Fired>)
+}
+
+/// Whether `next` can join the batch in the envelope. Topic events may carry anything, and one of the
+/// wrong type must fail alone.
+fn fits_batch(envelope: &Envelope, next: &Mail) -> bool {
+    let declared = envelope.current().payload.id;
+    let is_declared = |mail: &Mail| mail.event().is_none_or(|it| (*it.data).type_id() == declared);
+    next.route == envelope.mail.route
+        && !is_fired(next)
+        && is_declared(&envelope.mail)
+        && is_declared(next)
+}

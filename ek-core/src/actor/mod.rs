@@ -1,0 +1,20 @@
+//! Runs one instance of a plugin, from its constructor to its `Drop`. Nothing here knows of other
+//! plugins or of the engine.
+//!
+//! ```text
+//!   cell         the task that the scheduler runs; it polls one of these two at a time
+//!    ├─ host        the loop over mail, which is the only code compiled for each plugin type
+//!    │   └─ inbox      takes a message, and afterwards counts it and answers its asker
+//!    └─ supervisor  starts, restarts and stops the plugin
+//! ```
+
+mod cell;
+mod factory;
+mod host;
+mod inbox;
+mod scheduler;
+mod supervisor;
+
+pub use factory::Registration;
+pub(crate) use factory::{Descriptor, Factory};
+pub(crate) use scheduler::{Home, Scheduler};

@@ -1,0 +1,207 @@
+//! A request, from its sending to its reply.
+
+use std::fmt;
+use std::hash::Hash;
+use std::marker::PhantomData;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use super::delivery::{Delivery, Target};
+use super::wait::{Mode, blocked};
+use crate::error::AskError;
+use crate::mailbox::deadlock::InPlace;
+use crate::message::oneshot::{self, Failure};
+use crate::message::{Inline, Mail, Message, Payload, RouteKind, TypeTag};
+use crate::routing::{Query, Router};
+use crate::runtime::Current;
+use crate::sync::drop_safely;
+
+/// A request, not yet sent. Finish with [`wait`](Self::wait) or `.await`.
+///
+/// Dropping the call while it waits withdraws the request, unless its handler has begun.
+#[must_use = "nothing is sent until you call `.wait()`, or `.await` it"]
+pub struct AskCall<R> {
+    ask: Ask,
+    reply: PhantomData<fn() -> R>,
+}
+
+impl<R: 'static> AskCall<R> {
+    #[inline]
+    pub(super) fn new(delivery: Delivery) -> Self {
+        Self { ask: Ask { delivery, reply: None, stage: Stage::Unsent }, reply: PhantomData }
+    }
+
+    pub(crate) fn by_name<T: Message>(router: &Router, target: &str, request: T) -> Self {
+        let reply = Some(TypeTag::of::<R>());
+        let query = Query { target, kind: RouteKind::Request, payload: TypeTag::of::<T>(), reply };
+        Self::new(Delivery::by_name(router, &query, Mail::new(0, request)))
+    }
+
+    /// Replaces the deadline, which is 5 s by default and includes waiting for room.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.ask.delivery.waiter.timeout = Some(timeout);
+        self
+    }
+
+    /// In a pool, goes to the one instance that all mail with an equal key goes to.
+    #[inline]
+    pub fn key(mut self, key: impl Hash) -> Self {
+        self.ask.delivery.set_key(key);
+        self
+    }
+
+    #[cfg(feature = "testing")]
+    pub(crate) fn own_timeout(&self) -> Option<Duration> {
+        self.ask.delivery.waiter.timeout
+    }
+
+    /// Sends, and blocks until the reply comes. In a `shared` plugin this always fails.
+    #[inline]
+    pub fn wait(mut self) -> Result<R, AskError> {
+        blocked(self.poll_reply(Mode::Block))
+    }
+
+    #[inline]
+    fn poll_reply(&mut self, mode: Mode<'_>) -> Poll<Result<R, AskError>> {
+        let mut answer = None;
+        ready!(self.ask.poll(mode, &mut answer)).map_err(|error| *error)?;
+        Poll::Ready(Payload::take(&mut answer).ok_or_else(|| self.ask.failure(answer)))
+    }
+}
+
+impl<R: 'static> Future for AskCall<R> {
+    type Output = Result<R, AskError>;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.poll_reply(Mode::Await(cx.waker()))
+    }
+}
+
+// It never pins its payload, and is `!Unpin` only for want of knowing that type.
+impl<R> Unpin for AskCall<R> {}
+
+impl<R> fmt::Debug for AskCall<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("AskCall").field(&self.ask.delivery.target_name()).finish()
+    }
+}
+
+/// An [`AskCall`], whatever the type of its reply.
+struct Ask {
+    /// It comes first, so that a request that is withdrawn is no longer wanted by then.
+    reply: Option<oneshot::Receiver>,
+    delivery: Delivery,
+    stage: Stage,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Unsent,
+    WaitingForRoom,
+    Accepted,
+    Finished,
+}
+
+impl Ask {
+    /// On success `answer` holds the reply, or a [`Failure`].
+    fn poll(
+        &mut self,
+        mode: Mode<'_>,
+        answer: &mut Option<Payload>,
+    ) -> Poll<Result<(), Box<AskError>>> {
+        let outcome = ready!(self.poll_answer(mode, answer));
+        // Finished, a call may live on inside a `join`, where it must not look like a wait.
+        self.stage = Stage::Finished;
+        self.delivery.waiter.reset();
+        if outcome.is_err() {
+            self.reply = None;
+            drop_safely(self.delivery.mail.take());
+        }
+        Poll::Ready(outcome)
+    }
+
+    #[inline]
+    fn poll_answer(
+        &mut self,
+        mode: Mode<'_>,
+        answer: &mut Option<Payload>,
+    ) -> Poll<Result<(), Box<AskError>>> {
+        assert!(self.stage != Stage::Finished, "an ask was polled after it had finished");
+        if self.stage == Stage::Unsent {
+            let inline = self.inline(mode);
+            if inline.is_none_or(|inline| inline.answers_later) {
+                self.open_oneshot();
+            }
+            if inline.is_some_and(|inline| self.run_in_place(inline, answer)) {
+                if self.reply.is_none() {
+                    return Poll::Ready(Ok(()));
+                }
+                self.stage = Stage::Accepted;
+            } else {
+                self.open_oneshot();
+                let is_accepted = self.delivery.try_fast(mode);
+                self.stage = if is_accepted { Stage::Accepted } else { Stage::WaitingForRoom };
+            }
+        }
+        if self.stage == Stage::WaitingForRoom {
+            ready!(self.delivery.poll_accept(mode))
+                .map_err(|error| AskError::undelivered(*error))?;
+            self.stage = Stage::Accepted;
+        }
+        let (Some(reply), Some((mailbox, _, waiter))) = (&self.reply, self.delivery.destination())
+        else {
+            unreachable!("an accepted request has a oneshot and one mailbox");
+        };
+        ready!(waiter.poll_reply(reply, mailbox, mode))?;
+        *answer = self.reply.take().and_then(oneshot::Receiver::take);
+        Poll::Ready(Ok(()))
+    }
+
+    #[inline]
+    fn open_oneshot(&mut self) {
+        if self.reply.is_none() {
+            let sender = self.reply.insert(oneshot::Receiver::new()).sender();
+            self.delivery.mail.reply_to = Some(sender);
+            if let Some(timeout) = self.delivery.waiter.timeout {
+                sender.set_timeout(timeout, None);
+            }
+        }
+    }
+
+    /// How the request may be run on this thread, if it may.
+    #[inline]
+    fn inline(&self, mode: Mode<'_>) -> Option<Inline> {
+        let Target::Plugin(address) = &self.delivery.target else { return None };
+        if !address.spread.runs_in_place {
+            return None;
+        }
+        let inline = address.routes[self.delivery.mail.route as usize].inline?;
+        // A handler that may block can run only for an asker that was going to block anyway.
+        let is_allowed = inline.is_leaf || matches!(mode, Mode::Block);
+        (is_allowed && Delivery::may_send(mode)).then_some(inline)
+    }
+
+    /// Runs the handler here, if its plugin is idle. Returns whether it did.
+    fn run_in_place(&mut self, inline: Inline, answer: &mut Option<Payload>) -> bool {
+        let Some((mailbox, mail, _)) = self.delivery.destination() else { return false };
+        let mut _frame = None;
+        if !inline.is_leaf {
+            _frame = InPlace::enter(Current::get().instance, mailbox);
+            if _frame.is_none() {
+                return false;
+            }
+        }
+        let Some(mut actor) = mailbox.borrow_actor(mail.route) else { return false };
+        *answer = actor.run_in_place(mail);
+        mailbox.return_actor(actor);
+        true
+    }
+
+    #[cold]
+    fn failure(&self, mut answer: Option<Payload>) -> AskError {
+        let failure: Failure = Payload::take(&mut answer).expect("a reply is of its route's type");
+        failure.into_error(self.delivery.target_name())
+    }
+}

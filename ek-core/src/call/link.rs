@@ -1,0 +1,65 @@
+//! The untyped inside of every stub.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::ask::AskCall;
+use super::delivery::{Delivery, Target};
+use super::send::SendCall;
+use crate::message::Mail;
+use crate::routing::{Address, Endpoint};
+use crate::sync::Handle;
+
+/// A plugin, and where in its route table the stub's routes begin.
+#[derive(Clone)]
+pub struct Link {
+    pub(crate) address: Handle<Address>,
+    base: u32,
+}
+
+impl Link {
+    #[inline]
+    pub(crate) fn new(address: &Arc<Address>, base: u32) -> Self {
+        Self { address: Handle::new(address), base }
+    }
+
+    #[inline]
+    pub(crate) fn to(endpoint: &Endpoint) -> Self {
+        Self::new(&endpoint.address, endpoint.base)
+    }
+
+    /// A request on the stub's route `index`.
+    #[inline]
+    pub fn ask<T: Send + 'static, R: 'static>(&self, index: u32, request: T) -> AskCall<R> {
+        let target = Target::Plugin(self.address.clone());
+        AskCall::new(Delivery::new(target, Mail::new(self.base + index, request)))
+    }
+
+    /// A notice on the stub's route `index`.
+    #[inline]
+    pub fn notify<T: Send + 'static>(&self, index: u32, notice: T) -> SendCall {
+        let target = Target::Plugin(self.address.clone());
+        SendCall::new(target, Mail::new(self.base + index, notice))
+    }
+}
+
+impl fmt::Debug for Link {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.address.name().fmt(f)
+    }
+}
+
+/// A typed handle on a plugin or a service, such as the `RiskRef` that `#[handlers]` makes for
+/// `Risk`. Every other method of a stub is one of the plugin's handlers.
+pub trait Stub: Clone + Send + Sync + 'static {
+    /// The name of the plugin behind this stub.
+    fn plugin_name(&self) -> &str {
+        self.__link().address.name()
+    }
+
+    #[doc(hidden)]
+    fn __link(&self) -> &Link;
+
+    #[doc(hidden)]
+    fn __from_link(link: Link) -> Self;
+}

@@ -1,0 +1,14 @@
+//! A message from its making to its acceptance or its reply: the calls that users hold, and how they
+//! wait. Nothing here knows how a plugin is built or run.
+
+mod ask;
+mod delivery;
+mod link;
+mod relay;
+mod send;
+mod wait;
+
+pub use ask::AskCall;
+pub use link::{Link, Stub};
+pub use relay::Relay;
+pub use send::SendCall;

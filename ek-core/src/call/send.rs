@@ -1,0 +1,115 @@
+//! A notice or a broadcast that is ready to go.
+
+use std::fmt;
+use std::hash::Hash;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use super::delivery::{Delivery, Target};
+use super::wait::{Mode, blocked};
+use crate::error::SendError;
+use crate::message::{Broadcast, Event, Mail, Message, RouteKind, TypeTag};
+use crate::routing::{Channel, Query, Router};
+use crate::sync::{Handle, drop_safely};
+
+/// A notice or a broadcast, not yet sent. Finish with [`send`](Self::send),
+/// [`try_send`](Self::try_send) or `.await`.
+///
+/// `Ok` means that the message was accepted, by every subscriber if it is a broadcast. An error, or
+/// dropping the call while it waits, means that nobody got it.
+#[must_use = "nothing is sent until you call `.send()` or `.try_send()`, or `.await` it"]
+pub struct SendCall(Delivery);
+
+impl SendCall {
+    #[inline]
+    pub(super) fn new(target: Target, mail: Mail) -> Self {
+        Self(Delivery::new(target, mail))
+    }
+
+    #[inline]
+    pub(super) fn broadcast<T: Broadcast>(target: Target, event: T, topic: Option<&str>) -> Self {
+        Self::new(
+            target,
+            Mail::new(0, Event { data: Arc::new(event), topic: topic.map(Arc::from) }),
+        )
+    }
+
+    #[inline]
+    pub(crate) fn publish<T: Broadcast>(channel: Handle<Channel>, event: T) -> Self {
+        Self::broadcast(Target::Channel(channel), event, None)
+    }
+
+    pub(crate) fn put<T: Broadcast>(router: &Arc<Router>, topic: &str, payload: T) -> Self {
+        let target = if ek_names::is_reserved(topic) {
+            Target::Nowhere(Box::new(SendError::ReservedTopic(topic.to_owned())))
+        } else {
+            Target::Topic(router.clone())
+        };
+        Self::broadcast(target, payload, Some(topic))
+    }
+
+    pub(crate) fn by_name<T: Message>(router: &Router, target: &str, notice: T) -> Self {
+        let query =
+            Query { target, kind: RouteKind::Notice, payload: TypeTag::of::<T>(), reply: None };
+        Self(Delivery::by_name(router, &query, Mail::new(0, notice)))
+    }
+
+    /// Gives up after waiting this long for room. Without it, the call waits as long as it takes.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.0.waiter.timeout = Some(timeout);
+        self
+    }
+
+    /// In a pool, goes to the one instance that all mail with an equal key goes to.
+    #[inline]
+    pub fn key(mut self, key: impl Hash) -> Self {
+        self.0.set_key(key);
+        self
+    }
+
+    /// Sends, blocking while there is no room. In a `shared` plugin this always fails.
+    #[inline]
+    pub fn send(mut self) -> Result<(), SendError> {
+        blocked(self.poll_send(Mode::Block)).map_err(|error| *error)
+    }
+
+    /// Sends if there is room now and nobody is waiting for it.
+    #[inline]
+    pub fn try_send(mut self) -> Result<(), SendError> {
+        if self.0.try_fast(Mode::Await(Waker::noop())) {
+            return Ok(());
+        }
+        self.0.try_once().inspect_err(|_| drop_safely(self.0.mail.take()))
+    }
+
+    fn poll_send(&mut self, mode: Mode<'_>) -> Poll<Result<(), Box<SendError>>> {
+        if self.0.try_fast(mode) {
+            return Poll::Ready(Ok(()));
+        }
+        let outcome = self.0.poll_accept(mode);
+        if let Poll::Ready(Err(_)) = outcome {
+            drop_safely(self.0.mail.take());
+        }
+        outcome
+    }
+}
+
+impl Future for SendCall {
+    type Output = Result<(), SendError>;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.poll_send(Mode::Await(cx.waker())).map_err(|error| *error)
+    }
+}
+
+// It never pins its payload, and is `!Unpin` only for want of knowing that type.
+impl Unpin for SendCall {}
+
+impl fmt::Debug for SendCall {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("SendCall").field(&self.0.target_name()).finish()
+    }
+}

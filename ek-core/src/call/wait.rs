@@ -1,0 +1,202 @@
+//! How a call waits, for room or for a reply: it spins or yields briefly, then records the wait for
+//! deadlock detection, and sleeps.
+//!
+//! Until it sleeps, a call reads no clock and takes no shared lock. Its timeout runs from then.
+
+use std::sync::Arc;
+use std::task::{Poll, Waker, ready};
+use std::time::{Duration, Instant};
+
+use crate::error::{AskError, SendError};
+use crate::mailbox::deadlock::Wait;
+use crate::mailbox::{Mailbox, Permit};
+use crate::message::oneshot;
+use crate::runtime::{self, Current, Neighbours, Parker, Spin};
+use crate::time::{Alarm, Clock, after};
+
+/// How long a blocked sender waits for half a mailbox of room, before any room will do.
+const PATIENCE: Duration = Duration::from_millis(1);
+
+/// How often an awaited call on a worker yields before it sleeps.
+const YIELDS: u8 = 16;
+
+#[derive(Clone, Copy)]
+pub(super) enum Mode<'a> {
+    /// It parks the thread, and so is never pending.
+    Block,
+    Await(&'a Waker),
+}
+
+/// The output of a call that was polled with [`Mode::Block`].
+#[inline]
+pub(super) fn blocked<T>(poll: Poll<T>) -> T {
+    match poll {
+        Poll::Ready(output) => output,
+        Poll::Pending => unreachable!("a blocking call parks instead"),
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Waiter {
+    pub(super) timeout: Option<Duration>,
+    yields: u8,
+    sleep: Option<Sleep>,
+}
+
+/// What a call has once it has slept.
+struct Sleep {
+    since: Instant,
+    alarm: Option<Alarm>,
+    recorded: Option<Wait>,
+}
+
+/// What one poll sleeps on.
+struct Sleeper {
+    waker: Waker,
+    /// `None` if the call is awaited.
+    parker: Option<Arc<Parker>>,
+}
+
+impl Waiter {
+    /// Ends one wait. The timeout runs on into the next.
+    #[inline]
+    pub(super) fn reset(&mut self) {
+        self.yields = 0;
+        if let Some(sleep) = &mut self.sleep {
+            sleep.recorded = None;
+            sleep.alarm = None;
+        }
+    }
+
+    /// Waits until the permit's turn has come.
+    pub(super) fn poll_turn(
+        &mut self,
+        permit: &Permit,
+        mode: Mode<'_>,
+    ) -> Poll<Result<(), SendError>> {
+        let mailbox = &permit.mailbox;
+        if ready!(self.linger(mailbox, mode, || permit.has_turn())) {
+            return Poll::Ready(Ok(()));
+        }
+        let clock = mailbox.config.engine.clock_for_call();
+        let sleeper = Sleeper::new(mode);
+        loop {
+            let now = clock.now();
+            let sleep = self.sleep.get_or_insert_with(|| Sleep::since(now));
+            let deadline = self.timeout.map(|timeout| after(sleep.since, timeout));
+            let patience = Some(sleep.since + PATIENCE).filter(|&until| {
+                let is_real_thread = sleeper.parker.is_some() && !clock.is_virtual();
+                is_real_thread && now < until && deadline.is_none_or(|deadline| until < deadline)
+            });
+            if permit.poll(&sleeper.waker, patience.is_none()).is_ready() {
+                return Poll::Ready(Ok(()));
+            }
+            if let Some(after) = self.timeout.filter(|_| deadline <= Some(now)) {
+                let target = mailbox.name().to_owned();
+                return Poll::Ready(Err(SendError::Timeout { target, after }));
+            }
+            if let (None, Some(waiter)) = (&sleep.recorded, Current::get().instance) {
+                sleep.recorded = Some(Wait::for_room(waiter, permit));
+            }
+            ready!(sleep.until(patience.or(deadline), clock, &sleeper));
+        }
+    }
+
+    /// Waits until the request has been answered.
+    #[inline]
+    pub(super) fn poll_reply(
+        &mut self,
+        reply: &oneshot::Receiver,
+        from: &Arc<Mailbox>,
+        mode: Mode<'_>,
+    ) -> Poll<Result<(), Box<AskError>>> {
+        if ready!(self.linger(from, mode, || reply.is_answered())) {
+            return Poll::Ready(Ok(()));
+        }
+        self.sleep_for_reply(reply, from, mode)
+    }
+
+    fn sleep_for_reply(
+        &mut self,
+        reply: &oneshot::Receiver,
+        from: &Arc<Mailbox>,
+        mode: Mode<'_>,
+    ) -> Poll<Result<(), Box<AskError>>> {
+        let engine = &from.config.engine;
+        let timeout = self.timeout.unwrap_or(engine.limits.ask_timeout);
+        let clock = engine.clock_for_call();
+        let sleeper = Sleeper::new(mode);
+        while reply.poll(&sleeper.waker).is_pending() {
+            let now = clock.now();
+            let sleep = self.sleep.get_or_insert_with(|| Sleep::since(now));
+            reply.sender().set_timeout(timeout, Some(sleep.since));
+            let deadline = after(sleep.since, timeout);
+            if now >= deadline {
+                let target = from.name().to_owned();
+                let error = AskError::Timeout { target, after: timeout, delivered: true };
+                return Poll::Ready(Err(error.into()));
+            }
+            if let (None, Some(asker)) = (&sleep.recorded, Current::get().instance) {
+                let wait = Wait::for_reply(asker, from, reply.sender());
+                sleep.recorded = Some(wait.map_err(|cycle| AskError::Deadlock { cycle })?);
+            }
+            ready!(sleep.until(Some(deadline), clock, &sleeper));
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    /// Gives `done` a moment to come true, unless this wait has had that. Returns whether it has.
+    #[inline]
+    fn linger(&mut self, at: &Mailbox, mode: Mode<'_>, done: impl Fn() -> bool) -> Poll<bool> {
+        if done() || self.yields >= YIELDS {
+            return Poll::Ready(done());
+        }
+        let spin = at.config.engine.limits.spin;
+        match mode {
+            Mode::Block => _ = runtime::spin_blocked(spin, &done),
+            Mode::Await(waker) => match (runtime::neighbours(), spin) {
+                // The one that will answer is most likely next on this thread, or on another.
+                (Neighbours::JustWoken, _) | (Neighbours::None, Spin::Briefly) => {
+                    self.yields += 1;
+                    waker.wake_by_ref();
+                    return Poll::Pending;
+                }
+                (Neighbours::NotAWorker, _) => _ = runtime::spin_briefly(spin, &done),
+                (Neighbours::Waiting | Neighbours::None, _) => {}
+            },
+        }
+        self.yields = YIELDS;
+        Poll::Ready(done())
+    }
+}
+
+impl Sleeper {
+    fn new(mode: Mode<'_>) -> Self {
+        match mode {
+            Mode::Await(waker) => Self { waker: waker.clone(), parker: None },
+            Mode::Block => {
+                let parker = Parker::current();
+                Self { waker: parker.clone().into(), parker: Some(parker) }
+            }
+        }
+    }
+}
+
+impl Sleep {
+    fn since(since: Instant) -> Self {
+        Self { since, alarm: None, recorded: None }
+    }
+
+    /// Sleeps until woken, or until the deadline.
+    fn until(&mut self, deadline: Option<Instant>, clock: &Arc<Clock>, on: &Sleeper) -> Poll<()> {
+        // A test must hear of every call that is asleep, with a deadline or without.
+        let needs_alarm = clock.is_virtual() || (on.parker.is_none() && deadline.is_some());
+        if needs_alarm {
+            let at = deadline.unwrap_or_else(|| after(self.since, Duration::MAX));
+            self.alarm = Some(clock.wake_at(at, Current::get().instance, on.waker.clone()));
+        }
+        let Some(parker) = &on.parker else { return Poll::Pending };
+        runtime::park_blocked(parker, deadline.filter(|_| !needs_alarm));
+        Poll::Ready(())
+    }
+}

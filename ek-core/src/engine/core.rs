@@ -1,0 +1,76 @@
+//! One engine: what its handle, its watchdog and its closing thread share.
+
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::time::Duration;
+
+use super::registry::Registry;
+use super::settings::Settings;
+use crate::actor::Scheduler;
+use crate::error::PluginError;
+use crate::routing::Router;
+use crate::runtime::{Current, Spawner, StopToken, Thread, spawn, try_spawn};
+use crate::sync::lock;
+use crate::time::Deadline;
+
+type Work = Box<dyn FnOnce() + Send>;
+
+/// Its locks are never held while a plugin is waited for, so any thread may call in.
+pub(super) struct Core {
+    pub(super) router: Arc<Router>,
+    pub(super) spawner: Arc<Spawner>,
+    pub(super) settings: Settings,
+    registry: Mutex<Registry>,
+    /// It is locked after the registry, if both are.
+    scheduler: Mutex<Scheduler>,
+    pub(super) watchdog: Mutex<Option<Thread>>,
+    pub(super) stop_watchdog: StopToken,
+    pub(super) signals: OnceLock<Result<(), PluginError>>,
+    pub(super) close_by: Deadline,
+    pub(super) closed: OnceLock<Result<(), PluginError>>,
+    /// A close that has no thread yet. The watchdog tries again.
+    pub(super) postponed_close: Mutex<Option<Work>>,
+}
+
+impl Core {
+    pub(super) fn new(settings: Settings, router: Arc<Router>, spawner: Arc<Spawner>) -> Arc<Self> {
+        let spin = settings.limits.spin;
+        Arc::new(Self {
+            router,
+            registry: Mutex::default(),
+            scheduler: Mutex::new(Scheduler::new(settings.workers, spin, spawner.clone())),
+            spawner,
+            settings,
+            watchdog: Mutex::default(),
+            stop_watchdog: StopToken::new(),
+            signals: OnceLock::new(),
+            close_by: Deadline::after(Duration::MAX, spin),
+            closed: OnceLock::new(),
+            postponed_close: Mutex::default(),
+        })
+    }
+
+    pub(super) fn registry(&self) -> MutexGuard<'_, Registry> {
+        lock(&self.registry)
+    }
+
+    pub(super) fn scheduler(&self) -> MutexGuard<'_, Scheduler> {
+        lock(&self.scheduler)
+    }
+
+    pub(super) fn deadline(&self, wait: Duration) -> Deadline {
+        Deadline::after(wait, self.settings.limits.spin)
+    }
+
+    /// The plugin or producer of this engine that is running on this thread.
+    pub(super) fn insider(&self) -> Option<Current> {
+        Some(Current::get()).filter(|current| current.engine == Some(self.router.engine.id))
+    }
+
+    /// Closes on another thread, for a caller that the close must wait for.
+    pub(super) fn close_elsewhere(&self, close: Work) {
+        if let Err((_, close)) = try_spawn(|body| spawn("ek-close", body), close, |close| close()) {
+            let _earlier = lock(&self.postponed_close).replace(close);
+            self.router.engine.note_activity();
+        }
+    }
+}

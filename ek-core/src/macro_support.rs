@@ -1,0 +1,330 @@
+//! All that generated code names. It is not a public API, and changes with the macros.
+
+pub use std::convert::From;
+pub use std::future::Future;
+pub use std::marker::{PhantomData, Sized};
+pub use std::option::Option::Some;
+pub use std::result::Result::{self, Ok};
+pub use std::time::Duration;
+pub use std::vec::Vec;
+pub use std::{clone::Clone, fmt, unreachable, vec};
+
+pub use inventory;
+
+use crate::actor::Factory;
+pub use crate::actor::Registration;
+pub use crate::call::Link;
+use crate::call::Stub;
+use crate::config::Config;
+use crate::error::BoxError;
+use crate::message::{Envelope, Route, TypeTag};
+use crate::plugin::bounds::Addressable;
+pub use crate::plugin::bounds::{DependsOn, DependsOnAll, Publishes, Service};
+use crate::plugin::handlers::Construct;
+pub use crate::plugin::handlers::{Annotated, Builds, Done, Handlers, HasNoNew, unrouted};
+pub use crate::plugin::inline::{InlineMethod, Unpinned, can_move, is_inline, with_inline};
+pub use crate::plugin::methods::Shows;
+pub use crate::plugin::mobility::{Mobility, NotKnownToBeSend, SendProbe, all, any, is_send};
+use crate::plugin::{Ctx, Dep, ErasedFactory, Need};
+
+/// Ties a stub to its plugin's type parameters.
+pub type Marker<P> = PhantomData<fn() -> P>;
+
+/// The table of a plugin that has no `#[handlers]` block of its own.
+pub struct NoHandlers;
+
+impl<P: 'static> Handlers<P> for NoHandlers {
+    type Ref = ProviderRef<P>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<P: Default> Builds<P> for NoHandlers {
+    async fn build(_: &Ctx<P>) -> Result<P, BoxError> {
+        Ok(P::default())
+    }
+}
+
+/// The stub of a plugin that only provides services. It narrows to each with `.into()`.
+pub struct ProviderRef<P>(Link, Marker<P>);
+
+impl<P> Clone for ProviderRef<P> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone(), PhantomData)
+    }
+}
+
+impl<P> fmt::Debug for ProviderRef<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("ProviderRef").field(&self.0).finish()
+    }
+}
+
+impl<P: 'static> Stub for ProviderRef<P> {
+    fn __link(&self) -> &Link {
+        &self.0
+    }
+
+    fn __from_link(link: Link) -> Self {
+        Self(link, PhantomData)
+    }
+}
+
+impl<P: Provides<S>, S: ?Sized> Narrows<S> for ProviderRef<P> {
+    const BASE: u32 = P::BASE;
+}
+
+/// Asks about a concrete type at compile time. An inherent constant wins over a trait's when its
+/// bounds hold; when they do not, [`Otherwise`] answers.
+pub struct Probe<T: ?Sized>(PhantomData<T>);
+
+impl<P: Construct> Probe<P> {
+    /// How to make the plugin.
+    pub const FACTORY: Option<ErasedFactory> = Some(Factory::erased::<P>);
+}
+
+impl<P: Handlers<P>> Probe<P> {
+    /// Whether it has a `#[handlers]` block.
+    pub const HAS_HANDLERS: bool = true;
+}
+
+impl<P: Addressable> Probe<P> {
+    /// Whether its `#[plugin]` attribute has all that it needs.
+    pub const IS_ADDRESSABLE: bool = true;
+    /// Its cycle check.
+    pub const DEPS_MUST_NOT_FORM_A_CYCLE: () = P::DEPS_MUST_NOT_FORM_A_CYCLE;
+}
+
+impl<S: ?Sized + Service> Probe<S> {
+    /// The service's `inline` requests.
+    pub const INLINE: &[InlineMethod] = S::INLINE;
+}
+
+/// See [`Probe`].
+pub trait Otherwise {
+    /// It cannot be made.
+    const FACTORY: Option<ErasedFactory> = None;
+    /// It has no `#[handlers]` block.
+    const HAS_HANDLERS: bool = false;
+    /// It has an error of its own.
+    const IS_ADDRESSABLE: bool = false;
+    /// It is not a service.
+    const INLINE: &[InlineMethod] = &[];
+    /// Nothing to check.
+    const DEPS_MUST_NOT_FORM_A_CYCLE: () = ();
+}
+
+impl<T: ?Sized> Otherwise for Probe<T> {}
+
+/// Turns the answer of a [`Probe`] into a type.
+pub struct Pick<const ANSWER: bool>;
+
+/// See [`Pick`].
+pub trait Picks<P> {
+    /// The plugin's table.
+    type Table: Handlers<P>;
+}
+
+impl<P: Handlers<P>> Picks<P> for Pick<true> {
+    type Table = P;
+}
+
+impl<P: 'static> Picks<P> for Pick<false> {
+    type Table = NoHandlers;
+}
+
+/// Implemented by `#[plugin]` for its `config`.
+#[diagnostic::on_unimplemented(
+    message = "nothing can supply this argument to the constructor of `{Self}`",
+    label = "a `#[new]` function takes `ctx` and the plugin's `config`",
+    note = "to read it from the configuration file, write `#[plugin(config = {T})]`"
+)]
+pub trait Configured<T> {}
+
+/// The settings for a `#[new]` function.
+pub fn config<P: Configured<T>, T: Config>(ctx: &Ctx<P>) -> Result<T, BoxError> {
+    Ok(ctx.config()?)
+}
+
+/// Implemented by `#[plugin]` for each service in `provides`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` does not provide `{S}`",
+    label = "this service is not in the plugin's `provides`",
+    note = "list it in the struct's attribute: `#[plugin(provides = [..])]`"
+)]
+pub trait Provides<S: ?Sized> {
+    /// The index of the service's first route.
+    const BASE: u32;
+}
+
+/// Implemented for a plugin's stub, for each service that the plugin provides.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` does not narrow to a stub of `{S}`",
+    note = "only a plugin's own stub narrows, and only to a service in its `provides`"
+)]
+pub trait Narrows<S: ?Sized> {
+    /// The index of the service's first route.
+    const BASE: u32;
+}
+
+/// Implemented by `#[service]`, for every type that implements the trait.
+#[diagnostic::on_unimplemented(
+    message = "`{P}` says that it provides `{Self}`, and does not implement it",
+    label = "write `#[handlers] impl .. for {P}` for this trait, which must be a `#[service]`"
+)]
+pub trait Serves<P> {
+    /// The name of each method that the provider has written, and whether it takes `ctx`.
+    fn provided() -> &'static [(&'static str, bool)];
+
+    /// Runs the method with this index in the service.
+    fn serve(
+        plugin: &mut P,
+        ctx: &Ctx<P>,
+        mail: &mut Envelope,
+        index: u32,
+    ) -> impl Future<Output = Done>;
+}
+
+/// What a hook, a notice handler or an event handler returns.
+#[diagnostic::on_unimplemented(
+    message = "a hook, notice or event handler cannot return `{Self}`",
+    label = "return `()` or `Result<(), E>`, where `E` converts to `BoxError`",
+    note = "to reply with a value, make it `#[on_req]`"
+)]
+pub trait Outcome {
+    /// The outcome, as a `Result`.
+    fn into_result(self) -> Done;
+}
+
+#[diagnostic::do_not_recommend]
+impl Outcome for () {
+    #[inline]
+    fn into_result(self) -> Done {
+        Ok(())
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<E: Into<BoxError>> Outcome for Result<(), E> {
+    #[inline]
+    fn into_result(self) -> Done {
+        self.map_err(Into::into)
+    }
+}
+
+/// What a `#[new]` function returns.
+#[diagnostic::on_unimplemented(
+    message = "a `#[new]` function cannot return `{Self}`",
+    label = "return `Self` or `Result<Self, E>`, where `E` converts to `BoxError`"
+)]
+pub trait Built<P> {
+    /// The outcome, as a `Result`.
+    fn into_result(self) -> Result<P, BoxError>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<P> Built<P> for P {
+    fn into_result(self) -> Result<P, BoxError> {
+        Ok(self)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<P, E: Into<BoxError>> Built<P> for Result<P, E> {
+    fn into_result(self) -> Result<P, BoxError> {
+        self.map_err(Into::into)
+    }
+}
+
+/// The index of the envelope's route.
+#[inline]
+pub fn index(mail: &Envelope) -> u32 {
+    mail.mail.route
+}
+
+/// A stub's link, pointed at one of its plugin's services.
+pub fn narrow<S: ?Sized, T: Stub + Narrows<S>>(stub: &T) -> Link {
+    Link::new(&stub.__link().address, T::BASE)
+}
+
+/// A dependency on one plugin or provider.
+pub fn dep<D: ?Sized + 'static>(factory: Option<ErasedFactory>) -> Dep {
+    Dep(Need::One(TypeTag::of::<D>(), factory))
+}
+
+/// A dependency on every provider.
+pub fn dep_all<S: ?Sized + Service>() -> Dep {
+    Dep(Need::All(TypeTag::of::<S>()))
+}
+
+impl Route {
+    #[doc(hidden)]
+    #[inline]
+    pub fn __method<M: 'static>(self, _: M) -> Self {
+        Self {
+            #[cfg(feature = "testing")]
+            method: Some(std::any::TypeId::of::<M>()),
+            ..self
+        }
+    }
+}
+
+/// Tells rustc what an `async` block returns, for the sake of `?` inside it.
+pub fn returning<T, F: Future<Output = T>>(future: F) -> F {
+    future
+}
+
+/// Holds if the engine can build the plugin, or if the check is switched off.
+#[diagnostic::on_unimplemented(
+    message = "the engine cannot build `{Self}`",
+    label = "it has no `#[new]` function and is not `Default`",
+    note = "add one of them; or mark it `#[plugin(manual)]` and hand it over with `.plugin(value)`"
+)]
+pub trait Discoverable<Check> {}
+
+#[diagnostic::do_not_recommend]
+impl<P: Construct> Discoverable<Pick<true>> for P {}
+
+#[diagnostic::do_not_recommend]
+impl<P> Discoverable<Pick<false>> for P {}
+
+/// Compiles if `P` is [`Discoverable`].
+pub const fn is_constructed<P: Discoverable<Check>, Check>() {}
+
+/// Compiles if `P` has a `#[handlers]` block.
+pub const fn has_handlers<P: Handlers<P>>() {}
+
+/// Compiles if `P` is a `#[plugin]`.
+pub const fn is_annotated<P: Annotated>() {}
+
+/// Compiles if `P` lists `S` in `provides`.
+pub const fn is_provided<S: ?Sized, P: Provides<S>>() {}
+
+/// Holds if the plugin can run on any thread, or if the check is switched off.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot change thread, so it cannot provide a service with an `inline` request",
+    label = "an `inline` handler runs on its asker's thread",
+    note = "its state must be `Send`, and it must not have `thread`, a group or `per_core`"
+)]
+pub trait MovesIf<Check> {}
+
+#[diagnostic::do_not_recommend]
+impl<P: Unpinned + Send> MovesIf<Pick<true>> for P {}
+
+#[diagnostic::do_not_recommend]
+impl<P> MovesIf<Pick<false>> for P {}
+
+/// Compiles if `P` is [`MovesIf`].
+pub const fn moves_if<P: MovesIf<Check>, Check>() {}
+
+/// Holds for the answer "no" to whether a method is `inline`.
+#[diagnostic::on_unimplemented(
+    message = "the service says that this request is `inline`, so it cannot be `async`",
+    label = "remove this"
+)]
+pub trait NotInline {}
+
+#[diagnostic::do_not_recommend]
+impl NotInline for Pick<false> {}
+
+/// Compiles if the answer is [`NotInline`].
+pub const fn may_await<Answer: NotInline>() {}

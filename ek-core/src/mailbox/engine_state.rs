@@ -1,0 +1,159 @@
+//! What the mailboxes of one engine share: its limits, its clocks, and how far it is in closing.
+
+use std::future::poll_fn;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
+use std::sync::{Arc, Mutex};
+use std::task::{Poll, Waker};
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, Sender};
+use crossbeam_utils::CachePadded;
+
+use crate::runtime::{Current, Spin};
+use crate::sync::{EngineId, InstanceId, lock};
+use crate::time::Clock;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Limits {
+    pub(crate) overdraft: usize,
+    pub(crate) ask_timeout: Duration,
+    pub(crate) spin: Spin,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { overdraft: 1 << 20, ask_timeout: Duration::from_secs(5), spin: Spin::Briefly }
+    }
+}
+
+/// How far an engine has gone in closing.
+#[derive(Clone, Copy)]
+pub(crate) enum Phase {
+    Open,
+    /// Only the engine's own plugins and producers may send.
+    Closing,
+    /// Nor does it hear what others put on its bus.
+    OffTheBus,
+    Closed,
+}
+
+pub(crate) struct EngineState {
+    pub(crate) id: EngineId,
+    pub(crate) limits: Limits,
+    /// What plugins' timers and calls go by. In a test it is virtual.
+    pub(crate) clock: Arc<Clock>,
+    pub(crate) real_clock: Arc<Clock>,
+    phase: AtomicU8,
+    /// The watchdog sleeps while nothing happens, and this says that it wants to hear when
+    /// something does.
+    unwatched: AtomicBool,
+    activity: (Sender<()>, Receiver<()>),
+    /// The instances that have taken mail during the close. A closing engine waits for these alone,
+    /// so that it need not scan them all after each `on_stop`.
+    unsettled: Mutex<Vec<InstanceId>>,
+    /// How many broadcasts from outside are under way. A close waits for these, and for the engine's
+    /// own plugins and producers in other ways.
+    outside_broadcasts: CachePadded<AtomicUsize>,
+    closer: Mutex<Waker>,
+}
+
+/// A broadcast that has been admitted, and is under way until this is dropped.
+pub(crate) struct Broadcasting<'a>(Option<&'a EngineState>);
+
+impl Drop for Broadcasting<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(engine) = self.0
+            && engine.outside_broadcasts.fetch_sub(1, SeqCst) == 1
+            && engine.has_reached(Phase::Closing)
+        {
+            let closer = lock(&engine.closer).clone();
+            closer.wake();
+        }
+    }
+}
+
+impl EngineState {
+    pub(crate) fn new(
+        limits: Limits,
+        real_clock: Arc<Clock>,
+        virtual_clock: Option<Arc<Clock>>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            id: EngineId::new(),
+            limits,
+            clock: virtual_clock.unwrap_or_else(|| real_clock.clone()),
+            real_clock,
+            phase: AtomicU8::new(Phase::Open as u8),
+            unwatched: AtomicBool::new(false),
+            activity: crossbeam_channel::bounded(1),
+            unsettled: Mutex::default(),
+            outside_broadcasts: CachePadded::default(),
+            closer: Mutex::new(Waker::noop().clone()),
+        })
+    }
+
+    /// The clock for a call from this thread. A test's own calls go by real time, or they could
+    /// never time out.
+    pub(crate) fn clock_for_call(&self) -> &Arc<Clock> {
+        if Current::get().role.is_instance() { &self.clock } else { &self.real_clock }
+    }
+
+    pub(crate) fn enter(&self, phase: Phase) {
+        self.phase.store(phase as u8, SeqCst);
+    }
+
+    #[inline]
+    pub(crate) fn has_reached(&self, phase: Phase) -> bool {
+        self.phase.load(SeqCst) >= phase as u8
+    }
+
+    /// `None` if this thread may no longer broadcast through this engine.
+    #[inline]
+    pub(crate) fn begin_broadcast(&self) -> Option<Broadcasting<'_>> {
+        if Current::get().engine == Some(self.id) {
+            return (!self.has_reached(Phase::Closed)).then_some(Broadcasting(None));
+        }
+        // It is counted before it looks, and a close looks after it has changed the phase. So one
+        // of the two sees the other.
+        self.outside_broadcasts.fetch_add(1, SeqCst);
+        Some(Broadcasting(Some(self))).filter(|_| !self.has_reached(Phase::Closing))
+    }
+
+    /// Waits for the broadcasts from outside that were admitted before the close began.
+    pub(crate) fn outside_broadcasts_ended(&self) -> impl Future<Output = ()> {
+        poll_fn(|cx| {
+            lock(&self.closer).clone_from(cx.waker());
+            if self.outside_broadcasts.load(SeqCst) == 0 { Poll::Ready(()) } else { Poll::Pending }
+        })
+    }
+
+    #[inline]
+    pub(crate) fn note_activity(&self) {
+        if self.unwatched.load(Relaxed) {
+            self.wake_watchdog();
+        }
+    }
+
+    #[cold]
+    fn wake_watchdog(&self) {
+        self.unwatched.store(false, Relaxed);
+        // If the channel is full, the watchdog is being woken already.
+        let _ = self.activity.0.try_send(());
+    }
+
+    /// A channel that gets a message at the next activity.
+    pub(crate) fn next_activity(&self) -> &Receiver<()> {
+        self.unwatched.store(true, Relaxed);
+        &self.activity.1
+    }
+
+    pub(super) fn note_unsettled(&self, instance: InstanceId) {
+        lock(&self.unsettled).push(instance);
+    }
+
+    pub(crate) fn take_unsettled(&self) -> Vec<InstanceId> {
+        std::mem::take(&mut lock(&self.unsettled))
+    }
+}

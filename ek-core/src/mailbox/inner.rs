@@ -1,0 +1,141 @@
+//! All of a mailbox that its lock guards. This is plain data, with no threads in sight.
+
+use std::collections::VecDeque;
+use std::task::Waker;
+use std::time::Duration;
+
+use super::counts::Arrivals;
+use super::lifecycle::Lifecycle;
+use super::queue::Queue;
+use super::waiters::Waiters;
+use crate::message::{Mail, Payload};
+use crate::runtime::Task;
+
+/// The task that takes a mailbox's mail.
+pub(crate) trait Actor: Task {
+    /// Handles one `inline` request on this thread. Returns the answer, unless the request has a
+    /// oneshot for it.
+    fn run_in_place(&mut self, request: &mut Mail) -> Option<Payload>;
+}
+
+/// Where the actor is.
+#[derive(Default)]
+pub(super) enum Slot {
+    /// With the scheduler, or not yet made, or finished.
+    #[default]
+    Away,
+    /// With an asker, who is running a request in place.
+    Borrowed,
+    /// Here, until there is mail or its state changes.
+    Idle(Box<dyn Actor>),
+    /// Here, until its waker fires.
+    Suspended(Box<dyn Actor>),
+}
+
+impl Slot {
+    /// Takes the actor if it is idle, and leaves `instead`.
+    #[inline]
+    pub(super) fn take_idle(&mut self, instead: Self) -> Option<Box<dyn Actor>> {
+        if matches!(self, Self::Idle(_)) { self.replace(instead) } else { None }
+    }
+
+    pub(super) fn take_suspended(&mut self) -> Option<Box<dyn Actor>> {
+        if matches!(self, Self::Suspended(_)) { self.replace(Self::Away) } else { None }
+    }
+
+    #[inline]
+    fn replace(&mut self, instead: Self) -> Option<Box<dyn Actor>> {
+        match std::mem::replace(self, instead) {
+            Self::Idle(actor) | Self::Suspended(actor) => Some(actor),
+            Self::Away | Self::Borrowed => None,
+        }
+    }
+}
+
+/// Somebody who is waiting for the mailbox to change.
+pub(super) struct Observer {
+    pub(super) waker: Waker,
+    /// It also wants to hear when this many messages have been taken.
+    pub(super) at_taken: u64,
+}
+
+#[repr(C)] // What every message touches comes first, next to the lock.
+pub(super) struct Inner {
+    /// How many more messages may enter with no other check.
+    pub(super) credit: u64,
+    /// Messages that have entered, less those that left without being taken.
+    pub(super) entered: u64,
+    pub(super) slot: Slot,
+    pub(super) queue: Queue,
+    /// By route.
+    pub(super) arrivals: Box<[Arrivals]>,
+    pub(super) peak: u64,
+    pub(super) buffers: Buffers,
+    /// It is on the closing engine's list of instances to wait for.
+    pub(super) is_listed: bool,
+    pub(super) observers: Vec<Observer>,
+    pub(super) priority: VecDeque<Mail>,
+    pub(super) life: Lifecycle,
+    pub(super) waiters: Waiters,
+    pub(super) waited: Duration,
+    pub(super) refused: u64,
+    pub(super) failed_hooks: u64,
+    pub(super) restarts: u64,
+}
+
+/// Whether the queue and the receiver have memory to give back.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Buffers {
+    Unused,
+    Used,
+    ToBeFreed,
+}
+
+impl Inner {
+    pub(super) fn new(routes: usize) -> Self {
+        Self {
+            credit: 0,
+            entered: 0,
+            slot: Slot::Away,
+            queue: Queue::default(),
+            arrivals: vec![Arrivals::default(); routes].into(),
+            peak: 0,
+            buffers: Buffers::Unused,
+            is_listed: false,
+            observers: Vec::new(),
+            priority: VecDeque::new(),
+            life: Lifecycle::new(),
+            waiters: Waiters::default(),
+            waited: Duration::ZERO,
+            refused: 0,
+            failed_hooks: 0,
+            restarts: 0,
+        }
+    }
+
+    /// Counts a message as accepted, and queues it.
+    #[inline]
+    pub(super) fn push(&mut self, mail: Mail, has_priority: bool) {
+        self.arrivals[mail.route as usize].accepted += 1;
+        self.entered += 1;
+        if has_priority { self.priority.push_back(mail) } else { self.queue.push(mail) }
+    }
+
+    /// How much room has ever been used or reserved. Less what was taken, this is what is in use.
+    pub(super) fn claimed(&self) -> u64 {
+        self.entered + self.waiters.reserved
+    }
+
+    #[inline]
+    pub(super) fn note_depth(&mut self, taken: u64) {
+        self.peak = self.peak.max(self.entered - taken);
+    }
+
+    /// Takes out all that is queued, priority mail first.
+    pub(super) fn remove_all(&mut self) -> impl Iterator<Item = Mail> + use<> {
+        let priority = std::mem::take(&mut self.priority);
+        let queue = std::mem::take(&mut self.queue);
+        self.entered -= (priority.len() + queue.len()) as u64;
+        priority.into_iter().chain(queue.into_mail())
+    }
+}

@@ -1,0 +1,314 @@
+//! The mailbox itself: what senders, the receiver and the engine share.
+//!
+//! Senders push under a lock. The receiver swaps a whole batch out and reads it without one, so a
+//! stream costs it one lock a batch. Invariants:
+//!
+//! 1. Mail leaves in the order it was accepted, priority mail apart.
+//! 2. `entered - taken` is the depth, a batch that was swapped out included. Only the receiver moves
+//!    `taken`, so a sender's stale copy understates the room and never overstates it.
+//! 3. Whoever wants the receiver's attention stores `attention_at`, and then reads `taken` with a
+//!    read-modify-write. The receiver does the reverse. So a sender that begins to wait either sees
+//!    the room that the receiver made, or is seen by the receiver when it makes more.
+//! 4. `has_mail` and `is_woken` change only under the lock, and an actor is parked under it only if its
+//!    flag is clear. So no wake-up is lost.
+//! 5. No waker is called, no actor is scheduled and no mail is dropped under the lock.
+
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::{Arc, OnceLock};
+use std::task::{Wake, Waker};
+use std::thread::LocalKey;
+
+use smallvec::SmallVec;
+
+use super::counts::{AtomicActivity, Outcomes};
+use super::engine_state::{EngineState, Phase};
+use super::inner::{Actor, Inner, Slot};
+use super::lifecycle::State;
+use crate::runtime::{Executor, Status};
+use crate::sync::{
+    AtomicBool, AtomicU64, Cached, HandleCache, InstanceId, PluginId, SpinGuard, SpinLock,
+};
+
+/// A value of `attention_at`: look before taking another message.
+pub(super) const AT_ONCE: u64 = 0;
+/// A value of `attention_at`: nobody wants the receiver's attention.
+pub(super) const NEVER: u64 = u64::MAX;
+
+/// What happens to a broadcast when the subscriber's mailbox is full. Requests and notices always
+/// wait.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Overflow {
+    /// The publisher waits for room.
+    #[default]
+    Wait,
+    /// The new broadcast is dropped, and counted.
+    DropNewest,
+    /// The oldest queued broadcast is dropped, and counted.
+    DropOldest,
+}
+
+/// What the mailboxes of one plugin have in common.
+pub(crate) struct MailboxConfig {
+    pub(crate) plugin: PluginId,
+    pub(crate) name: Arc<str>,
+    pub(crate) capacity: u64,
+    pub(crate) routes: usize,
+    pub(crate) overflow: Overflow,
+    pub(crate) engine: Arc<EngineState>,
+}
+
+pub(crate) struct Mailbox {
+    pub(super) senders: SenderSide,
+    pub(super) receiver: ReceiverSide,
+    pub(crate) id: InstanceId,
+    pub(crate) config: Arc<MailboxConfig>,
+    executor: OnceLock<Arc<Executor>>,
+    /// A copy of what its state says, so that a pool can pass it over without its lock.
+    pub(super) is_down: AtomicBool,
+    /// Whether there is no credit. A broadcast looks at this before it enters anywhere.
+    pub(super) is_crowded: AtomicBool,
+    /// The id of the last waiter whose turn has come.
+    pub(super) last_turn: AtomicU64,
+}
+
+#[repr(C, align(64))]
+pub(super) struct SenderSide {
+    /// There is mail in the queue, or a change of state. An idle worker spins on this.
+    pub(super) has_mail: AtomicBool,
+    /// The actor's waker has fired since it was last polled.
+    is_woken: AtomicBool,
+    inner: SpinLock<Inner>,
+}
+
+#[repr(align(64))]
+pub(super) struct ReceiverSide {
+    pub(super) taken: AtomicU64,
+    /// The count of `taken` at which the receiver must call [`Mailbox::refresh`].
+    pub(super) attention_at: AtomicU64,
+    pub(super) activity: AtomicActivity,
+    /// By route.
+    pub(super) outcomes: Box<[Outcomes]>,
+}
+
+/// Whom to wake once the lock is released.
+#[derive(Default)]
+pub(super) struct Wakeups {
+    pub(super) actor: Option<Box<dyn Actor>>,
+    pub(super) wakers: SmallVec<[Waker; 4]>,
+}
+
+thread_local!(static HANDLES: HandleCache<Mailbox> = const { HandleCache::new() });
+
+impl Cached for Mailbox {
+    const CACHE: &'static LocalKey<HandleCache<Self>> = &HANDLES;
+}
+
+impl Mailbox {
+    pub(crate) fn new(id: InstanceId, config: Arc<MailboxConfig>) -> Arc<Self> {
+        Arc::new(Self {
+            senders: SenderSide {
+                has_mail: AtomicBool::new(false),
+                is_woken: AtomicBool::new(false),
+                inner: SpinLock::new(Inner::new(config.routes)),
+            },
+            receiver: ReceiverSide {
+                taken: AtomicU64::new(0),
+                attention_at: AtomicU64::new(NEVER),
+                activity: AtomicActivity::default(),
+                outcomes: (0..config.routes).map(|_| Outcomes::default()).collect(),
+            },
+            id,
+            config,
+            executor: OnceLock::new(),
+            is_down: AtomicBool::new(false),
+            is_crowded: AtomicBool::new(true),
+            last_turn: AtomicU64::new(0),
+        })
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.config.name
+    }
+
+    #[inline]
+    pub(super) fn lock(&self) -> SpinGuard<'_, Inner> {
+        self.senders.inner.lock()
+    }
+
+    /// Makes a change, brings all that follows from it up to date, and then wakes whoever is due.
+    pub(super) fn change<T>(&self, change: impl FnOnce(&mut Inner, &mut Wakeups) -> T) -> T {
+        let mut wakeups = Wakeups::default();
+        let mut inner = self.lock();
+        let result = change(&mut inner, &mut wakeups);
+        self.update(&mut inner, &mut wakeups);
+        drop(inner);
+        self.schedule(wakeups.actor);
+        wakeups.wakers.into_iter().for_each(Waker::wake);
+        result
+    }
+
+    /// A [`change`](Self::change) of nothing.
+    #[cold]
+    pub(crate) fn refresh(&self) {
+        self.change(|_, _| ());
+    }
+
+    /// Lets waiters in if there is room, tells the receiver when to call again, and says how far
+    /// senders may go without looking.
+    fn update(&self, inner: &mut Inner, wakeups: &mut Wakeups) {
+        let capacity = self.config.capacity;
+        let mut taken = self.receiver.taken.load(Acquire);
+        inner.note_depth(taken);
+        loop {
+            // Waking a sender for each free place would cost a context switch a message.
+            let low_water = if inner.waiters.impatient { capacity - 1 } else { capacity / 2 };
+            if inner.claimed() - taken <= low_water {
+                while inner.claimed() - taken < capacity && self.give_turn(inner, wakeups) {}
+            }
+            let due = inner.observers.extract_if(.., |observer| observer.at_taken <= taken);
+            wakeups.wakers.extend(due.map(|observer| observer.waker));
+
+            let mut next = inner.observers.iter().map(|it| it.at_taken).min().unwrap_or(NEVER);
+            if inner.waiters.is_empty() {
+                inner.waiters.impatient = false;
+            } else {
+                next = next.min(inner.claimed() - low_water);
+            }
+            let is_urgent =
+                !inner.priority.is_empty() || matches!(inner.life.state, State::Abandoned(_));
+            let attention_at = if is_urgent { AT_ONCE } else { next };
+            if self.receiver.attention_at.load(Relaxed) != attention_at {
+                self.receiver.attention_at.store(attention_at, Release);
+            }
+            if next == NEVER {
+                break;
+            }
+            // Invariant 3.
+            taken = self.receiver.taken.fetch_add(0, AcqRel);
+            if taken < next {
+                break;
+            }
+        }
+        let is_open = self.takes_any_mail(inner) && inner.waiters.is_empty();
+        inner.credit = if is_open { (capacity + taken).saturating_sub(inner.claimed()) } else { 0 };
+        if self.is_crowded.load(Relaxed) != (inner.credit == 0) {
+            self.is_crowded.store(inner.credit == 0, Release);
+        }
+    }
+
+    fn takes_any_mail(&self, inner: &Inner) -> bool {
+        matches!(inner.life.state, State::Starting | State::Running)
+            && !self.config.engine.has_reached(Phase::Closing)
+    }
+
+    /// Gives a place to the first waiter. Returns whether there was one.
+    pub(super) fn give_turn(&self, inner: &mut Inner, wakeups: &mut Wakeups) -> bool {
+        let Some((id, mut waiter)) = inner.waiters.waiting.pop_first() else { return false };
+        self.last_turn.store(id, Release);
+        // If not all mail is taken, the answer depends on the thread that sends.
+        match waiter.mail.take_if(|_| self.takes_any_mail(inner)) {
+            Some(mail) => {
+                inner.push(mail, false);
+                wakeups.actor = self.notify(inner).or(wakeups.actor.take());
+                wakeups.wakers.extend(waiter.waker);
+            }
+            None => wakeups.wakers.extend(inner.waiters.reserve(id, waiter)),
+        }
+        true
+    }
+
+    /// If not all mail is taken, has each waiter try again, to be refused or to overdraw.
+    pub(super) fn release_waiters(&self, inner: &mut Inner, wakeups: &mut Wakeups) {
+        while !self.takes_any_mail(inner) && self.give_turn(inner, wakeups) {}
+    }
+
+    pub(super) fn list_as_unsettled(&self, inner: &mut Inner) {
+        if !std::mem::replace(&mut inner.is_listed, true) {
+            self.config.engine.note_unsettled(self.id);
+        }
+    }
+
+    /// Tells the actor that there is something to look at. Returns it if it must be scheduled.
+    #[inline]
+    pub(super) fn notify(&self, inner: &mut Inner) -> Option<Box<dyn Actor>> {
+        self.senders.has_mail.store(true, Release);
+        inner.slot.take_idle(Slot::Away)
+    }
+
+    #[inline]
+    pub(super) fn schedule(&self, actor: Option<Box<dyn Actor>>) {
+        if let Some(actor) = actor {
+            self.executor.get().expect("an actor has an executor").schedule(actor);
+        }
+    }
+}
+
+/// The actor's comings and goings.
+impl Mailbox {
+    pub(crate) fn launch(&self, executor: &Arc<Executor>, actor: Box<dyn Actor>) {
+        self.executor.get_or_init(|| executor.clone()).spawn(actor);
+    }
+
+    /// Whether an actor whose run ended with `status` has more to do.
+    #[inline]
+    pub(crate) fn is_ready(&self, status: Status) -> bool {
+        let flag =
+            if status == Status::Idle { &self.senders.has_mail } else { &self.senders.is_woken };
+        flag.load(Acquire)
+    }
+
+    /// Keeps the actor until it has more to do. Returns it if it has already.
+    #[inline]
+    pub(crate) fn park(&self, actor: Box<dyn Actor>, status: Status) -> Option<Box<dyn Actor>> {
+        let mut inner = self.lock();
+        if self.is_ready(status) {
+            inner.slot = Slot::Away;
+            return Some(actor);
+        }
+        inner.slot =
+            if status == Status::Idle { Slot::Idle(actor) } else { Slot::Suspended(actor) };
+        if !inner.observers.is_empty() {
+            wake_observers(inner);
+        }
+        None
+    }
+
+    /// Comes before each poll of an actor that was suspended.
+    #[inline]
+    pub(crate) fn clear_woken(&self) {
+        if self.senders.is_woken.load(Relaxed) {
+            let _inner = self.lock();
+            self.senders.is_woken.store(false, Relaxed);
+        }
+    }
+
+    /// Has the actor run, though it may have no mail.
+    pub(crate) fn wake_idle(&self) {
+        self.change(|inner, wakeups| wakeups.actor = self.notify(inner));
+    }
+}
+
+#[cold]
+pub(super) fn wake_observers(mut inner: SpinGuard<'_, Inner>) {
+    let observers = std::mem::take(&mut inner.observers);
+    drop(inner);
+    for observer in observers {
+        observer.waker.wake();
+    }
+}
+
+/// The mailbox is its actor's waker.
+impl Wake for Mailbox {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        let mut inner = self.lock();
+        self.senders.is_woken.store(true, Release);
+        let actor = inner.slot.take_suspended();
+        drop(inner);
+        self.schedule(actor);
+    }
+}

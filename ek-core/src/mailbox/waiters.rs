@@ -1,0 +1,69 @@
+//! The senders that are waiting for room, first come first. This is plain data, behind the mailbox's
+//! lock.
+//!
+//! A waiter may leave its message here. That is let in the moment its turn comes, so others cannot
+//! pass it while its sender wakes. A broadcast cannot do that, since it enters many mailboxes or
+//! none. Nor can an awaited notice, since dropping its future must mean that it was not sent. For
+//! those a place is reserved, and they send for themselves.
+
+use std::collections::BTreeMap;
+use std::task::Waker;
+use std::time::{Duration, Instant};
+
+use crate::message::Mail;
+
+/// Later waiters have greater ones.
+pub(super) type WaiterId = u64;
+
+pub(super) struct Waiter {
+    pub(super) mail: Option<Mail>,
+    pub(super) waker: Option<Waker>,
+    /// When it went to sleep, until the alarm for a long wait has been raised.
+    pub(super) since: Option<Instant>,
+}
+
+#[derive(Default)]
+pub(super) struct Waiters {
+    pub(super) waiting: BTreeMap<WaiterId, Waiter>,
+    /// The messages of those who are to send for themselves after all.
+    pub(super) returned: BTreeMap<WaiterId, Mail>,
+    /// How many have had their turn and have yet to send. Each has a place reserved.
+    pub(super) reserved: u64,
+    /// One of them wants the first free place, and not only enough to be worth waking for.
+    pub(super) impatient: bool,
+    last_id: WaiterId,
+}
+
+impl Waiters {
+    pub(super) fn is_empty(&self) -> bool {
+        self.waiting.is_empty()
+    }
+
+    pub(super) fn add(&mut self, mail: Option<Mail>) -> WaiterId {
+        self.last_id += 1;
+        self.waiting.insert(self.last_id, Waiter { mail, waker: None, since: None });
+        self.last_id
+    }
+
+    /// Lets a waiter that has left `waiting` send for itself. Returns its waker.
+    pub(super) fn reserve(&mut self, id: WaiterId, waiter: Waiter) -> Option<Waker> {
+        self.reserved += 1;
+        if let Some(mail) = waiter.mail {
+            self.returned.insert(id, mail);
+        }
+        waiter.waker
+    }
+
+    /// How many have newly been waiting for longer than `limit`.
+    pub(super) fn count_overdue(&mut self, limit: Duration, now: Instant) -> usize {
+        let waiters = self.waiting.values_mut();
+        waiters.filter_map(|waiter| waiter.since.take_if(|since| now - *since >= limit)).count()
+    }
+
+    pub(super) fn shrink(&mut self) {
+        if self.waiting.is_empty() && self.returned.is_empty() {
+            self.waiting = BTreeMap::new();
+            self.returned = BTreeMap::new();
+        }
+    }
+}

@@ -1,0 +1,227 @@
+//! The message in a handler's hands.
+//!
+//! The actor owns the envelope and lends it. So a reply leaves only after the actor has counted the
+//! message, and a panic cannot take the way back to the asker with it.
+
+use std::any::{Any, TypeId, type_name};
+use std::fmt;
+use std::sync::Arc;
+
+use super::oneshot::Failure;
+use super::{Broadcast, Mail, Message, Payload, Reply, Route, RouteKind};
+use crate::error::{BoxError, Cause};
+use crate::sync::{catch_panic, drop_safely};
+
+/// One message, as [`Plugin::on_mail`](crate::Plugin::on_mail) gets it.
+///
+/// Match on [`route`](Self::route), then open it as that route's kind. Each way of opening fails,
+/// naming both types, if the type asked for is not the one that arrived.
+pub struct Envelope {
+    routes: Arc<[Route]>,
+    pub(crate) mail: Mail,
+    /// The rest of a batch.
+    rest: Vec<Mail>,
+    answer: Option<Payload>,
+    /// The handler has taken a `Reply`.
+    deferred: bool,
+}
+
+impl Envelope {
+    /// The name of the [`Route`] that the message came by.
+    pub fn route(&self) -> &'static str {
+        self.current().name
+    }
+
+    /// The topic, if the message was put on one.
+    pub fn topic(&self) -> Option<&str> {
+        self.mail.event()?.topic.as_deref()
+    }
+
+    /// Opens a request or notice, runs `handler` on it, and replies with what that returns.
+    pub fn handle<T: 'static, R: Message>(
+        &mut self,
+        handler: impl FnOnce(T) -> R,
+    ) -> Result<(), BoxError> {
+        let request = self.take()?;
+        self.reply(handler(request))
+    }
+
+    /// Takes the payload of a request or notice.
+    #[inline]
+    pub fn take<T: 'static>(&mut self) -> Result<T, BoxError> {
+        match Payload::take(&mut self.mail.payload) {
+            Some(payload) => Ok(payload),
+            None => self.take_boxed(),
+        }
+    }
+
+    /// Takes every payload of a [batch](Route::batch) of notices.
+    pub fn take_batch<T: 'static>(&mut self) -> Result<Vec<T>, BoxError> {
+        let mut batch = Vec::with_capacity(1 + self.rest.len());
+        batch.push(self.take()?);
+        for mut mail in self.rest.drain(..) {
+            batch.extend(Payload::take(&mut mail.payload).or_else(|| unbox(&mut mail.payload)));
+        }
+        Ok(batch)
+    }
+
+    /// Sets the reply to a request. It is sent when `on_mail` returns.
+    #[inline]
+    pub fn reply<R: Message>(&mut self, value: R) -> Result<(), BoxError> {
+        self.expect_reply::<R>()?;
+        if self.is_request() {
+            self.answer = Some(Payload::new(value));
+        }
+        Ok(())
+    }
+
+    /// Takes the right to answer a request after `on_mail` has returned.
+    pub fn reply_later<R: Message>(&mut self) -> Result<Reply<R>, BoxError> {
+        self.expect_reply::<R>()?;
+        let asker = self.mail.reply_to.ok_or("only a request can be answered")?;
+        self.deferred = true;
+        Ok(Reply::new(asker))
+    }
+
+    /// The payload of a broadcast.
+    #[inline]
+    pub fn event<T: 'static>(&self) -> Result<&T, BoxError> {
+        let event = self.mail.event().and_then(|event| event.data.downcast_ref());
+        event.ok_or_else(|| self.not_event::<T>())
+    }
+
+    /// Every payload of a [batch](Route::batch) of broadcasts.
+    pub fn event_batch<T: Broadcast>(&self) -> Result<Vec<Arc<T>>, BoxError> {
+        let open = |mail: &Mail| mail.event()?.data.clone().downcast().ok();
+        let batch: Option<_> = self.all_mail().map(open).collect();
+        batch.ok_or_else(|| self.not_event::<T>())
+    }
+
+    #[inline]
+    fn is_request(&self) -> bool {
+        matches!(self.current().kind, RouteKind::Request)
+    }
+
+    #[inline]
+    fn expect_reply<R: 'static>(&mut self) -> Result<(), BoxError> {
+        let declared = self.current().reply;
+        if declared.id == TypeId::of::<R>() {
+            return Ok(());
+        }
+        Err(self.mismatch(type_name::<R>(), declared.name))
+    }
+
+    #[cold]
+    fn take_boxed<T: 'static>(&mut self) -> Result<T, BoxError> {
+        unbox(&mut self.mail.payload).ok_or_else(|| match self.mail.payload {
+            Some(_) => self.mismatch(type_name::<T>(), self.current().payload.name),
+            None => "the payload has already been taken".into(),
+        })
+    }
+
+    #[cold]
+    fn mismatch(&mut self, expected: &'static str, found: &'static str) -> BoxError {
+        if self.is_request() {
+            let failure = Failure::Mismatch {
+                expected: expected.into(),
+                found: found.into(),
+                delivered: true,
+            };
+            self.answer = Some(Payload::new(failure));
+        }
+        format!("the handler deals in {expected}, but the route is declared with {found}").into()
+    }
+
+    #[cold]
+    fn not_event<T>(&self) -> BoxError {
+        let wanted = type_name::<T>();
+        let Some(topic) = self.topic() else {
+            return format!("`{}` is not a broadcast of {wanted}", self.current()).into();
+        };
+        let is_str = self.mail.event().is_some_and(|event| event.data.is::<&str>());
+        let hint = if is_str { ", but &str" } else { "" };
+        format!("the event on {topic:?} does not carry {wanted}{hint}").into()
+    }
+}
+
+/// Takes a `T` that came from the bus, where its sender had to box it.
+fn unbox<T: 'static>(payload: &mut Option<Payload>) -> Option<T> {
+    payload.as_ref()?.get::<Box<dyn Any + Send>>().filter(|boxed| boxed.is::<T>())?;
+    Some(*Payload::take::<Box<dyn Any + Send>>(payload)?.downcast().ok()?)
+}
+
+/// The actor's side.
+impl Envelope {
+    pub(crate) fn empty(routes: Arc<[Route]>) -> Self {
+        Self { routes, mail: Mail::default(), rest: Vec::new(), answer: None, deferred: false }
+    }
+
+    /// The route of the message.
+    #[inline]
+    pub(crate) fn current(&self) -> &Route {
+        &self.routes[self.mail.route as usize]
+    }
+
+    fn all_mail(&self) -> impl Iterator<Item = &Mail> {
+        std::iter::once(&self.mail).chain(&self.rest)
+    }
+
+    #[cfg(feature = "testing")]
+    pub(crate) fn is_deferred(&self) -> bool {
+        self.deferred
+    }
+
+    /// Adds a message to the batch.
+    pub(crate) fn append(&mut self, mail: Mail) {
+        self.rest.push(mail);
+    }
+
+    #[inline]
+    pub(crate) fn is_clear(&self) -> bool {
+        self.mail.payload.is_none() && self.rest.is_empty()
+    }
+
+    /// Drops what the handler left. Returns the message of a `Drop` that panicked.
+    pub(crate) fn clear(&mut self) -> Option<String> {
+        let mut panic = catch_panic(|| self.mail.payload = None).err();
+        while let Some(mail) = self.rest.pop() {
+            panic = catch_panic(|| drop(mail)).err().or(panic);
+        }
+        panic
+    }
+
+    /// Sends the answer, if an asker is waiting on a oneshot. One who ran the request in place
+    /// [takes](Self::take_answer) it instead.
+    #[inline]
+    pub(crate) fn send_answer(&mut self) {
+        let Some(asker) = self.mail.reply_to else { return };
+        match (self.answer.take(), std::mem::take(&mut self.deferred)) {
+            (Some(answer), _) => _ = asker.send(answer),
+            (None, true) => asker.defer(),
+            (None, false) => asker.fail(Cause::NoReply),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn take_answer(&mut self) -> Option<Payload> {
+        self.answer.take()
+    }
+
+    /// Makes this the answer: in place of any reply if it is a panic, and otherwise for want of one.
+    pub(crate) fn fail(&mut self, cause: Cause) {
+        if self.is_request() && (self.answer.is_none() || matches!(cause, Cause::Panicked(_))) {
+            drop_safely(self.answer.replace(Payload::new(Failure::Gone(cause))));
+        }
+    }
+
+    /// Gives back the memory that a large batch left.
+    pub(crate) fn shrink(&mut self) {
+        self.rest = Vec::new();
+    }
+}
+
+impl fmt::Debug for Envelope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Envelope").field("route", &self.route()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,19 @@
+//! One message: its route, its payload, and the way back to whoever asked.
+//! Nothing here knows where mail is queued or who runs it.
+
+mod envelope;
+mod mail;
+pub(crate) mod oneshot;
+mod payload;
+mod reply;
+mod route;
+mod trace;
+
+pub use envelope::Envelope;
+pub use mail::{Broadcast, Message};
+pub(crate) use mail::{Event, Mail};
+pub(crate) use payload::Payload;
+pub use reply::Reply;
+pub use route::Route;
+pub(crate) use route::{Inline, LOG_TOPIC, RouteKind, TypeTag};
+pub(crate) use trace::Trace;

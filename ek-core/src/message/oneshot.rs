@@ -1,0 +1,288 @@
+//! The channel that one reply travels through.
+//!
+//! Its slots are reused and never freed, so that nothing need count references to them. There are as
+//! many as there have ever been asks in flight at once. Each ask gets a new *generation* of one.
+//!
+//! Invariants:
+//!
+//! 1. `open` holds the current generation while its receiver wants an answer and has none, and is
+//!    otherwise [`CLOSED`]. Only the receiver opens it, and it is closed under the lock.
+//! 2. An answer is stored only while `open` is the sender's generation. So a late answer never
+//!    reaches a later ask, and of two answers the first wins.
+
+use std::borrow::Cow;
+use std::cell::RefCell;
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::task::{Poll, Waker};
+use std::time::{Duration, Instant};
+
+use super::Payload;
+use crate::error::{AskError, Cause};
+use crate::sync::{AtomicU32, SpinLock, drop_safely, lock, thread_local_const};
+
+/// No generation has this number.
+const CLOSED: u32 = 0;
+
+/// How many free slots a thread keeps. It shares the rest.
+const KEPT_PER_THREAD: usize = 64;
+
+/// What comes back instead of a reply. No user can name it, so no reply is mistaken for it.
+pub(crate) enum Failure {
+    Gone(Cause),
+    Mismatch { expected: Cow<'static, str>, found: Cow<'static, str>, delivered: bool },
+}
+
+impl Failure {
+    #[cold]
+    pub(crate) fn into_error(self, target: String) -> AskError {
+        match self {
+            Self::Gone(cause) => {
+                let delivered = !matches!(cause, Cause::Unreachable(_));
+                AskError::TargetGone { target, cause, delivered }
+            }
+            Self::Mismatch { expected, found, delivered } => AskError::InvalidPayload {
+                target,
+                expected: expected.into(),
+                found: found.into(),
+                delivered,
+            },
+        }
+    }
+}
+
+#[repr(C, align(64))] // All that a prompt reply writes is in the first cache line.
+struct Slot {
+    open: AtomicU32,
+    inner: SpinLock<Inner>,
+}
+
+#[derive(Default)]
+#[repr(C)]
+struct Inner {
+    answer: Option<Payload>,
+    waker: Option<Waker>,
+    /// The generation whose handler has returned, leaving the answer to a `Reply`.
+    deferred: u32,
+    /// The generation whose `Reply` was dropped.
+    abandoned: u32,
+    limit: Option<Limit>,
+}
+
+/// How long the asker of one generation will wait.
+#[derive(Clone, Copy)]
+struct Limit {
+    generation: u32,
+    timeout: Duration,
+    /// When it began to count.
+    since: Option<Instant>,
+}
+
+/// The asker's end. Dropping it gives up.
+pub(crate) struct Receiver(Sender);
+
+/// The answering end. Its holder must answer.
+#[derive(Clone, Copy)]
+#[repr(C, packed(4))] // With its route and payload, it fills one cache line.
+pub(crate) struct Sender {
+    slot: &'static Slot,
+    generation: u32,
+}
+
+/// Free slots, each with its next generation.
+struct FreeList(Vec<Sender>);
+
+thread_local_const! {
+    static FREE: RefCell<FreeList> = RefCell::new(FreeList(Vec::new()));
+}
+
+static SHARED_FREE: Mutex<Vec<Sender>> = Mutex::new(Vec::new());
+
+impl Drop for FreeList {
+    fn drop(&mut self) {
+        self.0.drain(..).for_each(share);
+    }
+}
+
+#[cold]
+fn share(free: Sender) {
+    // Loom's locks must not outlive one run of its model.
+    if !cfg!(test) {
+        lock(&SHARED_FREE).push(free);
+    }
+}
+
+#[cold]
+fn allocate() -> Sender {
+    let shared = lock(&SHARED_FREE).pop();
+    shared.unwrap_or_else(|| {
+        let slot = Slot { open: AtomicU32::new(CLOSED), inner: SpinLock::new(Inner::default()) };
+        Sender { slot: Box::leak(Box::new(slot)), generation: CLOSED + 1 }
+    })
+}
+
+impl Receiver {
+    #[inline]
+    pub(crate) fn new() -> Self {
+        let free = FREE.try_with(|free| free.borrow_mut().0.pop()).ok().flatten();
+        let sender = free.unwrap_or_else(allocate);
+        sender.slot().open.store(sender.generation, Release);
+        Self(sender)
+    }
+
+    #[inline]
+    pub(crate) fn sender(&self) -> Sender {
+        self.0
+    }
+
+    /// It is cheap enough to spin on.
+    #[inline]
+    pub(crate) fn is_answered(&self) -> bool {
+        !self.0.is_wanted()
+    }
+
+    /// Ready once the answer is here. Until then, `waker` fires when it comes.
+    pub(crate) fn poll(&self, waker: &Waker) -> Poll<()> {
+        let waker = waker.clone();
+        let mut inner = self.0.slot().inner.lock();
+        if inner.answer.is_some() {
+            return Poll::Ready(());
+        }
+        let earlier = inner.waker.replace(waker);
+        drop(inner);
+        drop(earlier);
+        Poll::Pending
+    }
+
+    /// Takes the answer, which must be here.
+    #[inline]
+    pub(crate) fn take(self) -> Option<Payload> {
+        debug_assert!(self.is_answered());
+        let answer = self.0.slot().inner.lock().answer.take();
+        self.free_slot();
+        std::mem::forget(self);
+        answer
+    }
+
+    #[inline]
+    fn free_slot(&self) {
+        // After four billion asks a slot is left, so that no generation ever comes round again.
+        let Some(generation) = self.0.generation.checked_add(1) else { return };
+        let next = Sender { generation, ..self.0 };
+        let keep = |free: &RefCell<FreeList>| {
+            let free = &mut free.borrow_mut().0;
+            let has_room = free.len() < KEPT_PER_THREAD;
+            if has_room {
+                free.push(next);
+            }
+            has_room
+        };
+        if !FREE.try_with(keep).unwrap_or(false) {
+            share(next);
+        }
+    }
+}
+
+impl Drop for Receiver {
+    #[cold]
+    fn drop(&mut self) {
+        let slot = self.0.slot();
+        let mut inner = slot.inner.lock();
+        slot.open.store(CLOSED, Release);
+        let left = (inner.answer.take(), inner.waker.take());
+        drop(inner);
+        drop_safely(left);
+        self.free_slot();
+    }
+}
+
+impl Sender {
+    /// A copy, since a field of a packed struct cannot be borrowed.
+    #[inline]
+    fn slot(self) -> &'static Slot {
+        self.slot
+    }
+
+    /// Whether the asker is still waiting.
+    #[inline]
+    pub(crate) fn is_wanted(self) -> bool {
+        self.slot().open.load(Acquire) == self.generation
+    }
+
+    /// Gives the answer. Returns whether it was still wanted.
+    #[inline]
+    pub(crate) fn send(self, answer: Payload) -> bool {
+        let mut inner = self.slot().inner.lock();
+        if !self.is_wanted() {
+            drop(inner);
+            drop_safely(answer);
+            return false;
+        }
+        // By invariant 1 there is no earlier answer to drop.
+        std::mem::forget(inner.answer.replace(answer));
+        // It is on another cache line, so it is written only if there is one.
+        let waker = inner.waker.take_if(|_| true);
+        self.slot().open.store(CLOSED, Release);
+        drop(inner);
+        if let Some(waker) = waker {
+            waker.wake();
+        }
+        true
+    }
+
+    /// Answers that there will be no reply.
+    pub(crate) fn fail(self, cause: Cause) {
+        self.send(Payload::new(Failure::Gone(cause)));
+    }
+
+    /// Makes the asker's timeout known. It runs from the first `since` that is given.
+    pub(crate) fn set_timeout(self, timeout: Duration, since: Option<Instant>) {
+        let generation = self.generation;
+        let limit = &mut self.slot().inner.lock().limit;
+        let earlier = limit.filter(|it| it.generation == generation).and_then(|it| it.since);
+        *limit = Some(Limit { generation, timeout, since: earlier.or(since) });
+    }
+
+    /// How long the asker will go on waiting, if its timeout is `default` unless it has said so.
+    pub(crate) fn time_left(self, default: Duration, now: Instant) -> Duration {
+        let limit = self.slot().inner.lock().limit;
+        if !self.is_wanted() {
+            return Duration::ZERO;
+        }
+        match limit.filter(|limit| limit.generation == self.generation) {
+            Some(Limit { timeout, since, .. }) => {
+                timeout.saturating_sub(now - since.unwrap_or(now))
+            }
+            None => default,
+        }
+    }
+
+    /// Whether the answer may come from a thread other than the plugin's.
+    pub(crate) fn is_deferred(self) -> bool {
+        self.slot().inner.lock().deferred == self.generation
+    }
+
+    /// The handler has returned, having taken a `Reply`.
+    pub(crate) fn defer(self) {
+        self.mark(|inner| inner.deferred = self.generation);
+    }
+
+    /// The `Reply` is being dropped. If the handler then fails or panics, the actor answers with the
+    /// reason. If not, `defer` comes or came, and the later of the two answers.
+    pub(crate) fn abandon(self) {
+        self.mark(|inner| inner.abandoned = self.generation);
+    }
+
+    fn mark(self, mark: impl FnOnce(&mut Inner)) {
+        let mut inner = self.slot().inner.lock();
+        if !self.is_wanted() {
+            return;
+        }
+        mark(&mut inner);
+        let nobody_can_answer = inner.deferred == inner.abandoned;
+        drop(inner);
+        if nobody_can_answer {
+            self.fail(Cause::NoReply);
+        }
+    }
+}

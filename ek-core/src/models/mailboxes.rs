@@ -1,0 +1,143 @@
+//! Senders, the receiver and the engine, racing at one mailbox.
+
+use std::sync::Arc;
+
+use loom::thread;
+
+use super::harness::{Running, executor, launch, mailbox, model, send, spawn, take};
+use crate::error::Cause;
+use crate::mailbox::{Admission, Mailbox, OnFull, Permit, Receiver};
+use crate::message::Mail;
+
+/// Gives the mailbox an actor on a thread of its own.
+fn on_own_thread(mailbox: &Arc<Mailbox>) -> Running {
+    let executor = executor(None);
+    let running = launch(&executor, mailbox.clone(), |_| ());
+    executor.close();
+    running
+}
+
+#[test]
+fn a_sender_and_an_actor_wake_each_other_and_keep_order() {
+    for (capacity, leaves_mail) in [(1, true), (1, false), (2, true), (2, false)] {
+        model(move || {
+            let actor = on_own_thread(&mailbox(capacity));
+            assert!((0..3).all(|number| send(&actor.mailbox, number, leaves_mail)));
+            assert_eq!(actor.settle(), [0, 1, 2]);
+            actor.stop();
+        });
+    }
+}
+
+#[test]
+fn room_made_from_a_swapped_batch_reaches_a_waiter() {
+    model(|| {
+        let mailbox = mailbox(2);
+        assert!(send(&mailbox, 0, true) && send(&mailbox, 1, true));
+        let sender = spawn(&mailbox, |it| send(it, 2, true) && send(it, 3, true));
+        // It takes two and never comes back, as if stuck in the second handler.
+        let mut receiver = Receiver::new(mailbox);
+        assert_eq!([take(&mut receiver), take(&mut receiver)], [0, 1]);
+        assert!(sender.join().unwrap());
+    });
+}
+
+#[test]
+fn two_senders_share_one_place() {
+    model(|| {
+        let actor = on_own_thread(&mailbox(1));
+        let other = spawn(&actor.mailbox, |it| send(it, 1, true));
+        assert!(send(&actor.mailbox, 2, false) && other.join().unwrap());
+        assert_eq!(actor.stop().iter().sum::<u8>(), 3);
+    });
+}
+
+#[test]
+fn a_waiter_that_gives_up_passes_its_turn_on() {
+    model(|| {
+        let mailbox = mailbox(1);
+        assert!(send(&mailbox, 0, true));
+        let quitter = Permit::request(mailbox.clone(), None);
+        let quitter = thread::spawn(move || drop(quitter));
+        let sender = spawn(&mailbox, |it| send(it, 1, true));
+        let mut receiver = Receiver::new(mailbox);
+        assert_eq!(take(&mut receiver), 0);
+        assert!(sender.join().unwrap() && quitter.join().is_ok());
+        assert_eq!(take(&mut receiver), 1);
+    });
+}
+
+#[test]
+fn a_send_racing_a_stop_is_handled_or_refused() {
+    model(|| {
+        let mailbox = mailbox(1);
+        assert!(send(&mailbox, 0, true));
+        let actor = on_own_thread(&mailbox);
+        let sender = spawn(&mailbox, |it| send(it, 1, true));
+        let seen = actor.stop();
+        assert_eq!(seen.len(), 1 + usize::from(sender.join().unwrap()));
+    });
+}
+
+#[test]
+fn a_send_racing_a_quarantine_is_dead_or_refused() {
+    model(|| {
+        let mailbox = mailbox(2);
+        assert!(send(&mailbox, 0, true) && send(&mailbox, 1, true));
+        let sender = spawn(&mailbox, |it| (2..4).filter(|&number| send(it, number, true)).count());
+        let mut receiver = Receiver::new(mailbox);
+        take(&mut receiver);
+        let dead = receiver.quarantine("model").len();
+        assert_eq!(dead, 1 + sender.join().unwrap());
+    });
+}
+
+#[test]
+fn abandoned_mail_is_given_up_exactly_once() {
+    model(|| {
+        let mailbox = mailbox(4);
+        assert!((0..3).all(|number| send(&mailbox, number, true)));
+        let actor = on_own_thread(&mailbox);
+        let given_up = mailbox.abandon(Cause::OutOfTime).len();
+        assert_eq!(actor.stop().len() + given_up + mailbox.counts().dead as usize, 3);
+    });
+}
+
+#[test]
+fn priority_mail_is_not_missed_and_the_rest_keeps_its_order() {
+    model(|| {
+        let mailbox = mailbox(4);
+        assert!(send(&mailbox, 0, true) && send(&mailbox, 1, true));
+        let actor = on_own_thread(&mailbox);
+        let urgent = Admission { has_priority: true, ..Admission::direct(OnFull::Fail) };
+        assert!(mailbox.push(&mut Mail::new(0, 9u8), urgent).is_ok());
+        let mut seen = actor.settle();
+        assert_eq!(seen.len(), 3);
+        seen.retain(|&number| number != 9);
+        assert_eq!(seen, [0, 1]);
+        actor.stop();
+    });
+}
+
+#[test]
+fn counts_by_route_read_during_work_never_fall_or_run_ahead() {
+    model(|| {
+        let mailbox = mailbox(8);
+        for route in [0, 1, 1] {
+            assert!(mailbox.try_push(&mut Mail::new(route, 0u8)));
+        }
+        let handled = |mailbox: &Arc<Mailbox>| {
+            let mut handled = [0; 2];
+            mailbox.counts_by_route(|route, counts| handled[route] = counts.handled);
+            handled
+        };
+        let reader = spawn(&mailbox, move |it| [handled(it), handled(it), [1, 2]]);
+        let mut receiver = Receiver::new(mailbox.clone());
+        for _ in 0..3 {
+            take(&mut receiver);
+        }
+        let seen = reader.join().unwrap();
+        assert!((0..2).all(|route| seen.is_sorted_by_key(|it| it[route])), "{seen:?}");
+        assert_eq!(handled(&mailbox), [1, 2]);
+    });
+}

@@ -1,0 +1,142 @@
+//! One plugin as its senders see it: its routes, and which of its mailboxes a message goes to.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, Weak};
+use std::thread::LocalKey;
+
+use smallvec::SmallVec;
+
+use crate::mailbox::{Mailbox, MailboxConfig};
+use crate::message::{Route, RouteKind};
+use crate::runtime::Current;
+use crate::sync::{Cached, HandleCache, InstanceId, PluginId, lock};
+
+pub(crate) struct Address {
+    /// One for each instance, in the order of their ids.
+    pub(crate) mailboxes: SmallVec<[Arc<Mailbox>; 1]>,
+    pub(crate) routes: Arc<[Route]>,
+    pub(crate) config: Arc<MailboxConfig>,
+    pub(crate) spread: Spread,
+    pub(crate) name_slot: Arc<NameSlot>,
+    next_request: AtomicUsize,
+    next_notice: AtomicUsize,
+}
+
+/// What a sender needs to know of where a plugin runs.
+#[derive(Clone, Copy)]
+pub(crate) struct Spread {
+    pub(crate) instances: usize,
+    /// Instance `i` is pinned to shared worker `i`.
+    pub(crate) per_core: bool,
+    /// An asker may run its `inline` requests.
+    pub(crate) runs_in_place: bool,
+}
+
+/// A plugin, and where in its routes those of one stub begin.
+#[derive(Clone)]
+pub(crate) struct Endpoint {
+    pub(crate) address: Arc<Address>,
+    pub(crate) base: u32,
+}
+
+/// A name in one engine, and the plugin that has it now. It is how the stubs of a removed plugin
+/// find the one added in its place.
+#[derive(Default)]
+pub(crate) struct NameSlot(Mutex<Weak<Address>>);
+
+thread_local!(static HANDLES: HandleCache<Address> = const { HandleCache::new() });
+
+impl Cached for Address {
+    const CACHE: &'static LocalKey<HandleCache<Self>> = &HANDLES;
+}
+
+impl Address {
+    pub(crate) fn new(
+        config: MailboxConfig,
+        routes: Arc<[Route]>,
+        spread: Spread,
+        name_slot: Arc<NameSlot>,
+    ) -> Arc<Self> {
+        let config = Arc::new(config);
+        let mailbox = |_| Mailbox::new(InstanceId::new(), config.clone());
+        Arc::new(Self {
+            mailboxes: (0..spread.instances).map(mailbox).collect(),
+            routes,
+            config,
+            spread,
+            name_slot,
+            next_request: AtomicUsize::new(0),
+            next_notice: AtomicUsize::new(0),
+        })
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.config.name
+    }
+
+    pub(crate) fn id(&self) -> PluginId {
+        self.config.plugin
+    }
+
+    /// Whether no instance handles mail.
+    pub(crate) fn is_down(&self) -> bool {
+        self.mailboxes.iter().all(|mailbox| mailbox.is_down())
+    }
+
+    pub(crate) fn take_name_slot(self: &Arc<Self>) {
+        *lock(&self.name_slot.0) = Arc::downgrade(self);
+    }
+
+    /// The plugin that has taken this one's name, and where it has the same route. It must be of the
+    /// same type, or provide the same service.
+    pub(crate) fn successor(&self, route: u32) -> Option<(Arc<Self>, u32)> {
+        let current = lock(&self.name_slot.0).upgrade().filter(|it| it.id() != self.id())?;
+        let origin = self.routes[route as usize].origin;
+        let route = current.routes.iter().position(|route| route.origin == origin)?;
+        Some((current, route as u32))
+    }
+
+    /// The instance for the next request or notice.
+    #[inline]
+    pub(crate) fn pick(&self, route: u32, key: Option<u64>) -> usize {
+        match (self.mailboxes.len(), key) {
+            (1, _) => 0,
+            (_, Some(key)) => self.by_key(key),
+            (_, None) => self.pick_in_turn(self.routes[route as usize].kind == RouteKind::Request),
+        }
+    }
+
+    fn pick_in_turn(&self, is_request: bool) -> usize {
+        let sender = Current::get();
+        // An instance that asked itself would only be told of a deadlock.
+        let fits = |it: &Mailbox| !it.is_down() && !(is_request && Some(it.id) == sender.instance);
+        if let Some(worker) = sender.worker.map(usize::from)
+            && is_request
+            && self.spread.per_core
+            && sender.engine == Some(self.config.engine.id)
+            && fits(&self.mailboxes[worker])
+        {
+            return worker;
+        }
+        let cursor = if is_request { &self.next_request } else { &self.next_notice };
+        let from = cursor.fetch_add(1, Relaxed);
+        let skipped = self.count_unfit(from, fits);
+        if skipped > 0 {
+            cursor.fetch_add(skipped, Relaxed);
+        }
+        from.wrapping_add(skipped) % self.mailboxes.len()
+    }
+
+    pub(super) fn by_key(&self, key: u64) -> usize {
+        (key % self.mailboxes.len() as u64) as usize
+    }
+
+    /// How many instances stand between `cursor` and one that `fits`. If none does, one that is not
+    /// down will do.
+    pub(super) fn count_unfit(&self, cursor: usize, fits: impl Fn(&Mailbox) -> bool) -> usize {
+        let size = self.mailboxes.len();
+        let at = |step: &usize| &*self.mailboxes[cursor.wrapping_add(*step) % size];
+        let any_up = || (0..size).find(|step| !at(step).is_down());
+        (0..size).find(|step| fits(at(step))).or_else(any_up).unwrap_or(0)
+    }
+}

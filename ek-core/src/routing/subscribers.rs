@@ -1,0 +1,242 @@
+//! One payload to many subscribers: to all of them, or to none.
+//!
+//! A broadcast first looks for room everywhere, and then enters everywhere. It works from a snapshot
+//! of the list, so it holds no lock meanwhile. Where it finds no room it gives up, and its sender
+//! waits. It reserves nothing while it waits for more, since that would be a wait which deadlock
+//! detection cannot see. It overdraws where it has already waited, so that it cannot starve.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use smallvec::SmallVec;
+
+use super::address::Address;
+use crate::error::SendError;
+use crate::mailbox::{Admission, Mailbox, OnFull, Phase, Refusal};
+use crate::message::{Event, Mail};
+use crate::sync::{EngineId, InstanceId, PluginId, SpinLock, drop_safely, lock};
+
+/// The terms of one attempt to send.
+#[derive(Clone, Copy)]
+pub(crate) struct Attempt<'a> {
+    pub(crate) on_full: OnFull,
+    pub(crate) key: Option<u64>,
+    /// The mailboxes where this message has waited its turn.
+    pub(crate) waited: &'a [InstanceId],
+    /// A plugin that a broadcast passes by.
+    pub(crate) except: Option<PluginId>,
+}
+
+impl Attempt<'_> {
+    /// For a sender that cannot wait.
+    pub(super) const AT_ONCE: Attempt<'static> =
+        Attempt { on_full: OnFull::Overdraw, key: None, waited: &[], except: None };
+
+    #[inline]
+    pub(crate) fn on_full_at(&self, mailbox: &Mailbox) -> OnFull {
+        if self.waited.contains(&mailbox.id) { OnFull::Overdraw } else { self.on_full }
+    }
+}
+
+/// Why an attempt did not get the message accepted.
+pub(crate) enum Blocked {
+    Full(Arc<Mailbox>),
+    Failed(Box<SendError>),
+}
+
+impl From<SendError> for Blocked {
+    #[cold]
+    fn from(error: SendError) -> Self {
+        Self::Failed(Box::new(error))
+    }
+}
+
+impl Blocked {
+    pub(crate) fn by(mailbox: &Arc<Mailbox>, refusal: Refusal) -> Self {
+        let target = || mailbox.name().to_owned();
+        let limit = mailbox.config.engine.limits.overdraft;
+        match refusal {
+            Refusal::Full => Self::Full(mailbox.clone()),
+            Refusal::Gone(cause) => SendError::TargetGone { target: target(), cause }.into(),
+            Refusal::Overdrawn => SendError::Overdrawn { target: target(), limit }.into(),
+        }
+    }
+}
+
+pub(crate) struct Subscription {
+    pub(crate) address: Arc<Address>,
+    pub(crate) route: u32,
+    /// A pool's next instance.
+    cursor: AtomicUsize,
+}
+
+/// The subscribers to one type or topic.
+pub(crate) struct Subscribers {
+    list: Mutex<BTreeMap<(PluginId, u32), Arc<Subscription>>>,
+    /// A change only clears it, so that many changes in a row cost no copy each.
+    snapshot: SpinLock<Option<Snapshot>>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Snapshot(pub(crate) Arc<[Arc<Subscription>]>);
+
+/// The mailboxes that one broadcast goes to.
+#[derive(Default)]
+pub(super) struct Recipients<'a>(SmallVec<[Recipient<'a>; 8]>);
+
+struct Recipient<'a> {
+    subscription: &'a Subscription,
+    mailboxes: &'a [Arc<Mailbox>],
+    /// Where this moves a pool's cursor.
+    next: Option<usize>,
+}
+
+impl Default for Subscribers {
+    fn default() -> Self {
+        Self { list: Mutex::default(), snapshot: SpinLock::new(None) }
+    }
+}
+
+impl Subscribers {
+    pub(super) fn is_empty(&self) -> bool {
+        lock(&self.list).is_empty()
+    }
+
+    pub(super) fn add(&self, address: &Arc<Address>, route: u32) {
+        let new = || Subscription { address: address.clone(), route, cursor: AtomicUsize::new(0) };
+        let mut list = lock(&self.list);
+        list.entry((address.id(), route)).or_insert_with(|| Arc::new(new()));
+        let _outdated = self.snapshot.lock().take();
+    }
+
+    pub(super) fn remove(&self, plugin: PluginId) {
+        let mut list = lock(&self.list);
+        list.extract_if((plugin, 0)..=(plugin, u32::MAX), |_, _| true).for_each(drop);
+        let _outdated = self.snapshot.lock().take();
+    }
+
+    #[inline]
+    pub(crate) fn snapshot(&self) -> Snapshot {
+        let kept = self.snapshot.lock().clone();
+        kept.unwrap_or_else(|| self.take_snapshot())
+    }
+
+    #[cold]
+    fn take_snapshot(&self) -> Snapshot {
+        let list = lock(&self.list);
+        let snapshot = Snapshot(list.values().cloned().collect());
+        let _outdated = self.snapshot.lock().replace(snapshot.clone());
+        snapshot
+    }
+}
+
+impl Snapshot {
+    /// Chooses the mailboxes, or says which of them has no room.
+    #[inline]
+    pub(super) fn find_room(&self, attempt: &Attempt<'_>) -> Result<Recipients<'_>, Blocked> {
+        let recipients = self.choose(attempt);
+        for mailbox in recipients.0.iter().flat_map(|recipient| recipient.mailboxes) {
+            match mailbox.check(Admission::broadcast(attempt.on_full_at(mailbox))) {
+                Ok(()) | Err(Refusal::Gone(_)) => {}
+                Err(refusal) => return Err(Blocked::by(mailbox, refusal)),
+            }
+        }
+        Ok(recipients)
+    }
+
+    #[inline]
+    pub(super) fn choose(&self, attempt: &Attempt<'_>) -> Recipients<'_> {
+        let mut recipients = Recipients::default();
+        for subscription in self.0.iter() {
+            if attempt.except.is_none_or(|except| except != subscription.address.id()) {
+                recipients.0.push(subscription.choose(attempt));
+            }
+        }
+        recipients
+    }
+}
+
+impl Subscription {
+    #[inline]
+    fn choose(&self, attempt: &Attempt<'_>) -> Recipient<'_> {
+        let Address { mailboxes, routes, .. } = &*self.address;
+        if mailboxes.len() == 1 || routes[self.route as usize].all {
+            return Recipient { subscription: self, mailboxes, next: None };
+        }
+        let at = match attempt.key {
+            Some(key) => self.address.by_key(key),
+            None => self.next_in_turn(attempt),
+        };
+        let next = attempt.key.is_none().then_some(at + 1);
+        Recipient { subscription: self, mailboxes: &mailboxes[at..=at], next }
+    }
+
+    /// The instance that the sender has waited for, or else the next that is not down.
+    fn next_in_turn(&self, attempt: &Attempt<'_>) -> usize {
+        let mailboxes = &self.address.mailboxes;
+        let place_of = |id: &InstanceId| mailboxes.binary_search_by_key(id, |it| it.id).ok();
+        let waited_for = attempt.waited.iter().find_map(place_of);
+        waited_for.filter(|&at| !mailboxes[at].is_down()).unwrap_or_else(|| {
+            let cursor = self.cursor.load(Relaxed);
+            (cursor + self.address.count_unfit(cursor, |it| !it.is_down())) % mailboxes.len()
+        })
+    }
+}
+
+/// A subscriber that a broadcast did not reach.
+pub(crate) struct Missed<'a> {
+    pub(crate) mailbox: &'a Arc<Mailbox>,
+    pub(crate) is_overdrawn: bool,
+    /// How many it has refused so far.
+    pub(crate) count: u64,
+}
+
+impl Recipients<'_> {
+    /// Gives the event to each. `from` is the engine that sent it, if one did.
+    #[inline]
+    pub(super) fn deliver(
+        &self,
+        event: Event,
+        from: Option<EngineId>,
+        mut missed: impl FnMut(Missed<'_>),
+    ) {
+        let mut left: usize = self.0.iter().map(|recipient| recipient.mailboxes.len()).sum();
+        let mut event = Some(event);
+        for &Recipient { subscription, mailboxes, next } in &self.0 {
+            if let Some(next) = next {
+                subscription.cursor.store(next, Relaxed);
+            }
+            for mailbox in mailboxes {
+                left -= 1;
+                // The last gets the sender's own reference, so that none outlives the handling.
+                let Some(share) = (if left == 0 { event.take() } else { event.clone() }) else {
+                    break;
+                };
+                let mut mail = Mail::new(subscription.route, share);
+                if let Err(is_overdrawn) = offer(mailbox, &mut mail, from) {
+                    missed(Missed { mailbox, is_overdrawn, count: mailbox.count_refused() });
+                }
+                if mail.payload.is_some() {
+                    drop_safely(mail);
+                }
+            }
+        }
+        // Its `Drop` is not the sender's fault.
+        drop_safely(event);
+    }
+}
+
+/// The error says whether the mailbox is overdrawn to its limit.
+#[inline]
+fn offer(mailbox: &Mailbox, mail: &mut Mail, from: Option<EngineId>) -> Result<(), bool> {
+    if mailbox.try_push(mail) {
+        return Ok(());
+    }
+    let engine = &mailbox.config.engine;
+    if from != Some(engine.id) && engine.has_reached(Phase::OffTheBus) {
+        return Err(false);
+    }
+    let pushed = mailbox.push(mail, Admission::broadcast(OnFull::Overdraw));
+    pushed.map_err(|refusal| matches!(refusal, Refusal::Overdrawn))
+}

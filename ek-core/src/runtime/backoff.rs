@@ -1,0 +1,93 @@
+//! A brief wait before parking, kept only while it pays.
+//!
+//! First the thread spins, which catches a partner that is running on another core. Then it yields,
+//! which lets a partner on this core run, and outlasts the waking of one that had parked. A stage
+//! that fails is skipped for a while, twice as long each time.
+
+use std::time::{Duration, Instant};
+
+const SPINS: u32 = 64;
+const YIELD_FOR: Duration = Duration::from_micros(60);
+
+/// A yield that comes back later than this gave the core to a thread that would not give it back.
+/// A parked thread would have been woken ahead of that one.
+const TOO_LONG_AWAY: Duration = Duration::from_micros(500);
+
+/// Whether a waiting thread may spin before it parks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Spin {
+    Never,
+    Briefly,
+}
+
+/// What a thread has learned about one kind of wait.
+#[derive(Clone, Copy)]
+pub(super) struct Backoff {
+    spinning: Stage,
+    yielding: Stage,
+}
+
+#[derive(Clone, Copy)]
+struct Stage {
+    /// How many more waits pass this stage over.
+    skip: u16,
+    /// How many do after its next failure.
+    penalty: u16,
+    largest_penalty: u16,
+}
+
+impl Stage {
+    const fn new(largest_penalty: u16) -> Self {
+        Self { skip: 0, penalty: 0, largest_penalty }
+    }
+
+    fn attempt(&mut self, wait: impl FnOnce() -> bool) -> bool {
+        if self.skip > 0 {
+            self.skip -= 1;
+            return false;
+        }
+        let paid = wait();
+        if paid {
+            self.penalty -= self.penalty.div_ceil(4);
+        } else {
+            self.skip = self.penalty;
+            self.penalty = (2 * self.penalty + 1).min(self.largest_penalty);
+        }
+        paid
+    }
+}
+
+impl Backoff {
+    pub(super) const fn new() -> Self {
+        Self { spinning: Stage::new(255), yielding: Stage::new(1023) }
+    }
+
+    /// Spins and then yields until `ready`, for as long as that has been worth it. Returns `ready`.
+    pub(super) fn wait(&mut self, ready: impl Fn() -> bool) -> bool {
+        self.spin(&ready) || self.yielding.attempt(|| yield_until(&ready)) || ready()
+    }
+
+    /// The first stage alone, for a thread that may have other work to do.
+    pub(super) fn spin(&mut self, ready: impl Fn() -> bool) -> bool {
+        self.spinning.attempt(|| {
+            (0..SPINS).any(|_| {
+                std::hint::spin_loop();
+                ready()
+            })
+        })
+    }
+}
+
+/// Returns whether `ready` came true soon enough to have been worth it.
+fn yield_until(ready: &dyn Fn() -> bool) -> bool {
+    let begun = Instant::now();
+    loop {
+        std::thread::yield_now();
+        if ready() {
+            return begun.elapsed() < TOO_LONG_AWAY;
+        }
+        if begun.elapsed() > YIELD_FOR {
+            return false;
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! Threads, and the scheduler that runs tasks on them. This is the only module that starts, parks or
+//! wakes a thread. It knows nothing of mail or plugins.
+//!
+//! ```text
+//!   a send from a worker ──▶ that worker's local queue ──▶ runs next, with no wake-up
+//!                                     │ if it would wait too long there,
+//!                                     │ or the worker blocks
+//!                                     ▼
+//!   a send from outside  ──▶ the global queue ──▶ a worker that is searching, woken or started
+//! ```
+
+mod backoff;
+mod block_on;
+mod current;
+mod executor;
+mod global_queue;
+mod local_queue;
+mod monitor;
+mod park;
+mod stop;
+mod task;
+mod threads;
+
+pub(crate) use backoff::Spin;
+pub(crate) use block_on::{block_on, block_until, park_blocked, spin_blocked, spin_briefly};
+pub(crate) use current::{Current, Role};
+pub(crate) use executor::{Executor, Neighbours, StartThread, neighbours};
+pub(crate) use monitor::start_pool;
+pub(crate) use park::Parker;
+pub use stop::StopToken;
+pub(crate) use task::{Profile, Status, Task};
+#[cfg(feature = "tracing")]
+pub(crate) use threads::subscriber;
+pub(crate) use threads::{
+    Environment, Spawner, Thread, cores, spawn, spawn_precise, try_spawn, unblock,
+};
+#[cfg(test)]
+pub(crate) use {executor::block_in_place, monitor::look};

@@ -1,0 +1,118 @@
+//! What the scheduler runs, and what it learns about each.
+//!
+//! A task is a `Box` with one owner at a time: a run queue, the worker that runs it, or whoever keeps
+//! it while it is parked. To wake a task is to hand that box to the scheduler.
+
+use std::time::{Duration, Instant};
+
+/// How long a run should take at most. It also bounds how long a task waits behind one.
+const TARGET_RUN: Duration = Duration::from_micros(50);
+
+/// The most messages in one run.
+const LARGEST_BUDGET: u32 = 256;
+
+/// One run in this many is timed, while runs are short.
+const SAMPLE_EVERY: u8 = 32;
+
+/// The cost, in nanoseconds, above which every run is timed.
+const ALWAYS_SAMPLE_ABOVE: u32 = 10_000;
+
+/// The limits of a cost. From the greatest it takes about 30 short runs to count as short again.
+const LEAST_COST: u32 = 50;
+const GREATEST_COST: u32 = 1_000_000;
+
+pub(crate) trait Task: Send {
+    fn profile(&mut self) -> &mut Profile;
+
+    /// Handles up to `budget` messages.
+    fn run(&mut self, budget: u32) -> Status;
+
+    /// Whether it has been given more to do since it last ran. It is cheap enough to spin on.
+    fn is_ready(&self) -> bool;
+
+    /// Leaves it with whoever will wake it. Returns it if it is ready after all.
+    fn park(self: Box<Self>) -> Option<Box<dyn Task>>;
+}
+
+/// Why a run ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Status {
+    /// It has no mail.
+    Idle,
+    /// It is in the middle of something that awaits.
+    Suspended,
+    /// It has used up its budget.
+    Preempted,
+    Finished,
+}
+
+/// What the scheduler knows of one task.
+pub(crate) struct Profile {
+    /// Whether a long run is likely to be blocked, and not just busy.
+    pub(super) may_block: bool,
+    /// Whether an idle worker may keep it, and watch for more mail, instead of parking it.
+    pub(super) may_linger: bool,
+    /// How many more times in a row a worker will do that.
+    pub(super) lingers_left: u8,
+    /// How long its next run may take, in nanoseconds. It rises at once, and falls slowly.
+    pub(super) cost: u32,
+    pub(super) budget: u32,
+    sample_interval: u8,
+    until_sample: u8,
+}
+
+impl Profile {
+    pub(crate) fn new(may_block: bool, may_linger: bool) -> Self {
+        Self {
+            may_block,
+            may_linger,
+            lingers_left: 0,
+            cost: LEAST_COST,
+            budget: 1,
+            sample_interval: 0,
+            // A model must not depend on the clock.
+            until_sample: if cfg!(test) { u8::MAX } else { 0 },
+        }
+    }
+
+    /// When the run begins, if it is one to time.
+    #[inline]
+    pub(super) fn begin_sample(&mut self) -> Option<Instant> {
+        if self.until_sample == 0 {
+            return Some(Instant::now());
+        }
+        self.until_sample -= 1;
+        None
+    }
+
+    pub(super) fn end_sample(&mut self, begun: Instant, status: Status) {
+        let took = begun.elapsed();
+        let nanos = took.as_nanos().clamp(LEAST_COST.into(), GREATEST_COST.into()) as u32;
+        // A cost that is high falls slowly, so that a task which is slow now and then stays so.
+        let remembered =
+            if self.cost > ALWAYS_SAMPLE_ABOVE { self.cost - self.cost / 8 } else { 0 };
+        self.cost = nanos.max(remembered);
+
+        let is_growing = status == Status::Preempted && took < TARGET_RUN / 2;
+        if is_growing {
+            self.budget = (2 * self.budget).min(LARGEST_BUDGET);
+        } else if took > TARGET_RUN {
+            self.budget = (self.budget as f32 * TARGET_RUN.div_duration_f32(took)).max(1.0) as u32;
+        }
+
+        if self.cost > ALWAYS_SAMPLE_ABOVE || (is_growing && self.budget < LARGEST_BUDGET) {
+            self.sample_interval = 0;
+        } else {
+            self.sample_interval = (2 * self.sample_interval + 1).min(SAMPLE_EVERY);
+        }
+        self.until_sample = self.sample_interval;
+    }
+
+    /// The run that has just ended blocked its thread.
+    pub(super) fn note_blocked(&mut self) {
+        self.cost = GREATEST_COST;
+        if !cfg!(test) {
+            self.until_sample = 0;
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! A limit on one of the engine's own waits, such as for a plugin to stop. It goes by real time.
+
+use std::sync::{Arc, Mutex};
+use std::task::Waker;
+use std::time::{Duration, Instant};
+
+use super::clock::after;
+use crate::runtime::{Spin, block_until};
+use crate::sync::lock;
+
+/// A deadline that another thread can bring forward.
+pub(crate) struct Deadline {
+    shared: Arc<Mutex<Shared>>,
+    /// It is no sooner than this.
+    floor: Option<Instant>,
+    spin: Spin,
+}
+
+struct Shared {
+    at: Instant,
+    /// The thread that is waiting. Only one does.
+    waiter: Waker,
+}
+
+impl Deadline {
+    pub(crate) fn after(wait: Duration, spin: Spin) -> Self {
+        let shared = Shared { at: after(Instant::now(), wait), waiter: Waker::noop().clone() };
+        Self { shared: Arc::new(Mutex::new(shared)), floor: None, spin }
+    }
+
+    pub(crate) fn bring_within(&self, wait: Duration) {
+        let mut shared = lock(&self.shared);
+        shared.at = shared.at.min(after(Instant::now(), wait));
+        let waiter = shared.waiter.clone();
+        drop(shared);
+        waiter.wake();
+    }
+
+    /// The same deadline, but no sooner than `grace` from now.
+    pub(crate) fn or_after(&self, grace: Duration) -> Self {
+        let floor = Some(after(Instant::now(), grace));
+        Self { shared: self.shared.clone(), floor, spin: self.spin }
+    }
+
+    pub(crate) fn has_passed(&self) -> bool {
+        Instant::now() >= self.at(&lock(&self.shared))
+    }
+
+    /// Blocks until the future is done, or `None` at the deadline.
+    pub(crate) fn wait<T>(&self, future: impl Future<Output = T>) -> Option<T> {
+        block_until(self.spin, future, |waker| {
+            let mut shared = lock(&self.shared);
+            shared.waiter.clone_from(waker);
+            Some(self.at(&shared))
+        })
+    }
+
+    fn at(&self, shared: &Shared) -> Instant {
+        self.floor.map_or(shared.at, |floor| floor.max(shared.at))
+    }
+}

@@ -1,0 +1,7 @@
+//! Time, real or virtual: alarms for calls' deadlines, plugins' timers, and the engine's own waits.
+
+mod clock;
+mod deadline;
+
+pub(crate) use clock::{Alarm, Clock, after};
+pub(crate) use deadline::Deadline;
