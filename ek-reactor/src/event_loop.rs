@@ -1,9 +1,11 @@
-//! The loop itself: adding, switching and removing sources. `turn` runs them.
+//! The loop itself: adding, switching and removing sources. `dispatch` runs them.
 //!
-//! Invariant: a source is `armed` exactly while it is neither off nor resting; `update` restores
+//! Invariant: a source is `armed` exactly while it is neither off nor throttled; `update` restores
 //! that after every change. So a descriptor is out of the poll before its source can be dropped.
 
 use std::collections::BTreeSet;
+use std::fmt;
+use std::io::{self, Write};
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::sync::Arc;
 use std::sync::atomic::{
@@ -11,39 +13,90 @@ use std::sync::atomic::{
     Ordering::{Relaxed, SeqCst},
 };
 use std::time::Duration;
-use std::{fmt, io};
 
 use polling::Poller;
 
-use super::table::{Action, Entry, RateLimit, Table, Trigger};
-use super::timers::Timers;
-use super::turn::Pending;
-use super::{Clock, Failure, Interest, Mode, Poll, Source, SourceId};
+use crate::source::CallbackResult;
+use crate::table::{Entry, RateLimit, Table, Trigger};
+use crate::timers::Timers;
+use crate::{Clock, Failure, Interest, Mode, Poll, Ready, SourceId};
+
+/// A descriptor, and what to do when it is ready.
+pub trait Source: 'static {
+    /// The descriptor. It must be the same one for as long as the source is in a loop.
+    fn fd(&self) -> BorrowedFd<'_>;
+
+    /// What to wait for, until [`EventLoop::set_interest`] says otherwise.
+    fn interest(&self) -> Interest {
+        Interest::Read
+    }
+
+    /// Smaller runs first, until [`EventLoop::set_priority`] says otherwise.
+    fn priority(&self) -> i32 {
+        0
+    }
+
+    /// Called once in each iteration in which the descriptor is ready. An error or a panic switches
+    /// this source off, and is [reported](EventLoop::on_failure).
+    fn dispatch(&mut self, event_loop: &mut EventLoop, ready: Ready) -> CallbackResult;
+}
+
+/// What the loop runs when a source is ready.
+pub(crate) enum Action {
+    Source(Box<dyn Source>),
+    Callback(Callback),
+}
+
+type Callback = Box<dyn FnMut(&mut EventLoop, Payload) -> CallbackResult>;
+
+/// What a callback is told about its event.
+pub(crate) enum Payload {
+    Missed(u64),
+    #[cfg(target_os = "linux")]
+    Paths(Vec<std::path::PathBuf>),
+    None,
+}
+
+/// A source that is ready, and waits to be dispatched in this iteration.
+#[derive(Clone, Copy)]
+pub(crate) struct Pending {
+    pub(crate) priority: i32,
+    pub(crate) id: SourceId,
+    pub(crate) ready: Ready,
+}
+
+/// The armed sources that are made ready by the loop itself, and not by the poll or a timer.
+#[derive(Default)]
+pub(crate) struct Lists {
+    /// Deferred callbacks, and watched paths that have changes to report.
+    pub(crate) defer: BTreeSet<SourceId>,
+    pub(crate) post: BTreeSet<SourceId>,
+    pub(crate) exit: BTreeSet<SourceId>,
+}
 
 /// Waits for its sources and dispatches them, on one thread.
 ///
-/// Each turn dispatches every ready source once, smaller priorities first. A callback is given the
-/// loop, and may add, switch or remove any source, its own included.
+/// Each iteration dispatches every ready source once, smaller priorities first. A callback is given
+/// the loop, and may add, switch or remove any source, its own included.
 pub struct EventLoop {
-    pub(super) poll: Poll,
-    pub(super) table: Table,
-    pub(super) timers: Timers,
+    pub(crate) poll: Poll,
+    pub(crate) table: Table<Action>,
+    pub(crate) timers: Timers,
     #[cfg(target_os = "linux")]
-    pub(super) paths: Option<super::paths::Paths>,
-    /// The armed sources that a turn itself makes ready: defer, post and exit, in that order.
-    pub(super) lists: [BTreeSet<SourceId>; 3],
-    pub(super) pending: Vec<Pending>,
-    pub(super) current: Option<SourceId>,
-    pub(super) shared: Arc<Shared>,
-    pub(super) exited: bool,
-    pub(super) report: Box<dyn FnMut(Failure)>,
+    pub(crate) paths: Option<crate::paths::Paths>,
+    pub(crate) lists: Lists,
+    pub(crate) pending: Vec<Pending>,
+    pub(crate) current: Option<SourceId>,
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) exited: bool,
+    pub(crate) report: Box<dyn FnMut(Failure)>,
 }
 
 #[derive(Debug)]
-pub(super) struct Shared {
+pub(crate) struct Shared {
     poller: std::sync::Weak<Poller>,
-    pub(super) woken: AtomicBool,
-    pub(super) exiting: AtomicBool,
+    pub(crate) woken: AtomicBool,
+    pub(crate) exiting: AtomicBool,
 }
 
 /// Wakes or ends a loop from any thread.
@@ -54,8 +107,10 @@ impl LoopHandle {
     /// Makes the current or next [`EventLoop::run`] return without waiting.
     pub fn wake(&self) {
         self.0.woken.store(true, SeqCst);
-        // It fails only if the loop's own descriptors have been closed behind its back.
-        self.0.poller.upgrade().map(|poller| poller.notify());
+        if let Some(poller) = self.0.poller.upgrade() {
+            // It fails only if the loop's own descriptors have been closed behind its back.
+            let _ = poller.notify();
+        }
     }
 
     /// [`EventLoop::exit`], from any thread.
@@ -71,22 +126,22 @@ impl EventLoop {
         let poll = Poll::new()?;
         let shared = Shared {
             poller: Arc::downgrade(&poll.poller),
-            woken: false.into(),
-            exiting: false.into(),
+            woken: AtomicBool::new(false),
+            exiting: AtomicBool::new(false),
         };
         Ok(Self {
             poll,
-            table: Table::default(),
+            table: Table::new(),
             timers: Timers::default(),
             #[cfg(target_os = "linux")]
             paths: None,
-            lists: Default::default(),
+            lists: Lists::default(),
             pending: Vec::new(),
             current: None,
             shared: Arc::new(shared),
             exited: false,
             report: Box::new(|failure| {
-                drop(io::Write::write_all(&mut io::stderr(), format!("{failure}\n").as_bytes()))
+                let _ = io::stderr().write_all(format!("{failure}\n").as_bytes());
             }),
         })
     }
@@ -96,7 +151,8 @@ impl EventLoop {
         LoopHandle(self.shared.clone())
     }
 
-    /// Calls `report` for each callback that fails or panics. By default that goes to standard error.
+    /// Calls `report` for each callback that fails or panics. By default that goes to standard
+    /// error.
     pub fn on_failure(&mut self, report: impl FnMut(Failure) + 'static) {
         self.report = Box::new(report);
     }
@@ -118,43 +174,46 @@ impl EventLoop {
 
     /// Adds a source, switched on. Two sources cannot have one descriptor; give one a duplicate.
     pub fn add_source(&mut self, source: impl Source) -> io::Result<SourceId> {
-        let (trigger, priority) =
-            (Trigger::Descriptor(source.fd().as_raw_fd(), source.interest()), source.priority());
+        let trigger = Trigger::Descriptor(source.fd().as_raw_fd(), source.interest());
+        let priority = source.priority();
         let id = self.add(trigger, Action::Source(Box::new(source)), Mode::On)?;
-        self.set_priority(id, priority).map(|()| id)
+        self.set_priority(id, priority)?;
+        Ok(id)
     }
 
     /// A source added as one-shot is removed once it has run.
-    pub(super) fn add(
+    pub(crate) fn add(
         &mut self,
         trigger: Trigger,
         action: Action,
         mode: Mode,
     ) -> io::Result<SourceId> {
         static SERIAL: AtomicU64 = AtomicU64::new(0);
-        let (serial, transient) = (SERIAL.fetch_add(1, Relaxed), mode == Mode::OneShot);
-        let action = Some(action);
         let entry = Entry {
-            serial,
+            serial: SERIAL.fetch_add(1, Relaxed),
             trigger,
-            action,
+            action: Some(action),
             priority: 0,
             mode,
             armed: false,
-            resting: false,
-            transient,
+            throttled: false,
+            transient: mode == Mode::OneShot,
             limit: None,
         };
         let id = self.table.insert(entry);
-        self.update(id).inspect_err(|_| drop(self.table.remove(id))).map(|()| id)
+        if let Err(error) = self.update(id) {
+            self.table.remove(id);
+            return Err(error);
+        }
+        Ok(id)
     }
 
     /// Removes a source, and returns whether it was there. It is not dispatched again, even if it
-    /// is ready in this turn.
+    /// is ready in this iteration.
     pub fn remove(&mut self, id: SourceId) -> bool {
         // Taking an open descriptor out of the poll cannot fail.
         let _ = self.set_mode(id, Mode::Off);
-        self.end_rest(id);
+        self.end_throttle(id);
         let Some(_entry) = self.table.remove(id) else { return false };
         #[cfg(target_os = "linux")]
         if let (Trigger::Path(changes), Some(paths)) = (&_entry.trigger, &mut self.paths) {
@@ -174,9 +233,10 @@ impl EventLoop {
         self.update(id)
     }
 
-    /// Sets a source's priority, from the next turn on. Smaller runs first; the default is 0.
+    /// Sets a source's priority, from the next iteration on. Smaller runs first; the default is 0.
     pub fn set_priority(&mut self, id: SourceId, priority: i32) -> io::Result<()> {
-        self.entry(id).map(|entry| entry.priority = priority)
+        self.entry(id)?.priority = priority;
+        Ok(())
     }
 
     /// Sets what a descriptor is watched for.
@@ -189,54 +249,63 @@ impl EventLoop {
             ));
         };
         *current = interest;
-        let (fd, armed) = (*fd, entry.armed);
-        if armed { self.poll.modify(borrow(&fd), id.place as usize, interest) } else { Ok(()) }
+        let fd = *fd;
+        if entry.armed {
+            self.poll.modify(borrow(&fd), id.key(), interest)?;
+        }
+        Ok(())
     }
 
-    /// Lets a source be dispatched `burst` times in each `interval`. It then rests until the
+    /// Lets a source be dispatched `burst` times in each `interval`. It is then throttled until the
     /// interval is over, and what happens meanwhile waits for it; only a post callback skips those
-    /// turns. A burst of zero lifts the limit.
+    /// iterations. A burst of zero lifts the limit.
     pub fn set_rate_limit(
         &mut self,
         id: SourceId,
         burst: u32,
         interval: Duration,
     ) -> io::Result<()> {
-        self.end_rest(id);
+        self.end_throttle(id);
         let limit = RateLimit { burst, interval, window_ends: Duration::ZERO, used: 0 };
-        self.entry(id)?.limit = (burst > 0).then(|| limit.into());
+        self.entry(id)?.limit = (burst > 0).then(|| Box::new(limit));
         self.update(id)
     }
 
-    fn entry(&mut self, id: SourceId) -> io::Result<&mut Entry> {
+    fn entry(&mut self, id: SourceId) -> io::Result<&mut Entry<Action>> {
         self.table
             .get_mut(id)
             .ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, "the source has been removed"))
     }
 
-    pub(super) fn end_rest(&mut self, id: SourceId) {
-        if let Some(Entry { resting: resting @ true, limit: Some(limit), .. }) =
-            self.table.get_mut(id)
+    pub(crate) fn end_throttle(&mut self, id: SourceId) {
+        if let Some(entry) = self.table.get_mut(id)
+            && entry.throttled
+            && let Some(limit) = &entry.limit
         {
-            *resting = false;
+            entry.throttled = false;
             self.timers.remove(Clock::Monotonic, limit.window_ends, id);
         }
     }
 
     /// Arms or disarms a source to agree with its mode. One that cannot be armed is switched off.
-    pub(super) fn update(&mut self, id: SourceId) -> io::Result<()> {
+    pub(crate) fn update(&mut self, id: SourceId) -> io::Result<()> {
         let Some(entry) = self.table.get_mut(id) else { return Ok(()) };
-        let arm = entry.mode != Mode::Off && !entry.resting;
-        if std::mem::replace(&mut entry.armed, arm) == arm {
+        let arm = entry.mode != Mode::Off && !entry.throttled;
+        if entry.armed == arm {
             return Ok(());
         }
-        let mut list = |at: usize| {
-            _ = if arm { self.lists[at].insert(id) } else { self.lists[at].remove(&id) };
+        entry.armed = arm;
+        let update_list = |list: &mut BTreeSet<SourceId>| {
+            if arm {
+                list.insert(id);
+            } else {
+                list.remove(&id);
+            }
             Ok(())
         };
         let outcome = match (&entry.trigger, arm) {
             (Trigger::Descriptor(fd, interest), true) => {
-                self.poll.add(borrow(fd), id.place as usize, *interest)
+                self.poll.add(borrow(fd), id.key(), *interest)
             }
             (Trigger::Descriptor(fd, _), false) => self.poll.delete(borrow(fd)),
             (Trigger::Timer(it), true) => self.timers.insert(&self.poll, it.clock, it.due, id),
@@ -247,12 +316,23 @@ impl EventLoop {
             #[cfg(target_os = "linux")]
             (Trigger::Path(changes), _) if arm && changes.is_empty() => Ok(()),
             #[cfg(target_os = "linux")]
-            (Trigger::Path(_), _) => list(0),
-            (Trigger::Defer, _) => list(0),
-            (Trigger::Post, _) => list(1),
-            (Trigger::Exit, _) => list(2),
+            (Trigger::Path(_), _) => update_list(&mut self.lists.defer),
+            (Trigger::Defer, _) => update_list(&mut self.lists.defer),
+            (Trigger::Post, _) => update_list(&mut self.lists.post),
+            (Trigger::Exit, _) => update_list(&mut self.lists.exit),
         };
-        outcome.inspect_err(|_| (entry.mode, entry.armed) = (Mode::Off, false))
+        if outcome.is_err() {
+            entry.mode = Mode::Off;
+            entry.armed = false;
+        }
+        outcome
+    }
+
+    /// Switches a source off, and reports why.
+    #[cold]
+    pub(crate) fn fail(&mut self, id: SourceId, reason: String) {
+        let _ = self.set_mode(id, Mode::Off);
+        (self.report)(Failure { source_id: id, reason });
     }
 }
 
@@ -267,7 +347,9 @@ fn borrow(fd: &RawFd) -> BorrowedFd<'_> {
 
 impl Drop for EventLoop {
     fn drop(&mut self) {
-        self.table.ids().into_iter().for_each(|id| drop(self.set_mode(id, Mode::Off)));
+        for id in self.table.ids() {
+            let _ = self.set_mode(id, Mode::Off);
+        }
     }
 }
 

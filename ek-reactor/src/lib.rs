@@ -21,35 +21,34 @@
 //! ek-core re-exports this crate as `ek_core::reactor`. Its plugins get the same events as mail: see
 //! `Ctx::every` and its neighbours.
 
+mod builtin;
+mod dispatch;
 mod event_loop;
 mod panic;
+#[cfg(target_os = "linux")]
+mod path_source;
 #[cfg(target_os = "linux")]
 mod paths;
 mod poll;
 mod signal;
 mod source;
-mod sources;
 mod table;
 mod timers;
-mod turn;
 
-pub use event_loop::{EventLoop, LoopHandle};
+pub use event_loop::{EventLoop, LoopHandle, Source};
 pub use poll::{Interest, Poll, Ready, Registered};
 pub use signal::Signal;
-pub use source::{Failure, Mode, Source, SourceId};
+pub use source::{Failure, Mode, SourceId};
 pub use timers::{Clock, Tick, Timer};
 
 /// What ek-core needs in order to deliver events as mail. This is not a stable interface.
 #[doc(hidden)]
 pub mod __host {
+    #[cfg(target_os = "linux")]
+    pub use crate::builtin::exit_descriptor;
     pub use crate::panic::catch_panic;
     #[cfg(target_os = "linux")]
     pub use crate::paths::note_change;
     pub use crate::signal::end_process;
-    #[cfg(target_os = "linux")]
-    pub use crate::sources::exit_descriptor;
     pub use crate::timers::{check, tick};
 }
-
-/// What a callback returns. An error switches its source off, and is reported.
-type Outcome = Result<(), Box<dyn std::error::Error + Send + Sync>>;

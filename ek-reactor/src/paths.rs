@@ -4,9 +4,9 @@
 //! watch on the file itself would stay with the old one. The same goes for each directory and link
 //! on the way to it, so all of them are watched, and the path is traced anew when one is replaced.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::{OsStr, OsString};
-use std::io::{self, ErrorKind::NotADirectory, ErrorKind::NotFound};
+use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
@@ -14,14 +14,13 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
-use super::table::{Action, Entry, News, Trigger};
-use super::{EventLoop, Interest, Mode, Outcome, Registered, SourceId};
+use crate::{Interest, Poll, Registered, SourceId};
 
 const TOKEN: usize = usize::MAX - 2;
 /// Past this many changed entries, a directory is reported as a whole.
 const MOST_CHANGES: usize = 1024;
-/// How many events are read in one turn, so that a storm of them cannot hold up the loop.
-const READS_PER_TURN: usize = 4096;
+/// How many events are read in one iteration, so that a storm of them cannot hold up the loop.
+const READS_PER_ITERATION: usize = 4096;
 
 /// As many links as Linux follows in one path.
 const MOST_LINKS: usize = 40;
@@ -29,7 +28,7 @@ const MOST_LINKS: usize = 40;
 /// For each directory, the sources that want all of it (`None`) or the entry of one name.
 type Watchers = HashMap<i32, HashMap<Option<OsString>, Vec<SourceId>>>;
 
-pub(super) struct Paths {
+pub(crate) struct Paths {
     fd: Registered<OwnedFd>,
     watchers: Watchers,
 }
@@ -44,11 +43,29 @@ pub(crate) struct Changes {
 }
 
 impl Changes {
-    pub(super) fn is_empty(&self) -> bool {
+    pub(crate) fn new(path: &Path) -> io::Result<Self> {
+        Ok(Self {
+            path: path.to_owned(),
+            absolute: std::path::absolute(path)?,
+            watches: Vec::new(),
+            changed: BTreeSet::new(),
+        })
+    }
+
+    /// Records a change to the entry `name` of the watched directory, or else to the path itself.
+    pub(crate) fn note(&mut self, name: Option<&OsStr>) {
+        let path = match name {
+            Some(name) => self.path.join(name),
+            None => self.path.clone(),
+        };
+        note_change(&mut self.changed, &self.path, path);
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
         self.changed.is_empty()
     }
 
-    pub(super) fn take(&mut self) -> Vec<PathBuf> {
+    pub(crate) fn take(&mut self) -> Vec<PathBuf> {
         std::mem::take(&mut self.changed).into_iter().collect()
     }
 }
@@ -61,13 +78,17 @@ pub fn note_change(changed: &mut BTreeSet<PathBuf>, root: &Path, path: PathBuf) 
 /// Each directory that is looked in on the way to `absolute` and the name looked for, and the end.
 fn trace(absolute: &Path) -> (Vec<(PathBuf, OsString)>, PathBuf) {
     let backwards = |path: &Path| path.iter().rev().map(OsStr::to_owned).collect::<Vec<_>>();
-    let (mut steps, mut at, mut left) = (Vec::new(), PathBuf::new(), backwards(absolute));
+    let mut steps = Vec::new();
+    let mut at = PathBuf::new();
+    let mut left = backwards(absolute);
     let mut links = 0;
     while let Some(name) = left.pop() {
         match name.to_str() {
             Some("/") => at = name.into(),
             Some(".") => {}
-            Some("..") => _ = at.pop(),
+            Some("..") => {
+                at.pop();
+            }
             _ => {
                 let next = at.join(&name);
                 steps.push((at.clone(), name));
@@ -85,8 +106,57 @@ fn trace(absolute: &Path) -> (Vec<(PathBuf, OsString)>, PathBuf) {
 }
 
 impl Paths {
+    pub(crate) fn new(poll: &Poll) -> io::Result<Self> {
+        let fd = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
+        Ok(Self { fd: poll.register(fd, TOKEN, Interest::Read)?, watchers: Watchers::new() })
+    }
+
+    /// Reads the kernel's events, and calls `changed` for each source that one concerns. It is
+    /// given the entry that changed, if the source watches a directory, and whether the path was
+    /// replaced.
+    pub(crate) fn read_events(
+        &self,
+        mut changed: impl FnMut(SourceId, Option<&OsStr>, bool),
+    ) -> io::Result<()> {
+        let mut buffer = [MaybeUninit::uninit(); 4096];
+        let mut reader = inotify::Reader::new(&*self.fd, &mut buffer);
+        let mut reads = 0;
+        while reads < READS_PER_ITERATION || !reader.is_buffer_empty() {
+            reads += 1;
+            let event = match reader.next() {
+                Err(rustix::io::Errno::AGAIN) => break,
+                Err(rustix::io::Errno::INTR) => continue,
+                event => event?,
+            };
+            let flags = event.events();
+            if flags.contains(ReadFlags::QUEUE_OVERFLOW) {
+                for &id in self.watchers.values().flat_map(HashMap::values).flatten() {
+                    changed(id, None, true);
+                }
+                continue;
+            }
+            let Some(names) = self.watchers.get(&event.wd()) else { continue };
+            if let Some(name) = event.file_name() {
+                let name = OsStr::from_bytes(name.to_bytes());
+                let replaced = !flags.intersects(ReadFlags::MODIFY | ReadFlags::ATTRIB);
+                let watching = |key| names.get(&key).map(Vec::as_slice).unwrap_or_default();
+                for &id in watching(None) {
+                    changed(id, Some(name), false);
+                }
+                for &id in watching(Some(name.to_owned())) {
+                    changed(id, None, replaced);
+                }
+            } else if flags.contains(ReadFlags::UNMOUNT) {
+                for &id in names.values().flatten() {
+                    changed(id, None, true);
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Watches as much of the way to a path as exists now. Fails if the last directory does not.
-    fn follow(&mut self, id: SourceId, changes: &mut Changes) -> io::Result<()> {
+    pub(crate) fn follow(&mut self, id: SourceId, changes: &mut Changes) -> io::Result<()> {
         self.forget(id, changes);
         changes.watches.clear();
         let replaced = WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE;
@@ -108,14 +178,14 @@ impl Paths {
         if end.is_dir() { watch(&end, None, changed) } else { outcome }
     }
 
-    pub(super) fn forget(&mut self, id: SourceId, changes: &Changes) {
+    pub(crate) fn forget(&mut self, id: SourceId, changes: &Changes) {
         for (watch, name) in &changes.watches {
             let Some(names) = self.watchers.get_mut(watch) else { continue };
-            if names.get_mut(name).is_some_and(|ids| {
+            if let Some(ids) = names.get_mut(name) {
                 ids.retain(|it| *it != id);
-                ids.is_empty()
-            }) {
-                names.remove(name);
+                if ids.is_empty() {
+                    names.remove(name);
+                }
             }
             if names.is_empty() {
                 self.watchers.remove(watch);
@@ -123,128 +193,5 @@ impl Paths {
                 let _ = inotify::remove_watch(&*self.fd, *watch);
             }
         }
-    }
-}
-
-impl EventLoop {
-    /// Calls back with the paths that have been written, created, removed or renamed: the entries
-    /// of `path` if it is a directory, and otherwise `path` itself, which need not exist yet.
-    ///
-    /// `path` itself is given if it, or a directory or link on the way to it, is replaced, goes or
-    /// comes back, and if too much changed to list. The watch stays with the path.
-    pub fn add_path(
-        &mut self,
-        path: impl AsRef<Path>,
-        mut callback: impl FnMut(&mut Self, Vec<PathBuf>) -> Outcome + 'static,
-    ) -> io::Result<SourceId> {
-        let path = path.as_ref();
-        let failed = |error: io::Error| {
-            io::Error::new(error.kind(), format!("cannot watch {path:?}: {error}"))
-        };
-        let absolute = std::path::absolute(path).map_err(failed)?;
-        let changes = Changes {
-            path: path.to_owned(),
-            absolute,
-            watches: Vec::new(),
-            changed: BTreeSet::new(),
-        };
-        let callback = move |event_loop: &mut Self, news| match news {
-            News::Paths(paths) => callback(event_loop, paths),
-            _ => Ok(()),
-        };
-        let id =
-            self.add(Trigger::Path(changes), Action::Callback(Box::new(callback)), Mode::On)?;
-        self.watch_path(id).map(|()| id).map_err(|error| {
-            self.remove(id);
-            failed(error)
-        })
-    }
-
-    fn watch_path(&mut self, id: SourceId) -> io::Result<()> {
-        let paths = match &mut self.paths {
-            Some(paths) => paths,
-            none => {
-                let fd = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
-                none.insert(Paths {
-                    fd: self.poll.register(fd, TOKEN, Interest::Read)?,
-                    watchers: Watchers::new(),
-                })
-            }
-        };
-        let Some(Entry { trigger: Trigger::Path(changes), .. }) = self.table.get_mut(id) else {
-            return Ok(());
-        };
-        paths.follow(id, changes)
-    }
-
-    /// Hands the kernel's events to their sources, and makes the armed ones ready.
-    pub(super) fn read_path_changes(&mut self) -> io::Result<()> {
-        let Some(Paths { fd, watchers }) = &self.paths else { return Ok(()) };
-        // Sources whose path may lead elsewhere now, so that names from the old place would be false.
-        let mut astray = HashSet::new();
-        let mut note = |id: &SourceId, name: Option<&OsStr>, replaced: bool| {
-            if astray.contains(id) {
-                return;
-            }
-            astray.extend(replaced.then_some(*id));
-            let Some(Entry { trigger: Trigger::Path(changes), armed, .. }) =
-                self.table.get_mut(*id)
-            else {
-                return;
-            };
-            let path = name.map_or_else(|| changes.path.clone(), |name| changes.path.join(name));
-            note_change(&mut changes.changed, &changes.path, path);
-            self.lists[0].extend(armed.then_some(id));
-        };
-        let mut buffer = [MaybeUninit::uninit(); 4096];
-        let mut reader = inotify::Reader::new(&**fd, &mut buffer);
-        for reads in 0.. {
-            if reads >= READS_PER_TURN && reader.is_buffer_empty() {
-                break;
-            }
-            let event = match reader.next() {
-                Err(rustix::io::Errno::AGAIN) => break,
-                Err(rustix::io::Errno::INTR) => continue,
-                event => event?,
-            };
-            let replaced = !event.events().intersects(ReadFlags::MODIFY | ReadFlags::ATTRIB);
-            match (
-                watchers.get(&event.wd()),
-                event.file_name().map(|it| OsStr::from_bytes(it.to_bytes())),
-            ) {
-                _ if event.events().contains(ReadFlags::QUEUE_OVERFLOW) => {
-                    watchers
-                        .values()
-                        .flat_map(HashMap::values)
-                        .flatten()
-                        .for_each(|id| note(id, None, true));
-                }
-                (Some(names), Some(name)) => {
-                    names
-                        .get(&None)
-                        .into_iter()
-                        .flatten()
-                        .for_each(|id| note(id, Some(name), false));
-                    names
-                        .get(&Some(name.to_owned()))
-                        .into_iter()
-                        .flatten()
-                        .for_each(|id| note(id, None, replaced));
-                }
-                (Some(names), None) if event.events().contains(ReadFlags::UNMOUNT) => {
-                    names.values().flatten().for_each(|id| note(id, None, true))
-                }
-                _ => {}
-            }
-        }
-        for id in astray {
-            match self.watch_path(id) {
-                Err(error) if !matches!(error.kind(), NotFound | NotADirectory) => {
-                    self.fail(id, format!("its path can no longer be watched: {error}"));
-                }
-                _ => {}
-            }
-        }
-        Ok(())
     }
 }

@@ -29,9 +29,9 @@ pub struct Ready {
     pub writable: bool,
 }
 
-/// Waits for any of many descriptors. [`EventLoop`](super::EventLoop) is built on it.
+/// Waits for any of many descriptors. [`EventLoop`](crate::EventLoop) is built on it.
 pub struct Poll {
-    pub(super) poller: Arc<Poller>,
+    pub(crate) poller: Arc<Poller>,
     events: Events,
 }
 
@@ -52,7 +52,8 @@ impl Poll {
         Ok(Self { poller: Arc::new(Poller::new()?), events: Events::new() })
     }
 
-    /// Starts to watch a descriptor. `wait` gives back the token, which is anything but `usize::MAX`.
+    /// Starts to watch a descriptor. `wait` gives back the token, which is anything but
+    /// `usize::MAX`.
     pub fn register<F: AsFd + 'static>(
         &self,
         fd: F,
@@ -79,8 +80,8 @@ impl Poll {
         Ok(fd.fd.take().expect("held until now"))
     }
 
-    /// Waits until some descriptors are ready, or the timeout passes, and returns the token of each.
-    /// A signal does not end the wait. It may now and then return none early.
+    /// Waits until some descriptors are ready, or the timeout passes, and returns the token of
+    /// each. A signal does not end the wait. It may now and then return none early.
     pub fn wait(
         &mut self,
         timeout: Option<Duration>,
@@ -94,24 +95,24 @@ impl Poll {
     }
 
     /// Makes one `wait` able to return this many descriptors.
-    pub(super) fn reserve(&mut self, count: usize) {
-        if let Some(count) =
-            NonZero::new(2 * count).filter(|_| count > self.events.capacity().get())
+    pub(crate) fn reserve(&mut self, count: usize) {
+        if count > self.events.capacity().get()
+            && let Some(capacity) = NonZero::new(2 * count)
         {
-            self.events = Events::with_capacity(count);
+            self.events = Events::with_capacity(capacity);
         }
     }
 
     /// The caller must [`delete`](Self::delete) it before it is closed.
-    pub(super) fn add(
+    pub(crate) fn add(
         &self,
         fd: BorrowedFd<'_>,
         token: usize,
         interest: Interest,
     ) -> io::Result<()> {
         #[expect(unsafe_code, reason = "`polling` cannot see how long a descriptor lives")]
-        // SAFETY: `polling` asks that it be deleted before it is closed. `Registered` and the loop's
-        // table each own what they add, and delete it before they drop it.
+        // SAFETY: `polling` asks that it be deleted before it is closed. `Registered` and the
+        // loop's table each own what they add, and delete it before they drop it.
         let added =
             unsafe { self.poller.add_with_mode(&fd, event(token, interest), PollMode::Level) };
         added.map_err(|error| match error.raw_os_error() {
@@ -123,7 +124,7 @@ impl Poll {
         })
     }
 
-    pub(super) fn modify(
+    pub(crate) fn modify(
         &self,
         fd: BorrowedFd<'_>,
         token: usize,
@@ -132,7 +133,7 @@ impl Poll {
         self.poller.modify_with_mode(fd, event(token, interest), PollMode::Level)
     }
 
-    pub(super) fn delete(&self, fd: BorrowedFd<'_>) -> io::Result<()> {
+    pub(crate) fn delete(&self, fd: BorrowedFd<'_>) -> io::Result<()> {
         self.poller.delete(fd)
     }
 }

@@ -65,7 +65,7 @@ struct Snapshot {
     replaced: Vec<(c_int, libc::sigaction)>,
 }
 
-static MASTER: Mutex<Snapshot> =
+static REGISTRY: Mutex<Snapshot> =
     Mutex::new(Snapshot { listeners: Vec::new(), replaced: Vec::new() });
 static CURRENT: AtomicPtr<Snapshot> = AtomicPtr::new(null_mut());
 static READERS: AtomicUsize = AtomicUsize::new(0);
@@ -97,11 +97,7 @@ extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_
     });
     READERS.fetch_sub(1, SeqCst);
     errno::set_errno(errno);
-    let Some(replaced) =
-        replaced.filter(|it| ![libc::SIG_DFL, libc::SIG_IGN].contains(&it.sa_sigaction))
-    else {
-        return;
-    };
+    let Some(replaced) = replaced.filter(has_handler) else { return };
     // SAFETY: it is a handler that was installed for this signal, and its flags give its type.
     unsafe {
         if replaced.sa_flags & libc::SA_SIGINFO == 0 {
@@ -118,6 +114,11 @@ extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_
 
 type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
+/// Whether the action is a function, and not the default or "ignore".
+fn has_handler(action: &libc::sigaction) -> bool {
+    ![libc::SIG_DFL, libc::SIG_IGN].contains(&action.sa_sigaction)
+}
+
 /// Sets a signal's action if one is given, and returns the one it had.
 fn exchange(signal: c_int, action: Option<&libc::sigaction>) -> io::Result<libc::sigaction> {
     // SAFETY: all zeroes is a valid `sigaction`, and both pointers are null or to one.
@@ -131,38 +132,39 @@ fn exchange(signal: c_int, action: Option<&libc::sigaction>) -> io::Result<libc:
 }
 
 /// Readable while signals that have arrived have not been taken.
-pub(super) struct Listener {
+pub(crate) struct Listener {
     signal: c_int,
     reader: UnixStream,
     writer: UnixStream,
 }
 
 impl Listener {
-    pub(super) fn new(signal: Signal) -> io::Result<Self> {
-        let ((reader, writer), signal) = (UnixStream::pair()?, signal as c_int);
+    pub(crate) fn new(signal: Signal) -> io::Result<Self> {
+        let signal = signal as c_int;
+        let (reader, writer) = UnixStream::pair()?;
         reader.set_nonblocking(true)?;
         writer.set_nonblocking(true)?;
         let listener = Self { signal, reader, writer };
-        let mut master = MASTER.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut registry = REGISTRY.lock().unwrap_or_else(PoisonError::into_inner);
         let before = exchange(signal, None)?;
-        let is_plain = [libc::SIG_DFL, libc::SIG_IGN].contains(&before.sa_sigaction);
         // A handler that replaced ours calls ours, so ours must not call it in turn.
-        let install = is_plain || master.replaced.iter().all(|(whose, _)| *whose != signal);
+        let install =
+            !has_handler(&before) || registry.replaced.iter().all(|(whose, _)| *whose != signal);
         if install {
-            master.replaced.retain(|(whose, _)| *whose != signal);
-            master.replaced.push((signal, before));
+            registry.replaced.retain(|(whose, _)| *whose != signal);
+            registry.replaced.push((signal, before));
         }
-        master.listeners.push((signal, listener.writer.as_raw_fd()));
-        master.publish();
+        registry.listeners.push((signal, listener.writer.as_raw_fd()));
+        registry.publish();
         let mut ours = before;
-        (ours.sa_sigaction, ours.sa_flags) =
-            (handle as Handler as libc::sighandler_t, libc::SA_SIGINFO | libc::SA_RESTART);
+        ours.sa_sigaction = handle as Handler as libc::sighandler_t;
+        ours.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART;
         exchange(signal, install.then_some(&ours))?;
-        drop(master);
+        drop(registry);
         Ok(listener)
     }
 
-    pub(super) fn take_one(&mut self) -> bool {
+    pub(crate) fn take_one(&mut self) -> bool {
         self.reader.read(&mut [0]).is_ok()
     }
 }
@@ -175,16 +177,16 @@ impl AsFd for Listener {
 
 impl Drop for Listener {
     fn drop(&mut self) {
-        let (signal, mut master) =
-            (self.signal, MASTER.lock().unwrap_or_else(PoisonError::into_inner));
-        master.listeners.retain(|(_, socket)| *socket != self.writer.as_raw_fd());
+        let signal = self.signal;
+        let mut registry = REGISTRY.lock().unwrap_or_else(PoisonError::into_inner);
+        registry.listeners.retain(|(_, socket)| *socket != self.writer.as_raw_fd());
         let is_ours = exchange(signal, None)
             .is_ok_and(|it| it.sa_sigaction == handle as Handler as libc::sighandler_t);
-        if is_ours && master.listeners.iter().all(|(wanted, _)| *wanted != signal) {
-            for (_, before) in master.replaced.extract_if(.., |(whose, _)| *whose == signal) {
+        if is_ours && registry.listeners.iter().all(|(wanted, _)| *wanted != signal) {
+            for (_, before) in registry.replaced.extract_if(.., |(whose, _)| *whose == signal) {
                 let _ = exchange(signal, Some(&before));
             }
         }
-        master.publish();
+        registry.publish();
     }
 }

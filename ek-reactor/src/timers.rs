@@ -3,11 +3,13 @@
 
 use std::collections::BTreeSet;
 use std::io;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
+#[cfg(target_os = "linux")]
+use std::time::SystemTime;
 
 use rustix::time::{ClockId, clock_gettime};
 
-use super::{Poll, SourceId};
+use crate::{Poll, SourceId};
 
 /// What a timer goes by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,7 +26,7 @@ pub enum Clock {
 }
 
 impl Clock {
-    pub(super) fn now(self) -> Duration {
+    pub(crate) fn now(self) -> Duration {
         let now = clock_gettime(match self {
             Self::Monotonic => ClockId::Monotonic,
             #[cfg(target_os = "linux")]
@@ -40,7 +42,7 @@ impl Clock {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Tick {
-    /// How many earlier firings this one stands in for, because their turn came too late.
+    /// How many earlier firings this one stands in for, because their iteration came too late.
     pub missed: u64,
 }
 
@@ -55,14 +57,22 @@ pub fn tick(missed: u64) -> Tick {
 #[must_use]
 pub struct Timer {
     clock: Clock,
-    first: Result<Duration, SystemTime>,
+    first: Start,
     period: Option<Duration>,
+}
+
+/// When a timer first fires.
+#[derive(Clone, Copy, Debug)]
+enum Start {
+    After(Duration),
+    #[cfg(target_os = "linux")]
+    At(SystemTime),
 }
 
 impl Timer {
     /// Once, after this long.
     pub fn after(delay: Duration) -> Self {
-        Self { clock: Clock::Monotonic, first: Ok(delay), period: None }
+        Self { clock: Clock::Monotonic, first: Start::After(delay), period: None }
     }
 
     /// At each multiple of the period, without drift.
@@ -73,7 +83,7 @@ impl Timer {
     /// Once, at this time of day, however the clock is set meanwhile.
     #[cfg(target_os = "linux")]
     pub fn at(time: SystemTime) -> Self {
-        Self { clock: Clock::Realtime, first: Err(time), period: None }
+        Self { clock: Clock::Realtime, first: Start::At(time), period: None }
     }
 
     /// And from then on at each multiple of the period, which must not be zero.
@@ -101,15 +111,20 @@ impl Timer {
     /// The time from now until the first firing, were it added now. This is zero for a time of day
     /// that has passed.
     pub fn delay(&self) -> Duration {
-        self.first.unwrap_or_else(|time| time.duration_since(SystemTime::now()).unwrap_or_default())
+        match self.first {
+            Start::After(delay) => delay,
+            #[cfg(target_os = "linux")]
+            Start::At(time) => time.duration_since(SystemTime::now()).unwrap_or_default(),
+        }
     }
 
-    pub(super) fn schedule(self) -> io::Result<Schedule> {
+    pub(crate) fn schedule(self) -> io::Result<Schedule> {
         check(&self)?;
         let now = self.clock.now();
         let due = match self.first {
-            Ok(delay) => now.saturating_add(delay),
-            Err(time) => match time.duration_since(SystemTime::now()) {
+            Start::After(delay) => now.saturating_add(delay),
+            #[cfg(target_os = "linux")]
+            Start::At(time) => match time.duration_since(SystemTime::now()) {
                 Ok(ahead) => now.saturating_add(ahead),
                 Err(behind) => now.saturating_sub(behind.duration()),
             },
@@ -128,15 +143,16 @@ pub fn check(timer: &Timer) -> io::Result<()> {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Schedule {
-    pub(super) clock: Clock,
-    pub(super) due: Duration,
-    pub(super) period: Option<Duration>,
+pub(crate) struct Schedule {
+    pub(crate) clock: Clock,
+    pub(crate) due: Duration,
+    pub(crate) period: Option<Duration>,
 }
 
 impl Schedule {
-    /// Moves on to the first multiple of the period that is still to come. Returns how many it passed over.
-    pub(super) fn advance(&mut self) -> u64 {
+    /// Moves on to the first multiple of the period that is still to come. Returns how many it
+    /// passed over.
+    pub(crate) fn advance(&mut self) -> u64 {
         let Some(period) = self.period else { return 0 };
         let late = self.clock.now().saturating_sub(self.due).as_nanos();
         let missed = late / period.as_nanos();
@@ -149,29 +165,32 @@ impl Schedule {
 }
 
 /// The poll's token for a timerfd, which only ends the wait.
-pub(super) const WAKE_TOKEN: usize = usize::MAX - 1;
+pub(crate) const WAKE_TOKEN: usize = usize::MAX - 1;
 /// No wait is longer, so that none overflows a system call's argument.
 const LONGEST_WAIT: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Default)]
-pub(super) struct Timers {
+pub(crate) struct Timers {
     monotonic: Queue,
     #[cfg(target_os = "linux")]
-    others: [Option<Alarmed>; 2],
+    realtime: Option<TimerfdQueue>,
+    #[cfg(target_os = "linux")]
+    boottime: Option<TimerfdQueue>,
 }
 
 type Queue = BTreeSet<(Duration, SourceId)>;
 
+/// The queue of a clock other than the monotonic one, with the timerfd that ends the wait for it.
 #[cfg(target_os = "linux")]
-struct Alarmed {
+struct TimerfdQueue {
     clock: Clock,
     queue: Queue,
-    fd: super::Registered<std::os::fd::OwnedFd>,
+    fd: crate::Registered<std::os::fd::OwnedFd>,
     set_for: Option<Duration>,
 }
 
 impl Timers {
-    pub(super) fn insert(
+    pub(crate) fn insert(
         &mut self,
         poll: &Poll,
         clock: Clock,
@@ -179,30 +198,50 @@ impl Timers {
         id: SourceId,
     ) -> io::Result<()> {
         #[cfg(target_os = "linux")]
-        if let Some(place @ None) = (clock as usize).checked_sub(1).map(|at| &mut self.others[at]) {
-            *place = Some(Alarmed::new(poll, clock)?);
+        match clock {
+            Clock::Realtime if self.realtime.is_none() => {
+                self.realtime = Some(TimerfdQueue::new(poll, clock)?)
+            }
+            Clock::Boottime if self.boottime.is_none() => {
+                self.boottime = Some(TimerfdQueue::new(poll, clock)?)
+            }
+            _ => {}
         }
-        self.queue(clock).map(|queue| queue.insert((due, id)));
+        if let Some(queue) = self.queue(clock) {
+            queue.insert((due, id));
+        }
         Ok(())
     }
 
-    pub(super) fn remove(&mut self, clock: Clock, due: Duration, id: SourceId) {
-        self.queue(clock).map(|queue| queue.remove(&(due, id)));
+    pub(crate) fn remove(&mut self, clock: Clock, due: Duration, id: SourceId) {
+        if let Some(queue) = self.queue(clock) {
+            queue.remove(&(due, id));
+        }
     }
 
     fn queue(&mut self, clock: Clock) -> Option<&mut Queue> {
         match clock {
             Clock::Monotonic => Some(&mut self.monotonic),
             #[cfg(target_os = "linux")]
-            other => self.others[other as usize - 1].as_mut().map(|it| &mut it.queue),
+            Clock::Realtime => self.realtime.as_mut().map(|it| &mut it.queue),
+            #[cfg(target_os = "linux")]
+            Clock::Boottime => self.boottime.as_mut().map(|it| &mut it.queue),
         }
+    }
+
+    #[cfg(target_os = "linux")]
+    #[inline]
+    fn timerfds(&mut self) -> impl Iterator<Item = &mut TimerfdQueue> {
+        self.realtime.iter_mut().chain(&mut self.boottime)
     }
 
     /// Sets the timerfds, and returns how long the poll may wait for the monotonic queue's sake.
     #[inline]
-    pub(super) fn prepare(&mut self) -> io::Result<Option<Duration>> {
+    pub(crate) fn prepare(&mut self) -> io::Result<Option<Duration>> {
         #[cfg(target_os = "linux")]
-        self.others.iter_mut().flatten().try_for_each(Alarmed::set)?;
+        for timerfd in self.timerfds() {
+            timerfd.set()?;
+        }
         Ok(self
             .monotonic
             .first()
@@ -211,27 +250,33 @@ impl Timers {
 
     /// Calls `found` for each that is due, earliest first. They stay in their queues.
     #[inline]
-    pub(super) fn due(&mut self, mut found: impl FnMut(SourceId)) {
+    pub(crate) fn due(&mut self, mut found: impl FnMut(SourceId)) {
         let mut look = |clock: Clock, queue: &Queue| {
             if !queue.is_empty() {
                 let now = clock.now();
-                queue.iter().take_while(|(due, _)| *due <= now).for_each(|&(_, id)| found(id));
+                for &(_, id) in queue.iter().take_while(|(due, _)| *due <= now) {
+                    found(id);
+                }
             }
         };
         look(Clock::Monotonic, &self.monotonic);
         #[cfg(target_os = "linux")]
-        self.others.iter().flatten().for_each(|it| look(it.clock, &it.queue));
+        for timerfd in self.timerfds() {
+            look(timerfd.clock, &timerfd.queue);
+        }
     }
 
     /// A timerfd has fired. Setting it again clears it, even if the clock has since been put back.
-    pub(super) fn fired(&mut self) {
+    pub(crate) fn fired(&mut self) {
         #[cfg(target_os = "linux")]
-        self.others.iter_mut().flatten().for_each(|it| it.set_for = Some(Duration::MAX));
+        for timerfd in self.timerfds() {
+            timerfd.set_for = Some(Duration::MAX);
+        }
     }
 }
 
 #[cfg(target_os = "linux")]
-impl Alarmed {
+impl TimerfdQueue {
     fn new(poll: &Poll, clock: Clock) -> io::Result<Self> {
         use rustix::time::{TimerfdClockId, TimerfdFlags, timerfd_create};
         let id = if clock == Clock::Realtime {
@@ -243,7 +288,7 @@ impl Alarmed {
         Ok(Self {
             clock,
             queue: Queue::new(),
-            fd: poll.register(fd, WAKE_TOKEN, super::Interest::Read)?,
+            fd: poll.register(fd, WAKE_TOKEN, crate::Interest::Read)?,
             set_for: None,
         })
     }
@@ -251,8 +296,9 @@ impl Alarmed {
     fn set(&mut self) -> io::Result<()> {
         use rustix::time::{Itimerspec, TimerfdTimerFlags, Timespec, timerfd_settime};
         // Zero would disarm it, and the kernel counts in 63 bits of nanoseconds.
-        let range = (Duration::from_nanos(1), Duration::from_nanos(i64::MAX as u64));
-        let first = self.queue.first().map(|(due, _)| (*due).clamp(range.0, range.1));
+        let earliest = Duration::from_nanos(1);
+        let latest = Duration::from_nanos(i64::MAX as u64);
+        let first = self.queue.first().map(|(due, _)| (*due).clamp(earliest, latest));
         if first != self.set_for {
             let it_value = first.unwrap_or_default().try_into().map_err(io::Error::other)?;
             timerfd_settime(

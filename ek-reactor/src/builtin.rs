@@ -3,9 +3,11 @@
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 
-use super::signal::Listener;
-use super::table::{Action, News, Trigger};
-use super::{EventLoop, Interest, Mode, Outcome, Ready, Signal, Source, SourceId, Tick, Timer};
+use crate::event_loop::{Action, Payload};
+use crate::signal::Listener;
+use crate::source::CallbackResult;
+use crate::table::Trigger;
+use crate::{EventLoop, Interest, Mode, Ready, Signal, Source, SourceId, Tick, Timer};
 
 struct Io<F, C> {
     fd: F,
@@ -13,7 +15,7 @@ struct Io<F, C> {
     callback: C,
 }
 
-impl<F: AsFd + 'static, C: FnMut(&mut EventLoop, &mut F, Ready) -> Outcome + 'static> Source
+impl<F: AsFd + 'static, C: FnMut(&mut EventLoop, &mut F, Ready) -> CallbackResult + 'static> Source
     for Io<F, C>
 {
     fn fd(&self) -> BorrowedFd<'_> {
@@ -25,19 +27,19 @@ impl<F: AsFd + 'static, C: FnMut(&mut EventLoop, &mut F, Ready) -> Outcome + 'st
     }
 
     #[inline]
-    fn dispatch(&mut self, event_loop: &mut EventLoop, ready: Ready) -> Outcome {
+    fn dispatch(&mut self, event_loop: &mut EventLoop, ready: Ready) -> CallbackResult {
         (self.callback)(event_loop, &mut self.fd, ready)
     }
 }
 
 impl EventLoop {
-    /// Calls back in each turn in which `fd` is ready. The end of a stream stays readable, so remove
-    /// the source then. The callback must not put another descriptor in the place of `fd`.
+    /// Calls back in each iteration in which `fd` is ready. The end of a stream stays readable, so
+    /// remove the source then. The callback must not put another descriptor in the place of `fd`.
     pub fn add_io<F: AsFd + 'static>(
         &mut self,
         fd: F,
         interest: Interest,
-        callback: impl FnMut(&mut Self, &mut F, Ready) -> Outcome + 'static,
+        callback: impl FnMut(&mut Self, &mut F, Ready) -> CallbackResult + 'static,
     ) -> io::Result<SourceId> {
         self.add_source(Io { fd, interest, callback })
     }
@@ -46,13 +48,14 @@ impl EventLoop {
     pub fn add_timer(
         &mut self,
         timer: Timer,
-        mut callback: impl FnMut(&mut Self, Tick) -> Outcome + 'static,
+        mut callback: impl FnMut(&mut Self, Tick) -> CallbackResult + 'static,
     ) -> io::Result<SourceId> {
-        let callback = move |event_loop: &mut Self, news| {
-            callback(
-                event_loop,
-                Tick { missed: if let News::Missed(missed) = news { missed } else { 0 } },
-            )
+        let callback = move |event_loop: &mut Self, payload| {
+            let missed = match payload {
+                Payload::Missed(missed) => missed,
+                _ => 0,
+            };
+            callback(event_loop, Tick { missed })
         };
         let mode = if timer.period().is_some() { Mode::On } else { Mode::OneShot };
         self.add(Trigger::Timer(timer.schedule()?), Action::Callback(Box::new(callback)), mode)
@@ -63,7 +66,7 @@ impl EventLoop {
     pub fn add_signal(
         &mut self,
         signal: Signal,
-        mut callback: impl FnMut(&mut Self, Signal) -> Outcome + 'static,
+        mut callback: impl FnMut(&mut Self, Signal) -> CallbackResult + 'static,
     ) -> io::Result<SourceId> {
         self.add_io(Listener::new(signal)?, Interest::Read, move |event_loop, listener, _| {
             if listener.take_one() { callback(event_loop, signal) } else { Ok(()) }
@@ -76,33 +79,37 @@ impl EventLoop {
     pub fn add_child(
         &mut self,
         mut child: std::process::Child,
-        callback: impl FnOnce(&mut Self, std::process::ExitStatus) -> Outcome + 'static,
+        callback: impl FnOnce(&mut Self, std::process::ExitStatus) -> CallbackResult + 'static,
     ) -> io::Result<SourceId> {
-        let mut callback = Some(callback);
         child.stdin = None;
-        let Some(exit) = exit_descriptor(&mut child)? else {
-            return self.add_defer(move |event_loop| {
-                callback.take().map_or(Ok(()), |it| it(event_loop, child.wait()?))
-            });
+        let exit = exit_descriptor(&mut child)?;
+        let mut callback = Some(callback);
+        let mut reap = move |event_loop: &mut Self| match callback.take() {
+            Some(callback) => callback(event_loop, child.wait()?),
+            None => Ok(()),
         };
+        let Some(exit) = exit else { return self.add_defer(reap) };
         self.add_io(exit, Interest::Read, move |event_loop, _, _| {
-            event_loop.current.map(|id| event_loop.remove(id));
-            callback.take().map_or(Ok(()), |it| it(event_loop, child.wait()?))
+            if let Some(id) = event_loop.current {
+                event_loop.remove(id);
+            }
+            reap(event_loop)
         })
     }
 
-    /// Calls back in the next turn, and is then removed. Switched on, it runs in every turn.
+    /// Calls back in the next iteration, and is then removed. Switched on, it runs in every
+    /// iteration.
     pub fn add_defer(
         &mut self,
-        callback: impl FnMut(&mut Self) -> Outcome + 'static,
+        callback: impl FnMut(&mut Self) -> CallbackResult + 'static,
     ) -> io::Result<SourceId> {
         self.add_plain(Trigger::Defer, Mode::OneShot, callback)
     }
 
-    /// Calls back at the end of each turn in which any other kind of source was dispatched.
+    /// Calls back at the end of each iteration in which any other kind of source was dispatched.
     pub fn add_post(
         &mut self,
-        callback: impl FnMut(&mut Self) -> Outcome + 'static,
+        callback: impl FnMut(&mut Self) -> CallbackResult + 'static,
     ) -> io::Result<SourceId> {
         self.add_plain(Trigger::Post, Mode::On, callback)
     }
@@ -110,7 +117,7 @@ impl EventLoop {
     /// Calls back once, when the loop [exits](Self::exit).
     pub fn add_exit(
         &mut self,
-        callback: impl FnMut(&mut Self) -> Outcome + 'static,
+        callback: impl FnMut(&mut Self) -> CallbackResult + 'static,
     ) -> io::Result<SourceId> {
         self.add_plain(Trigger::Exit, Mode::OneShot, callback)
     }
@@ -119,7 +126,7 @@ impl EventLoop {
         &mut self,
         trigger: Trigger,
         mode: Mode,
-        mut callback: impl FnMut(&mut Self) -> Outcome + 'static,
+        mut callback: impl FnMut(&mut Self) -> CallbackResult + 'static,
     ) -> io::Result<SourceId> {
         self.add(
             trigger,
