@@ -20,6 +20,7 @@
 mod builder;
 mod events;
 mod link;
+mod naming;
 mod service;
 mod settings;
 mod wire;

@@ -1,25 +1,12 @@
 //! What a source publishes: frames, and what could not be one.
 
 use std::fmt;
-use std::net::SocketAddr;
 use std::ops::Range;
-use std::sync::Arc;
 
 use bytes::Bytes;
 
+use crate::Origin;
 use crate::flow::{Output, Permit};
-
-/// Where data came from.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Origin {
-    /// The source's key, which in an engine is its plugin's name.
-    pub source: Arc<str>,
-    /// The connection's number in that source, from 1.
-    pub connection: u64,
-    /// The sender.
-    pub peer: SocketAddr,
-}
 
 /// Frames of one connection, in order, sharing the buffer that they were read into.
 ///

@@ -26,6 +26,8 @@ mod decoder;
 mod flow;
 mod framing;
 mod listener;
+mod origin;
+mod producer;
 mod server;
 mod settings;
 mod source;
@@ -40,8 +42,9 @@ pub use arrow_array;
 /// The types of a schema.
 #[cfg(feature = "arrow")]
 pub use arrow_schema;
-pub use batch::{Batch, Origin, Reason, Rejected};
+pub use batch::{Batch, Reason, Rejected};
 pub use counters::{Counters, Monitor};
 pub use framing::{Edge, Framer, Framing, Piece};
+pub use origin::Origin;
 pub use settings::{Column, DataFormat, Settings, Tls};
 pub use source::{TcpSource, TcpSourceRef};

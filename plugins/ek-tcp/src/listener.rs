@@ -1,4 +1,4 @@
-//! A bound port, and the ways to run it: as a plugin's producer, or on a thread of its own.
+//! A bound port, and the control that other threads have over it.
 
 use std::io;
 use std::net::{SocketAddr, TcpListener, TcpStream};
@@ -6,21 +6,12 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use ek_core::{BoxError, Ctx, Level, SendCall};
+use ek_core::BoxError;
 use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};
 
 use crate::connection::Stream;
-use crate::decoder::Decoder;
 use crate::flow::Flow;
-use crate::{Monitor, Rejected, Settings, server};
-
-/// A second instance would open a second port, or fail to.
-pub(crate) fn refuse_pool(ctx: &ek_core::PluginContext) -> Result<(), BoxError> {
-    match ctx.instance() {
-        0 => Ok(()),
-        _ => Err("a source has one port, so it cannot be a pool; make its subscriber one".into()),
-    }
-}
+use crate::{Monitor, Settings};
 
 /// How many connections may wait to be accepted, if the system allows as many.
 pub(crate) const BACKLOG: usize = 4096;
@@ -95,34 +86,5 @@ impl Listener {
             #[cfg(feature = "tls")]
             tls: self.tls.as_ref().map(crate::tls::Acceptor::accept).transpose()?,
         })
-    }
-
-    /// Serves as a producer of the plugin. Of each reason's rejections, the 1st, 2nd, 4th and so on are logged.
-    pub(crate) fn produce<P: 'static, D: Decoder>(
-        self,
-        ctx: &Ctx<P>,
-        decoder: impl Fn() -> D + Send + 'static,
-        publish: fn(&Ctx<P>, Result<D::Item, Rejected>) -> SendCall,
-    ) {
-        ctx.spawn(move |producer| {
-            let (control, token) = (self.control.clone(), producer.stop_token().clone());
-            producer.stop_token().on_stop(move || {
-                // Looking is what lets a producer send on, however long the subscribers take.
-                if token.is_stopped() {
-                    control.stop();
-                }
-            });
-            let monitor = self.monitor.clone();
-            server::serve(self, decoder, move |output| {
-                if let Err(rejected) = &output {
-                    let count = monitor.count(|it| it.rejected[&rejected.reason]);
-                    if count.is_power_of_two() {
-                        producer
-                            .log(Level::Warn, format_args!("rejected {rejected} ({count} so far)"));
-                    }
-                }
-                Ok(publish(&producer, output).send()?)
-            })
-        });
     }
 }

@@ -9,7 +9,8 @@ use parking_lot::Mutex;
 
 use crate::decoder::Frames;
 use crate::flow::Output;
-use crate::listener::{Control, Listener, refuse_pool};
+use crate::listener::{Control, Listener};
+use crate::producer::{produce, refuse_pool};
 use crate::{Batch, DataFormat, Monitor, Rejected, Settings, server};
 
 type Received = Result<Batch, Rejected>;
@@ -65,7 +66,7 @@ impl TcpSource {
     fn listen(&mut self, ctx: &Ctx<Self>) -> Result<(), BoxError> {
         refuse_pool(ctx)?;
         let (listener, decoder) = self.bind(ctx.name())?;
-        listener.produce(ctx, decoder, |ctx, output| match output {
+        produce(listener, ctx, decoder, |ctx, output| match output {
             Ok(batch) => ctx.publish(batch),
             Err(rejected) => ctx.publish(rejected),
         });

@@ -15,8 +15,8 @@ use super::linger::Linger;
 use super::methods::{Json, Table};
 use super::{IN_FLIGHT, Remote};
 use crate::Nats;
-use crate::builder::plugin_name;
 use crate::link::{Flag, Link, Work, fence};
+use crate::naming::plugin_name;
 use crate::wire::{self, Answer, Call, Fault, Kind};
 
 const QUEUE_GROUP: &str = "ek";

@@ -1,39 +1,23 @@
 //! The subjects and messages of `docs/nats-wire.md`. It does no I/O.
 
 mod json;
+mod limits;
 mod lossless;
+mod names;
 
 use std::borrow::Cow;
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 pub use json::Portable;
 pub(crate) use json::{decode, encode};
+pub(crate) use limits::{OVERHEAD, brief, within_limit};
+pub(crate) use names::{label, token};
 
 use crate::Settings;
 
 const VERSION: u32 = 1;
-/// Two of them fit in a stream's name, which the server makes a folder's.
-const LONGEST_TOKEN: usize = 100;
-/// More than any message needs besides its values, headers included.
-pub(crate) const OVERHEAD: usize = 1024;
-
-/// A name as one part of a subject.
-pub(crate) fn token(name: &str) -> Result<String, String> {
-    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-');
-    let token = utf8_percent_encode(name, ESCAPED).to_string();
-    match token.len() {
-        1..=LONGEST_TOKEN => Ok(token),
-        _ => Err(format!("the name {name:?} must have 1 to {LONGEST_TOKEN} bytes, once escaped")),
-    }
-}
-
-/// A name for a stream or a consumer. With a `%` in one, the server's acknowledgement subjects are corrupt.
-pub(crate) fn label(name: &str) -> Result<String, String> {
-    Ok(token(name)?.replace('%', "="))
-}
 
 pub(crate) fn subject(settings: &Settings, kind: &str, name: &str) -> Result<String, String> {
     Ok(format!("{}.{kind}.{}", token(&settings.namespace)?, token(name)?))
@@ -115,11 +99,6 @@ impl Fault {
     }
 }
 
-/// Short enough for any message, and on one line, whatever it quotes.
-pub(crate) fn brief(text: &str) -> String {
-    text.chars().take(400).map(|c| if c.is_control() { ' ' } else { c }).collect()
-}
-
 impl<'a> Answer<'a> {
     pub(crate) fn new(outcome: Result<&'a RawValue, Fault>) -> Self {
         Self { v: Version, ok: outcome.as_ref().ok().copied(), error: outcome.err() }
@@ -155,14 +134,6 @@ impl<'a, E: Deserialize<'a>> Parcel<'a, E> {
             (true, first) if first >= 1 << 63 => Err("its `first` is too large".into()),
             _ => Ok(parcel),
         }
-    }
-}
-
-pub(crate) fn within_limit(size: usize, limit: usize) -> Result<(), String> {
-    if size <= limit {
-        Ok(())
-    } else {
-        Err(format!("it has {size} bytes, and the limit is {limit}"))
     }
 }
 

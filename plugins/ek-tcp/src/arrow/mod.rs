@@ -3,52 +3,19 @@
 mod exact;
 mod ipc;
 mod ndjson;
+mod rows;
 
 use std::sync::Arc;
 
-use arrow_array::RecordBatch;
 use arrow_schema::{Field, Schema, SchemaRef};
 use ek_core::prelude::*;
 
-use crate::flow::{Output, Permit};
-use crate::listener::{Listener, refuse_pool};
-use crate::{DataFormat, Monitor, Origin, Rejected, Settings};
+use crate::listener::Listener;
+use crate::producer::{produce, refuse_pool};
+use crate::{DataFormat, Monitor, Rejected, Settings};
 use ipc::Ipc;
 use ndjson::Ndjson;
-
-/// Rows of one connection, in order.
-///
-/// They count against their source's memory until the last subscriber lets them go. So keep a
-/// clone of `batch`, which copies no data, and not this.
-#[derive(Debug)]
-pub struct Rows {
-    /// Where they came from.
-    pub origin: Origin,
-    /// Their stream's tag, in [`DataFormat::ArrowFramed`].
-    pub tag: Option<Arc<str>>,
-    /// The rows.
-    pub batch: RecordBatch,
-    size: usize,
-    permit: Option<Permit>,
-}
-
-impl Output for Rows {
-    fn origin(&self) -> &Origin {
-        &self.origin
-    }
-
-    fn count(&self) -> usize {
-        self.batch.num_rows()
-    }
-
-    fn size(&self) -> usize {
-        self.size
-    }
-
-    fn permit(&mut self) -> &mut Option<Permit> {
-        &mut self.permit
-    }
-}
+pub use rows::Rows;
 
 /// Listens on a port, and publishes [`Rows`] and [`Rejected`] according to `data_format`.
 ///
@@ -139,9 +106,9 @@ impl TcpBatchSource {
         };
         match schema {
             Some(schema) => {
-                listener.produce(ctx, move || Ndjson::new(&settings, schema.clone()), publish)
+                produce(listener, ctx, move || Ndjson::new(&settings, schema.clone()), publish)
             }
-            None => listener.produce(ctx, move || Ipc::new(&settings), publish),
+            None => produce(listener, ctx, move || Ipc::new(&settings), publish),
         }
         Ok(())
     }

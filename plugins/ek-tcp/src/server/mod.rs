@@ -6,15 +6,15 @@
 mod accept;
 mod close;
 mod outlet;
+mod run;
 mod upkeep;
 
 use std::cell::RefCell;
 use std::collections::{HashMap, VecDeque};
 use std::io::ErrorKind;
-use std::rc::{Rc, Weak};
+use std::rc::Weak;
 use std::time::Duration;
 
-use ek_core::BoxError;
 use ek_core::reactor::{EventLoop, Interest, Mode, SourceId};
 
 use crate::buffers::Buffers;
@@ -23,6 +23,7 @@ use crate::decoder::Decoder;
 use crate::listener::Listener;
 use crate::{Edge, Reason, Rejected};
 use outlet::Outlet;
+pub(crate) use run::serve;
 
 /// What a connection may hold even when `max_buffered_bytes` is used up.
 const ALLOWANCE: usize = 64 << 10;
@@ -66,46 +67,6 @@ enum Step {
     Dry,
     /// It is paused, or has ended.
     Out,
-}
-
-/// Runs until the source is stopped, and then delivers what has arrived.
-pub(crate) fn serve<D: Decoder>(
-    listener: Listener,
-    decoder: impl Fn() -> D + 'static,
-    deliver: impl FnMut(Result<D::Item, Rejected>) -> Result<(), BoxError> + 'static,
-) -> Result<(), BoxError> {
-    let mut event_loop = EventLoop::new()?;
-    let control = listener.control.clone();
-    control.flow.reader.get_or_init(|| event_loop.handle());
-    let server = Rc::new_cyclic(|me| {
-        RefCell::new(Server {
-            me: me.clone(),
-            outlet: Outlet::new(&listener, Box::new(deliver)),
-            buffers: Buffers::new(listener.settings.tcp_recv_bytes),
-            listener,
-            door: None,
-            full_since: None,
-            decoder: Box::new(decoder),
-            open: HashMap::new(),
-            last_id: 0,
-            again: Vec::new(),
-            resumed: Vec::new(),
-            held: 0,
-            leader: None,
-            followers: VecDeque::new(),
-            next_sweep: None,
-        })
-    });
-    server.borrow_mut().watch_door(&mut event_loop)?;
-    loop {
-        let wait = server.borrow_mut().tend(&mut event_loop);
-        server.borrow_mut().outlet.check()?;
-        if control.is_stopped() {
-            break;
-        }
-        event_loop.run(wait)?;
-    }
-    close::close(&server, &mut event_loop)
 }
 
 impl<D: Decoder> Server<D> {
