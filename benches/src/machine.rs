@@ -45,14 +45,14 @@ pub fn round_trip() -> f64 {
 }
 
 /// Keeps this thread, and those that it starts, to the first core.
-pub fn pin_to_one_core() {
+fn pin_to_one_core() {
     let allowed = sched_getaffinity(None).unwrap();
     let mut one = CpuSet::new();
     one.set((0..CpuSet::MAX_CPU).find(|&core| allowed.is_set(core)).unwrap());
     sched_setaffinity(None, &one).unwrap();
 }
 
-/// Runs all work that is laid out on one thread on the same core, whichever library's it is.
+/// Keeps a rival that is laid out on one thread to one core, the same for each.
 pub fn placed(layout: Layout, work: impl FnOnce() -> f64) -> f64 {
     let allowed = sched_getaffinity(None).unwrap();
     if layout == Layout::OneThread {

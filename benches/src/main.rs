@@ -1,36 +1,77 @@
-//! Runs ek-core beside other actor libraries, and prints a table.
+//! Runs ek-core beside other libraries, and prints a table for each group of rows.
 //!
-//! With no arguments it runs every row and draws `docs/performance.svg`. A word runs the rows whose
-//! names contain it. `--quick` runs each row once and briefly, to check the results only.
-//! `--alone` leaves the rivals out, for profiling.
+//! With no arguments it runs every row and draws `docs/performance.svg`. Each word picks the rows
+//! whose `group: name` contains it. `--quick` runs each row once and briefly, to check the results
+//! only. `--alone` leaves the rivals out, for profiling.
 
-mod build_time;
-mod event_loops;
+mod chart;
+mod engines;
+mod interfaces;
+mod io;
 mod machine;
-mod nats;
-mod ours;
-mod peers;
+mod operations;
+mod programs;
 mod report;
-mod rows;
-mod tcp;
+mod row;
+mod sampling;
+mod savina;
 mod work;
 
 use std::path::Path;
-use std::time::Duration;
 
-use report::{Figure, Outcome};
+use ek_core::BoxError;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-fn main() -> Result<(), ek_core::BoxError> {
-    let (flags, words): (Vec<_>, Vec<_>) =
-        std::env::args().skip(1).partition(|arg| arg.starts_with('-'));
-    if flags.iter().any(|flag| flag != "--quick" && flag != "--alone") {
-        return Err("usage: ek-benches [--quick] [--alone] [PART OF A ROW'S NAME]...".into());
+use row::Group;
+
+const USAGE: &str = "usage: ek-benches [--quick] [--alone] [PART OF A GROUP'S OR ROW'S NAME]...";
+
+#[derive(Default)]
+struct Arguments {
+    quick: bool,
+    alone: bool,
+    words: Vec<String>,
+}
+
+impl Arguments {
+    fn parse() -> Result<Self, BoxError> {
+        let mut arguments = Self::default();
+        for argument in std::env::args().skip(1) {
+            match argument.as_str() {
+                "--quick" => arguments.quick = true,
+                "--alone" => arguments.alone = true,
+                flag if flag.starts_with('-') => return Err(USAGE.into()),
+                word => arguments.words.push(word.to_lowercase()),
+            }
+        }
+        Ok(arguments)
     }
-    let [quick, alone] = ["--quick", "--alone"].map(|it| flags.iter().any(|flag| flag == it));
-    let wanted = |name: &str| {
-        words.is_empty() || words.iter().any(|it| name.to_lowercase().contains(&it.to_lowercase()))
-    };
+
+    /// Leaves in `group` only what was asked for.
+    fn apply(&self, group: &mut Group) {
+        group.rows.retain(|row| {
+            let name = format!("{}: {}", group.name, row.name).to_lowercase();
+            if self.words.is_empty() {
+                !(self.quick && row.always_slow)
+            } else {
+                self.words.iter().any(|word| name.contains(word))
+            }
+        });
+        for row in &mut group.rows {
+            if self.quick {
+                row.count = row::shortened(row.count, 50);
+                row.rounds = 1;
+            }
+            if self.alone {
+                row.rivals.clear();
+                row.limit = None;
+            }
+        }
+    }
+}
+
+fn main() -> Result<(), BoxError> {
+    let arguments = Arguments::parse()?;
 
     #[cfg(feature = "metrics")]
     metrics_exporter_prometheus::PrometheusBuilder::new().install_recorder()?;
@@ -39,28 +80,32 @@ fn main() -> Result<(), ek_core::BoxError> {
 
     let maximum = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
-    let mut rows: Vec<_> = rows::all().into_iter().filter(|row| wanted(row.name)).collect();
-    if quick {
-        rows.iter_mut().for_each(|row| (row.count, row.samples) = ((row.count / 50).max(16), 1));
+
+    let mut groups = vec![
+        programs::group(),
+        savina::group(),
+        operations::group(),
+        interfaces::matrix(),
+        interfaces::scheduler(),
+        io::group(),
+    ];
+    for group in &mut groups {
+        arguments.apply(group);
     }
-    let outcomes = if alone { Vec::new() } else { Outcome::of(&rows) };
-    println!("{}", report::HEADER);
-    outcomes.iter().for_each(|outcome| println!("{}", outcome.line()));
-    for row in rows.iter().filter(|_| alone) {
-        let figures = Figure::of(&[&row.ours], row.count, row.samples);
-        println!("| {} | {} |", row.name, figures[0].show());
+    groups.retain(|group| !group.rows.is_empty());
+    if groups.is_empty() {
+        return Err("no group or row has such a name".into());
     }
-    if wanted("idle") {
-        let span = Duration::from_millis(if quick { 100 } else { 10_000 });
-        println!("\nCPU time of 100 idle plugins in {span:?}: {}", report::time(ours::idle(span)));
+
+    let tables = sampling::measure(&groups);
+    for table in &tables {
+        report::print(table, arguments.alone);
     }
-    if words.is_empty() && !alone {
+    if arguments.words.is_empty() && !arguments.alone {
         let scratch = tempfile::tempdir()?;
         let docs = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs");
-        report::chart(
-            &outcomes,
-            &if quick { scratch.path() } else { &docs }.join("performance.svg"),
-        )?;
+        let folder = if arguments.quick { scratch.path() } else { &docs };
+        chart::draw(&tables, &folder.join("performance.svg"))?;
     }
     Ok(())
 }

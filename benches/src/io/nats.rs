@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use async_nats::jetstream::consumer::{AckPolicy, pull};
 use async_nats::jetstream::{self, stream};
@@ -12,9 +12,8 @@ use ek_nats::{Nats, OverNats, Settings};
 use futures::{StreamExt, stream::iter};
 use tokio::runtime::{Builder, Runtime};
 
+use crate::engines::LONG;
 use crate::work::{each, sum_below};
-
-const LONG: Duration = Duration::from_secs(600);
 
 struct Server {
     child: Child,

@@ -7,6 +7,7 @@ mod on_actix;
 mod on_kameo;
 pub mod on_namesake;
 mod on_ractor;
+mod on_tokio;
 mod on_xtra;
 
 use std::time::Instant;
@@ -14,9 +15,10 @@ use std::time::Instant;
 use tokio::runtime::Builder;
 use tokio::sync::{mpsc, oneshot};
 
-pub use {on_actix::Actix, on_kameo::Kameo, on_ractor::Ractor, on_xtra::Xtra};
+pub use {on_actix::Actix, on_kameo::Kameo, on_ractor::Ractor, on_tokio::Tokio, on_xtra::Xtra};
 
-use crate::work::{Layout, PACE, Work, each, percentile, sum_below};
+use super::Work;
+use crate::work::{Layout, PACE, each, percentile, sum_below};
 
 /// An actor that keeps a total, and passes a token on.
 pub trait Peer: 'static {
@@ -46,10 +48,8 @@ pub struct Link<A> {
 
 pub fn measure<P: Peer>(work: Work, layout: Layout, count: u64) -> f64 {
     let size = match work {
-        Work::Ask { pairs: size } | Work::Broadcast { subscribers: size } | Work::Ring { size } => {
-            size
-        }
-        Work::Notices { .. } | Work::Paced { .. } => 1,
+        Work::Broadcast { subscribers: size } | Work::Ring { size } => size,
+        Work::Ask { .. } | Work::Notices { .. } | Work::Paced { .. } => 1,
     };
     let here = async {
         let mut actors = Vec::new();
@@ -79,18 +79,17 @@ pub fn measure<P: Peer>(work: Work, layout: Layout, count: u64) -> f64 {
 }
 
 async fn drive<P: Peer>(work: Work, actors: Vec<P::Address>, count: u64) -> f64 {
-    let (begun, mut tasks) = (Instant::now(), tokio::task::JoinSet::new());
+    let mut tasks = tokio::task::JoinSet::new();
+    let mut begun = Instant::now();
     let expected = match work {
-        Work::Ask { pairs } => {
-            let count = count / pairs as u64;
-            for actor in actors.clone() {
-                tasks.spawn(async move {
-                    for number in 0..count {
-                        P::ask(&actor, number).await;
-                    }
-                });
-            }
-            sum_below(count) * pairs as u64
+        Work::Ask { .. } => {
+            let actor = actors[0].clone();
+            tasks.spawn(async move {
+                for number in 0..count {
+                    P::ask(&actor, number).await;
+                }
+            });
+            sum_below(count)
         }
         Work::Notices { senders: copies } | Work::Broadcast { subscribers: copies } => {
             let senders = if matches!(work, Work::Notices { .. }) { copies } else { 1 };
@@ -112,9 +111,12 @@ async fn drive<P: Peer>(work: Work, actors: Vec<P::Address>, count: u64) -> f64 
                 P::link(actor, Link { next: actors[(at + 1) % size].clone(), done: done.clone() })
                     .await;
             }
+            begun = Instant::now();
             P::pass(&actors[0], count - 1).await;
             finished.recv().await;
-            count
+            let time = each(begun, count);
+            check::<P>(&actors, count).await;
+            return time;
         }
         Work::Paced { percentile: wanted } => {
             let actor = actors[0].clone();
@@ -132,14 +134,19 @@ async fn drive<P: Peer>(work: Work, actors: Vec<P::Address>, count: u64) -> f64 
         }
     };
     tasks.join_all().await;
+    check::<P>(&actors, expected).await;
+    each(begun, count)
+}
+
+/// Waits until the actors' totals add up to `expected`.
+async fn check<P: Peer>(actors: &[P::Address], expected: u64) {
     // xtra does not keep mail in order, so one ask may pass what is still queued.
     let (mut total, sent) = (0, Instant::now());
     while total < expected && sent.elapsed().as_secs() < 10 {
         total = 0;
-        for actor in &actors {
+        for actor in actors {
             total += P::ask(actor, 0).await;
         }
     }
     assert_eq!(total, expected, "{} lost mail", P::NAME);
-    each(begun, count)
 }

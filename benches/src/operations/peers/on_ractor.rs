@@ -70,6 +70,8 @@ impl Peer for Ractor {
 
     async fn link(actor: &ActorRef<Mail>, link: Link<ActorRef<Mail>>) {
         assert!(actor.cast(Mail::Link(link)).is_ok());
+        // Once this is answered, the link has been taken.
+        Self::ask(actor, 0).await;
     }
 
     async fn pass(actor: &ActorRef<Mail>, hops: u64) {

@@ -18,9 +18,6 @@ use crate::work::{MAILBOX, each};
 const LINE: usize = 238;
 const LINES_PER_WRITE: u64 = 250;
 
-/// Given the connections and the lines, it returns nanoseconds for each line.
-pub type Reader = fn(usize, u64) -> f64;
-
 /// Connects, waits until `connected` returns, and sends while `consume` runs.
 fn timed<T>(
     address: SocketAddr,

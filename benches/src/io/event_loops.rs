@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::os::fd::OwnedFd;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use calloop::generic::Generic;
 use calloop::timer::TimeoutAction;
@@ -83,35 +83,6 @@ pub fn dispatch(which: Loop, watched: usize, count: u64) -> f64 {
     (0..turns).for_each(|_| turn());
     assert_eq!(events.get(), turns * READY as u64);
     each(begun, events.get())
-}
-
-/// Nanoseconds to arm and to cancel each of `count` timers, with a turn of the loop after either.
-pub fn arm_and_cancel(which: Loop, count: u64) -> f64 {
-    // Not in the order that they are due.
-    let delays = (0..count).map(|n| Duration::from_millis(3_600_000 + n * 7_919 % count));
-    let (mut ours, mut theirs) =
-        (EventLoop::new().unwrap(), calloop::EventLoop::<()>::try_new().unwrap());
-    let begun = Instant::now();
-    if let Loop::Ours = which {
-        let ids: Vec<_> = delays
-            .map(|it| ours.add_timer(Timer::after(it), |_, _| unreachable!()).unwrap())
-            .collect();
-        assert_eq!(ours.run(Some(Duration::ZERO)).unwrap(), 0);
-        assert!(ids.into_iter().all(|id| ours.remove(id)));
-        assert_eq!(ours.run(Some(Duration::ZERO)).unwrap(), 0);
-    } else {
-        let handle = theirs.handle();
-        let arm = |it| {
-            handle
-                .insert_source(calloop::timer::Timer::from_duration(it), |_, _, _| unreachable!())
-                .unwrap()
-        };
-        let tokens: Vec<_> = delays.map(arm).collect();
-        theirs.dispatch(Duration::ZERO, &mut ()).unwrap();
-        tokens.into_iter().for_each(|token| handle.remove(token));
-        theirs.dispatch(Duration::ZERO, &mut ()).unwrap();
-    }
-    each(begun, count)
 }
 
 /// This percentile of how late a timer of 1 ms fires.

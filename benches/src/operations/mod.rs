@@ -1,0 +1,81 @@
+//! Single operations: ek-core with default settings, beside each rival in its best set-up.
+
+mod build_time;
+mod ours;
+mod peers;
+mod plugins;
+
+use crate::row::{Entry, Form, Group, Row};
+use crate::work::Layout::{self, Apart, OneThread, TwoWorkers};
+use peers::{Actix, Kameo, Peer, Ractor, Tokio, Xtra, on_namesake};
+
+/// What is measured, in terms that every library can follow.
+#[derive(Clone, Copy)]
+enum Work {
+    /// One ask after another. ek-core blocks unless they are `awaited`, and the rivals always await.
+    Ask { awaited: bool },
+    /// Senders share the count between them, all to one actor.
+    Notices { senders: usize },
+    /// One publisher, and this many subscribers that each get everything.
+    Broadcast { subscribers: usize },
+    /// One token goes round this many actors.
+    Ring { size: usize },
+    /// One ask a millisecond. The result is this percentile of their times.
+    Paced { percentile: usize },
+}
+
+pub fn group() -> Group {
+    let paced = |name, percentile| race(name, Work::Paced { percentile }, 400).rounds(5);
+    let rows = vec![
+        race("Ask with .wait()", Work::Ask { awaited: false }, 50_000).times_as_fast(2.0),
+        race("Ask, awaited", Work::Ask { awaited: true }, 50_000).times_as_fast(2.0),
+        race("Notices, one sender", Work::Notices { senders: 1 }, 400_000).times_as_fast(2.0),
+        race("Notices, four senders", Work::Notices { senders: 4 }, 400_000).times_as_fast(2.0),
+        race("Broadcast to 8", Work::Broadcast { subscribers: 8 }, 50_000).times_as_fast(2.0),
+        race("Ring of 8", Work::Ring { size: 8 }, 150_000).times_as_fast(2.0),
+        race("Ring of 1,000", Work::Ring { size: 1_000 }, 150_000),
+        paced("An ask a millisecond, p50", 50).times_as_fast(1.0),
+        paced("An ask a millisecond, p99", 99).times_as_fast(1.0),
+        Row::new("Start and close 100 plugins", 100, ours::start_and_close)
+            .beside(on_namesake::NAME, on_namesake::start_and_close)
+            .times_as_fast(10.0),
+        Row::new("Ask by name", 10_000, ours::ask_by_name)
+            .beside(on_namesake::NAME, on_namesake::ask_by_name)
+            .times_as_fast(2.0),
+        Row::new("Clean build of the README's program", 1, |_| build_time::measure("on-ek-core"))
+            .beside("kameo", |_| build_time::measure("on-kameo"))
+            .rounds(1)
+            .always_slow(),
+    ];
+    Group {
+        name: "Single operations",
+        caption: "A time is for one ask, notice, published event or hop.",
+        form: Form::List,
+        charted: true,
+        rows,
+    }
+}
+
+fn race(name: &str, work: Work, count: u64) -> Row {
+    Row::new(name, count, move |count| ours::measure(work, count))
+        .beside_all(set_ups::<Actix>(work))
+        .beside_all(set_ups::<Kameo>(work))
+        .beside_all(set_ups::<Ractor>(work))
+        .beside_all(set_ups::<Xtra>(work))
+        .beside_all(set_ups::<Tokio>(work))
+}
+
+fn set_ups<P: Peer>(work: Work) -> Vec<Entry> {
+    let mut layouts = vec![OneThread];
+    if P::CAN_STEAL_WORK {
+        layouts.push(TwoWorkers);
+    }
+    // A thread for each actor of a ring costs a wake-up for each hop, so it is never the best.
+    if !matches!(work, Work::Ring { .. }) {
+        layouts.push(Apart);
+    }
+    let entry = |layout: Layout| {
+        Entry::laid_out(P::NAME, layout, move |count| peers::measure::<P>(work, layout, count))
+    };
+    layouts.into_iter().map(entry).collect()
+}
