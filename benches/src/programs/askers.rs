@@ -82,7 +82,7 @@ struct InlineCounter(Tickets);
 
 #[handlers]
 impl InlineCounter {
-    #[on_req] // INLINE
+    #[on_req(inline)]
     fn take(&mut self) -> u64 {
         self.0.take()
     }

@@ -88,7 +88,7 @@ impl BlockingLink {
     }
 
     /// It takes `ctx` because an inline handler without one may not block.
-    #[on_req] // INLINE
+    #[on_req(inline)]
     fn step_inline(&mut self, _ctx: &Ctx<Self>, number: u64) -> u64 {
         match &self.next {
             Some(next) => next.step_inline(number + 1).wait().unwrap(),
