@@ -76,13 +76,14 @@ impl ActorCell {
         });
         let host = (factory.make_host.0)(shared.clone());
         let supervisor = Supervisor::new(&shared, &host, factory.is_value);
+        let waker = Waker::from(mailbox.clone());
         let cell = Box::new(Self {
             stage: Stage::Supervised(Box::pin(supervisor.begin())),
             shared,
             mailbox: mailbox.clone(),
-            waker: mailbox.clone().into(),
+            profile: Profile::new(&waker, current.role.may_block(), may_linger),
+            waker,
             current,
-            profile: Profile::new(current.role.may_block(), may_linger),
             status: Status::Suspended,
             holds_thread_to_await: !executor.is_pinned() && !factory.futures_are_send,
             state_is_send: factory.state_is_send,
@@ -182,6 +183,14 @@ impl Task for ActorCell {
 
     fn is_ready(&self) -> bool {
         self.mailbox.is_ready(self.status)
+    }
+
+    fn backlog(&self) -> u64 {
+        self.mailbox.depth()
+    }
+
+    fn has_just_answered(&self) -> bool {
+        self.shared.inbox.try_borrow().is_ok_and(|inbox| inbox.envelope.mail.reply_to.is_some())
     }
 
     fn park(self: Box<Self>) -> Option<Box<dyn Task>> {

@@ -119,7 +119,8 @@ impl<P: Plugin> Host for Hosted<P> {
                             Next::Idle => break Status::Idle,
                             Next::Closed => return Interruption::Closed,
                         }
-                        if !inbox.receiver.has_mail() {
+                        // What has come meanwhile is for the next run, so that it can gather.
+                        if !inbox.receiver.has_batch() {
                             break Status::Idle;
                         }
                         if !shared.spend() {

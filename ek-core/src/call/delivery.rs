@@ -113,11 +113,16 @@ impl Delivery {
     #[inline]
     pub(super) fn try_fast(&mut self, mode: Mode<'_>) -> bool {
         let Target::Plugin(address) = &self.target else { return false };
-        let is_plain = !address.routes[self.mail.route as usize].priority
+        let route = self.mail.route;
+        let is_plain = !address.routes[route as usize].priority
             && self.queued.is_none()
             && self.mail.payload.is_some()
             && Self::may_send(mode);
-        is_plain && self.destination().is_some_and(|(mailbox, mail, _)| mailbox.try_push(mail))
+        if !is_plain {
+            return false;
+        }
+        let instance = *self.instance.get_or_insert_with(|| address.pick(route, self.key) as u32);
+        address.mailboxes[instance as usize].try_push(&mut self.mail)
     }
 
     /// Sends if there is room now.

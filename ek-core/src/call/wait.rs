@@ -158,7 +158,7 @@ impl Waiter {
                 // The one that will answer is most likely next on this thread, or on another.
                 (Neighbours::JustWoken, _) | (Neighbours::None, Spin::Briefly) => {
                     self.yields += 1;
-                    waker.wake_by_ref();
+                    runtime::yield_now(waker);
                     return Poll::Pending;
                 }
                 (Neighbours::NotAWorker, _) => _ = runtime::spin_briefly(spin, &done),

@@ -102,7 +102,7 @@ impl Entry {
             plugin: PluginId::new(),
             name: factory.name.clone(),
             capacity: capacity as u64,
-            routes: descriptor.routes.len(),
+            routes: descriptor.routes.clone(),
             overflow: options.overflow,
             engine: engine.clone(),
         };
@@ -115,7 +115,7 @@ impl Entry {
                 && matches!(placement, Placement::Default | Placement::Shared)
                 && !settings.under_test,
         };
-        let address = Address::new(config, descriptor.routes.clone(), spread, name_slot);
+        let address = Address::new(config, spread, name_slot);
         let mailboxes = address.mailboxes.iter().cloned().enumerate();
         let entry = Self {
             instances: mailboxes.map(|(index, mailbox)| Instance::new(mailbox, index)).collect(),

@@ -36,19 +36,27 @@ impl Slot {
     /// Takes the actor if it is idle, and leaves `instead`.
     #[inline]
     pub(super) fn take_idle(&mut self, instead: Self) -> Option<Box<dyn Actor>> {
-        if matches!(self, Self::Idle(_)) { self.replace(instead) } else { None }
+        if !matches!(self, Self::Idle(_)) {
+            return None;
+        }
+        let Self::Idle(actor) = std::mem::replace(self, instead) else { unreachable!() };
+        Some(actor)
     }
 
     pub(super) fn take_suspended(&mut self) -> Option<Box<dyn Actor>> {
-        if matches!(self, Self::Suspended(_)) { self.replace(Self::Away) } else { None }
+        if !matches!(self, Self::Suspended(_)) {
+            return None;
+        }
+        let Self::Suspended(actor) = std::mem::take(self) else { unreachable!() };
+        Some(actor)
     }
 
+    /// Fills a slot that has no actor.
     #[inline]
-    fn replace(&mut self, instead: Self) -> Option<Box<dyn Actor>> {
-        match std::mem::replace(self, instead) {
-            Self::Idle(actor) | Self::Suspended(actor) => Some(actor),
-            Self::Away | Self::Borrowed => None,
-        }
+    pub(super) fn fill(&mut self, with: Self) {
+        let empty = std::mem::replace(self, with);
+        debug_assert!(matches!(empty, Self::Away | Self::Borrowed));
+        std::mem::forget(empty);
     }
 }
 
@@ -59,14 +67,14 @@ pub(super) struct Observer {
     pub(super) at_taken: u64,
 }
 
-#[repr(C)] // What every message touches comes first, next to the lock.
+#[repr(C)] // What both sides write for every message comes first, on the lock's cache line.
 pub(super) struct Inner {
-    /// How many more messages may enter with no other check.
-    pub(super) credit: u64,
     /// Messages that have entered, less those that left without being taken.
     pub(super) entered: u64,
-    pub(super) slot: Slot,
     pub(super) queue: Queue,
+    /// While `entered` is below this, a message needs no other check.
+    pub(super) open_until: u64,
+    pub(super) slot: Slot,
     /// By route.
     pub(super) arrivals: Box<[Arrivals]>,
     pub(super) peak: u64,
@@ -94,7 +102,7 @@ pub(super) enum Buffers {
 impl Inner {
     pub(super) fn new(routes: usize) -> Self {
         Self {
-            credit: 0,
+            open_until: 0,
             entered: 0,
             slot: Slot::Away,
             queue: Queue::default(),
@@ -115,10 +123,26 @@ impl Inner {
 
     /// Counts a message as accepted, and queues it.
     #[inline]
-    pub(super) fn push(&mut self, mail: Mail, has_priority: bool) {
-        self.arrivals[mail.route as usize].accepted += 1;
+    pub(super) fn push(&mut self, mail: &mut Mail) {
+        self.count_entry(mail.route);
+        self.queue.push(mail);
+    }
+
+    pub(super) fn push_priority(&mut self, mail: &mut Mail) {
+        self.count_entry(mail.route);
+        self.priority.push_back(mail.take());
+    }
+
+    #[inline]
+    fn count_entry(&mut self, route: u32) {
+        self.arrivals[route as usize].accepted += 1;
         self.entered += 1;
-        if has_priority { self.priority.push_back(mail) } else { self.queue.push(mail) }
+    }
+
+    /// Whether a message can enter with no other check.
+    #[inline]
+    pub(super) fn is_open(&self) -> bool {
+        self.entered < self.open_until
     }
 
     /// How much room has ever been used or reserved. Less what was taken, this is what is in use.
@@ -128,7 +152,9 @@ impl Inner {
 
     #[inline]
     pub(super) fn note_depth(&mut self, taken: u64) {
-        self.peak = self.peak.max(self.entered - taken);
+        if self.entered - taken > self.peak {
+            self.peak = self.entered - taken;
+        }
     }
 
     /// Takes out all that is queued, priority mail first.

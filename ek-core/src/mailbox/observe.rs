@@ -33,6 +33,12 @@ impl Mailbox {
         self.lock().failed_hooks += 1;
     }
 
+    /// How many messages are waiting.
+    pub(crate) fn depth(&self) -> u64 {
+        let inner = self.lock();
+        inner.entered - self.receiver.taken.load(Acquire)
+    }
+
     pub(crate) fn counts(&self) -> Counts {
         self.counts_by_route(|_, _| ())
     }

@@ -9,6 +9,7 @@ use crate::message::Mail;
 const CHUNK: usize = 1024;
 
 #[derive(Default)]
+#[repr(C)]
 pub(super) struct Queue {
     /// The chunk that takes new mail.
     newest: VecDeque<Mail>,
@@ -23,11 +24,11 @@ impl Queue {
     }
 
     #[inline]
-    pub(super) fn push(&mut self, mail: Mail) {
+    pub(super) fn push(&mut self, mail: &mut Mail) {
         if self.newest.len() == CHUNK {
             self.begin_chunk();
         }
-        self.newest.push_back(mail);
+        self.newest.push_back(mail.take());
     }
 
     #[cold]

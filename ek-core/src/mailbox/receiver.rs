@@ -31,10 +31,10 @@ impl Receiver {
         Self { mailbox, batch: VecDeque::new() }
     }
 
-    /// Whether [`recv`](Self::recv) would find anything.
+    /// Whether it has mail that was swapped out with the last message.
     #[inline]
-    pub(crate) fn has_mail(&self) -> bool {
-        !self.batch.is_empty() || self.mailbox.senders.has_mail.load(Acquire)
+    pub(crate) fn has_batch(&self) -> bool {
+        !self.batch.is_empty()
     }
 
     /// Moves the next message, if there is one, into `into`.
@@ -116,7 +116,9 @@ impl Receiver {
         }
         let has_more = !inner.queue.is_empty() || !inner.priority.is_empty() || is_closed;
         mailbox.senders.has_mail.store(has_more, Release);
-        inner.buffers = Buffers::Used;
+        if inner.buffers != Buffers::Used {
+            inner.buffers = Buffers::Used;
+        }
         // Others change this only under the lock, so here it needs no read-modify-write.
         let taken = mailbox.receiver.taken.load(Relaxed);
         mailbox.receiver.taken.store(taken + 1, Release);

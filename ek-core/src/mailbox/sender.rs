@@ -2,15 +2,13 @@
 
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use crossbeam_utils::Backoff;
-
 use super::engine_state::Phase;
 use super::inner::{Actor, Inner, Slot};
 use super::lifecycle::State;
 use super::shared::{Mailbox, MailboxConfig, Overflow};
 use crate::error::Cause;
 use crate::message::Mail;
-use crate::runtime::{Current, Spin, Status};
+use crate::runtime::{Current, Status, stand_back};
 
 /// What a sender does about a full mailbox.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -55,18 +53,29 @@ enum Entry {
     ByDropping,
 }
 
+/// Why an actor cannot be borrowed.
+enum Busy {
+    /// Another asker has it, and will leave it idle.
+    Briefly,
+    Otherwise,
+}
+
+/// How often an asker tries to borrow an actor that others keep borrowing.
+const BORROW_ATTEMPTS: u32 = 16;
+
 impl Mailbox {
     /// The fast path: takes mail without priority, if there is known to be room and nothing else to
     /// think of.
     #[inline]
     pub(crate) fn try_push(&self, mail: &mut Mail) -> bool {
         let mut inner = self.lock();
-        let Some(credit) = inner.credit.checked_sub(1) else { return false };
-        inner.credit = credit;
-        if credit == 0 {
+        if !inner.is_open() {
+            return false;
+        }
+        inner.push(mail);
+        if !inner.is_open() {
             self.is_crowded.store(true, Release);
         }
-        inner.push(mail.take(), false);
         let actor = self.notify(&mut inner);
         drop(inner);
         self.schedule(actor);
@@ -96,7 +105,8 @@ impl Mailbox {
     fn push_slowly(&self, mail: &mut Mail, admission: Admission) -> Result<(), Refusal> {
         self.change(|inner, wakeups| {
             match self.admit(inner, admission)? {
-                Entry::Plainly => inner.push(mail.take(), admission.has_priority),
+                Entry::Plainly if admission.has_priority => inner.push_priority(mail),
+                Entry::Plainly => inner.push(mail),
                 Entry::ByDropping => self.push_by_dropping(inner, mail),
             }
             wakeups.actor = self.notify(inner);
@@ -109,12 +119,14 @@ impl Mailbox {
 
     fn push_by_dropping(&self, inner: &mut Inner, mail: &mut Mail) {
         let oldest = match self.config.overflow {
-            Overflow::DropOldest => inner.queue.remove_first(|queued| queued.event().is_some()),
+            Overflow::DropOldest => inner
+                .queue
+                .remove_first(|queued| self.config.routes[queued.route as usize].is_broadcast()),
             _ => None,
         };
         match oldest {
             Some(oldest) => {
-                inner.push(std::mem::replace(mail, oldest), false);
+                inner.push(&mut std::mem::replace(mail, oldest));
                 inner.entered -= 1;
             }
             None => inner.arrivals[mail.route as usize].accepted += 1,
@@ -171,26 +183,40 @@ impl Mailbox {
     /// asker who has the actor will soon be done, so that one is waited for as on a mutex.
     #[inline]
     pub(crate) fn borrow_actor(&self, route: u32) -> Option<Box<dyn Actor>> {
-        let backoff = Backoff::new();
-        loop {
-            let mut inner = self.lock();
-            if inner.credit == 0 {
-                return None;
-            }
-            if let Some(actor) = inner.slot.take_idle(Slot::Borrowed) {
-                inner.arrivals[route as usize].accepted += 1;
-                return Some(actor);
-            }
-            let will_be_idle = matches!(inner.slot, Slot::Borrowed) && !self.is_ready(Status::Idle);
-            drop(inner);
-            if !will_be_idle
-                || backoff.is_completed()
-                || self.config.engine.limits.spin == Spin::Never
-            {
-                return None;
-            }
-            backoff.snooze();
+        match self.try_borrow_actor(route) {
+            Ok(actor) => Some(actor),
+            Err(Busy::Briefly) => self.borrow_contended(route),
+            Err(Busy::Otherwise) => None,
         }
+    }
+
+    #[inline]
+    fn try_borrow_actor(&self, route: u32) -> Result<Box<dyn Actor>, Busy> {
+        let mut inner = self.lock();
+        if !inner.is_open() {
+            return Err(Busy::Otherwise);
+        }
+        if let Some(actor) = inner.slot.take_idle(Slot::Borrowed) {
+            inner.arrivals[route as usize].accepted += 1;
+            return Ok(actor);
+        }
+        let will_be_idle = matches!(inner.slot, Slot::Borrowed) && !self.is_ready(Status::Idle);
+        Err(if will_be_idle { Busy::Briefly } else { Busy::Otherwise })
+    }
+
+    /// It looks seldom, since each look takes the plugin's memory from the core that is using it.
+    #[cold]
+    fn borrow_contended(&self, route: u32) -> Option<Box<dyn Actor>> {
+        for _ in 0..BORROW_ATTEMPTS {
+            if !stand_back(self.config.engine.limits.spin) {
+                break;
+            }
+            match self.try_borrow_actor(route) {
+                Err(Busy::Briefly) => {}
+                outcome => return outcome.ok(),
+            }
+        }
+        None
     }
 
     /// Ends [`borrow_actor`](Self::borrow_actor).

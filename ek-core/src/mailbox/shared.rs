@@ -24,6 +24,7 @@ use super::counts::{AtomicActivity, Outcomes};
 use super::engine_state::{EngineState, Phase};
 use super::inner::{Actor, Inner, Slot};
 use super::lifecycle::State;
+use crate::message::Route;
 use crate::runtime::{Executor, Status};
 use crate::sync::{
     AtomicBool, AtomicU64, Cached, HandleCache, InstanceId, PluginId, SpinGuard, SpinLock,
@@ -53,7 +54,7 @@ pub(crate) struct MailboxConfig {
     pub(crate) plugin: PluginId,
     pub(crate) name: Arc<str>,
     pub(crate) capacity: u64,
-    pub(crate) routes: usize,
+    pub(crate) routes: Arc<[Route]>,
     pub(crate) overflow: Overflow,
     pub(crate) engine: Arc<EngineState>,
 }
@@ -66,7 +67,7 @@ pub(crate) struct Mailbox {
     executor: OnceLock<Arc<Executor>>,
     /// A copy of what its state says, so that a pool can pass it over without its lock.
     pub(super) is_down: AtomicBool,
-    /// Whether there is no credit. A broadcast looks at this before it enters anywhere.
+    /// Whether a message would need checking. A broadcast looks at this before it enters anywhere.
     pub(super) is_crowded: AtomicBool,
     /// The id of the last waiter whose turn has come.
     pub(super) last_turn: AtomicU64,
@@ -110,13 +111,13 @@ impl Mailbox {
             senders: SenderSide {
                 has_mail: AtomicBool::new(false),
                 is_woken: AtomicBool::new(false),
-                inner: SpinLock::new(Inner::new(config.routes)),
+                inner: SpinLock::new(Inner::new(config.routes.len())),
             },
             receiver: ReceiverSide {
                 taken: AtomicU64::new(0),
                 attention_at: AtomicU64::new(NEVER),
                 activity: AtomicActivity::default(),
-                outcomes: (0..config.routes).map(|_| Outcomes::default()).collect(),
+                outcomes: config.routes.iter().map(|_| Outcomes::default()).collect(),
             },
             id,
             config,
@@ -191,9 +192,10 @@ impl Mailbox {
             }
         }
         let is_open = self.takes_any_mail(inner) && inner.waiters.is_empty();
-        inner.credit = if is_open { (capacity + taken).saturating_sub(inner.claimed()) } else { 0 };
-        if self.is_crowded.load(Relaxed) != (inner.credit == 0) {
-            self.is_crowded.store(inner.credit == 0, Release);
+        inner.open_until =
+            if is_open { (capacity + taken).saturating_sub(inner.waiters.reserved) } else { 0 };
+        if self.is_crowded.load(Relaxed) == inner.is_open() {
+            self.is_crowded.store(!inner.is_open(), Release);
         }
     }
 
@@ -208,8 +210,8 @@ impl Mailbox {
         self.last_turn.store(id, Release);
         // If not all mail is taken, the answer depends on the thread that sends.
         match waiter.mail.take_if(|_| self.takes_any_mail(inner)) {
-            Some(mail) => {
-                inner.push(mail, false);
+            Some(mut mail) => {
+                inner.push(&mut mail);
                 wakeups.actor = self.notify(inner).or(wakeups.actor.take());
                 wakeups.wakers.extend(waiter.waker);
             }
@@ -263,11 +265,14 @@ impl Mailbox {
     pub(crate) fn park(&self, actor: Box<dyn Actor>, status: Status) -> Option<Box<dyn Actor>> {
         let mut inner = self.lock();
         if self.is_ready(status) {
-            inner.slot = Slot::Away;
+            inner.slot.fill(Slot::Away);
             return Some(actor);
         }
-        inner.slot =
-            if status == Status::Idle { Slot::Idle(actor) } else { Slot::Suspended(actor) };
+        inner.slot.fill(if status == Status::Idle {
+            Slot::Idle(actor)
+        } else {
+            Slot::Suspended(actor)
+        });
         if !inner.observers.is_empty() {
             wake_observers(inner);
         }

@@ -61,12 +61,7 @@ impl Mail {
     /// Moves the message out, and leaves one with no payload.
     #[inline]
     pub(crate) fn take(&mut self) -> Self {
-        Self {
-            payload: self.payload.take(),
-            reply_to: self.reply_to,
-            route: self.route,
-            trace: std::mem::take(&mut self.trace),
-        }
+        std::mem::replace(self, Self { route: self.route, ..Self::default() })
     }
 
     #[inline]

@@ -140,6 +140,14 @@ impl Route {
         matches!(self.kind, RouteKind::Request | RouteKind::Notice)
     }
 
+    /// Whether its mail is an event of a type or a topic. `eTimer` is more like a timer.
+    pub(crate) fn is_broadcast(&self) -> bool {
+        match self.kind {
+            RouteKind::Topic(topic) => topic != ek_event::EVENT_TIMER,
+            kind => kind == RouteKind::Event,
+        }
+    }
+
     /// What is wrong with this route, if anything.
     pub(crate) fn problem(&self) -> Option<&'static str> {
         match self.kind {

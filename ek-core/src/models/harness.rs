@@ -2,6 +2,7 @@
 
 use std::future::poll_fn;
 use std::sync::{Arc, Mutex};
+use std::task::Waker;
 
 use loom::thread;
 
@@ -10,7 +11,7 @@ use crate::mailbox::{
     Actor, Admission, EngineState, Limits, Mailbox, MailboxConfig, OnFull, Outcome, Overflow,
     Permit, PluginState, Received, Receiver, Refusal,
 };
-use crate::message::{Mail, Payload};
+use crate::message::{Mail, Payload, Route};
 use crate::runtime::{self, Executor, Profile, Spin, Status, Task, Thread};
 use crate::sync::{InstanceId, PluginId, lock};
 use crate::time::Clock;
@@ -50,7 +51,7 @@ pub(super) fn mailbox(capacity: u64) -> Arc<Mailbox> {
         plugin: PluginId::new(),
         name: "model".into(),
         capacity,
-        routes: 2,
+        routes: ["first", "second"].map(Route::notice::<u8>).into(),
         overflow: Overflow::Wait,
         engine: EngineState::new(limits, Clock::new(false), None),
     };
@@ -95,7 +96,7 @@ pub(super) fn launch(
     let seen = Arc::<Mutex<Vec<u8>>>::default();
     let actor = Numbers {
         receiver: Receiver::new(mailbox.clone()),
-        profile: Profile::new(true, true),
+        profile: Profile::new(Waker::noop(), true, true),
         handler: Box::new(handler),
         seen: seen.clone(),
     };
@@ -153,11 +154,19 @@ impl Task for Numbers {
                 return Status::Finished;
             }
         }
-        if self.receiver.has_mail() { Status::Preempted } else { Status::Idle }
+        if self.receiver.has_batch() { Status::Preempted } else { Status::Idle }
     }
 
     fn is_ready(&self) -> bool {
         self.receiver.mailbox.is_ready(Status::Idle)
+    }
+
+    fn backlog(&self) -> u64 {
+        unreachable!("a model never spins")
+    }
+
+    fn has_just_answered(&self) -> bool {
+        false
     }
 
     fn park(self: Box<Self>) -> Option<Box<dyn Task>> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::task::Wake;
+use std::task::{Wake, Waker};
 use std::time::{Duration, Instant};
 
 use loom::sync::Notify;
@@ -166,6 +166,14 @@ impl Task for Awaiting {
         self.mailbox.is_ready(Status::Suspended)
     }
 
+    fn backlog(&self) -> u64 {
+        unreachable!("a model never spins")
+    }
+
+    fn has_just_answered(&self) -> bool {
+        false
+    }
+
     fn park(self: Box<Self>) -> Option<Box<dyn Task>> {
         self.mailbox.clone().park(self, Status::Suspended).map(|actor| actor as Box<dyn Task>)
     }
@@ -184,7 +192,7 @@ fn a_waker_that_fires_as_its_actor_suspends_is_not_lost() {
         let (flag, ended) = (Arc::new(AtomicBool::new(false)), Latch::new());
         let actor = Awaiting {
             mailbox: mailbox.clone(),
-            profile: Profile::new(true, true),
+            profile: Profile::new(Waker::noop(), true, true),
             flag: flag.clone(),
             ended: ended.clone(),
         };

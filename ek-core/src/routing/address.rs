@@ -53,7 +53,6 @@ impl Cached for Address {
 impl Address {
     pub(crate) fn new(
         config: MailboxConfig,
-        routes: Arc<[Route]>,
         spread: Spread,
         name_slot: Arc<NameSlot>,
     ) -> Arc<Self> {
@@ -61,7 +60,7 @@ impl Address {
         let mailbox = |_| Mailbox::new(InstanceId::new(), config.clone());
         Arc::new(Self {
             mailboxes: (0..spread.instances).map(mailbox).collect(),
-            routes,
+            routes: config.routes.clone(),
             config,
             spread,
             name_slot,
@@ -99,14 +98,14 @@ impl Address {
     /// The instance for the next request or notice.
     #[inline]
     pub(crate) fn pick(&self, route: u32, key: Option<u64>) -> usize {
-        match (self.mailboxes.len(), key) {
-            (1, _) => 0,
-            (_, Some(key)) => self.by_key(key),
-            (_, None) => self.pick_in_turn(self.routes[route as usize].kind == RouteKind::Request),
-        }
+        if self.spread.instances == 1 { 0 } else { self.pick_from_pool(route, key) }
     }
 
-    fn pick_in_turn(&self, is_request: bool) -> usize {
+    fn pick_from_pool(&self, route: u32, key: Option<u64>) -> usize {
+        if let Some(key) = key {
+            return self.by_key(key);
+        }
+        let is_request = self.routes[route as usize].kind == RouteKind::Request;
         let sender = Current::get();
         // An instance that asked itself would only be told of a deadlock.
         let fits = |it: &Mailbox| !it.is_down() && !(is_request && Some(it.id) == sender.instance);

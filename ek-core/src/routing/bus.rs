@@ -18,7 +18,7 @@ use crate::error::Cause;
 use crate::mailbox::deadlock::Wait;
 use crate::mailbox::{Admission, EngineState, Mailbox, MailboxConfig, OnFull, Overflow};
 use crate::mailbox::{Outcome, Received, Receiver, Refusal};
-use crate::message::{Mail, Payload, oneshot};
+use crate::message::{Mail, Payload, Route, oneshot};
 use crate::runtime::{Current, spawn};
 use crate::sync::{InstanceId, PluginId, drop_safely, lock};
 use crate::time::Deadline;
@@ -142,7 +142,7 @@ impl BusLink {
             plugin: PluginId::new(),
             name: "the bus".into(),
             capacity: BACKLOG,
-            routes: 1,
+            routes: [Route::notice::<()>("an event")].into(),
             overflow: Overflow::Wait,
             engine: engine.clone(),
         };

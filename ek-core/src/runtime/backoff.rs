@@ -13,6 +13,9 @@ const YIELD_FOR: Duration = Duration::from_micros(60);
 /// A parked thread would have been woken ahead of that one.
 const TOO_LONG_AWAY: Duration = Duration::from_micros(500);
 
+/// How long a thread keeps away from memory that another is busy with.
+const STAND_BACK_FOR: Duration = Duration::from_micros(5);
+
 /// Whether a waiting thread may spin before it parks.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Spin {
@@ -27,8 +30,9 @@ pub(super) struct Backoff {
     yielding: Stage,
 }
 
+/// Whether one way of waiting is worth trying.
 #[derive(Clone, Copy)]
-struct Stage {
+pub(super) struct Stage {
     /// How many more waits pass this stage over.
     skip: u16,
     /// How many do after its next failure.
@@ -37,11 +41,12 @@ struct Stage {
 }
 
 impl Stage {
-    const fn new(largest_penalty: u16) -> Self {
+    pub(super) const fn new(largest_penalty: u16) -> Self {
         Self { skip: 0, penalty: 0, largest_penalty }
     }
 
-    fn attempt(&mut self, wait: impl FnOnce() -> bool) -> bool {
+    /// Calls `wait`, which says whether it paid, unless it is to be skipped.
+    pub(super) fn attempt(&mut self, wait: impl FnOnce() -> bool) -> bool {
         if self.skip > 0 {
             self.skip -= 1;
             return false;
@@ -90,4 +95,16 @@ fn yield_until(ready: &dyn Fn() -> bool) -> bool {
             return false;
         }
     }
+}
+
+/// Spins for a few microseconds without touching shared memory. Returns `false` at once if it may not.
+pub(crate) fn stand_back(spin: Spin) -> bool {
+    if spin == Spin::Never {
+        return false;
+    }
+    let until = Instant::now() + STAND_BACK_FOR;
+    while Instant::now() < until {
+        std::hint::spin_loop();
+    }
+    true
 }

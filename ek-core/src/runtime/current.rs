@@ -80,6 +80,7 @@ impl Current {
     }
 }
 
+#[inline(never)]
 fn is_producer_cut_off() -> bool {
     PRODUCER_STOP.try_with(|stop| stop.get().is_some_and(StopToken::is_cut_off)).unwrap_or(true)
 }

@@ -11,19 +11,20 @@
 //!    step and refuses tasks from then on. So none waits behind a run that is known to be blocked.
 //! 3. The monitor is awake while any worker is active. So a run that blocks unannounced is marked.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
 
-use super::backoff::{Backoff, Spin};
+use super::backoff::{Backoff, Spin, Stage, stand_back};
 use super::global_queue::{GlobalQueue, Wakeups};
 use super::local_queue::{LocalQueue, Spilled};
 use super::park::Parker;
-use super::task::{Status, Task};
+use super::task::{Profile, Status, Task};
 use super::threads::Thread;
 use crate::sync::{AtomicBool, SpinGuard, SpinLock, thread_local_const};
 
@@ -62,6 +63,36 @@ thread_local_const! {
     static CONTEXT: RefCell<Option<Context>> = RefCell::new(None);
 }
 
+/// What the run on this thread has done.
+#[derive(Clone, Copy)]
+struct Run {
+    /// The address of the data of its task's waker.
+    waker: usize,
+    has_woken: bool,
+    has_yielded: bool,
+}
+
+thread_local_const! {
+    static RUN: Cell<Run> = Cell::new(Run::of(usize::MAX));
+}
+
+impl Run {
+    const fn of(waker: usize) -> Self {
+        Self { waker, has_woken: false, has_yielded: false }
+    }
+}
+
+/// Has the future with this waker polled again, after the tasks that this run has woken.
+#[inline]
+pub(crate) fn yield_now(waker: &Waker) {
+    let run = RUN.with(Cell::get);
+    if run.waker == waker.data().addr() {
+        RUN.with(|it| it.set(Run { has_yielded: true, ..run }));
+    } else {
+        waker.wake_by_ref();
+    }
+}
+
 #[inline]
 fn with_context<T>(work: impl FnOnce(&Context) -> T) -> Option<T> {
     CONTEXT.try_with(|context| context.borrow().as_ref().map(work)).ok().flatten()
@@ -79,7 +110,7 @@ pub(crate) fn block_in_place() {
 /// What else the worker on this thread has to do.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Neighbours {
-    /// This thread is not a worker, or has only ever one task.
+    /// This thread is not a worker.
     NotAWorker,
     /// The running task has woken others, which run as soon as it yields.
     JustWoken,
@@ -87,16 +118,14 @@ pub(crate) enum Neighbours {
     None,
 }
 
+#[inline]
 pub(crate) fn neighbours() -> Neighbours {
+    if RUN.with(Cell::get).has_woken {
+        return Neighbours::JustWoken;
+    }
     let look = |context: &Context| {
-        let local = context.local.lock();
-        if local.has_woken() {
-            Neighbours::JustWoken
-        } else if !local.is_empty() || context.executor.has_tasks() {
-            Neighbours::Waiting
-        } else {
-            Neighbours::None
-        }
+        let is_alone = context.local.lock().is_empty() && !context.executor.has_tasks();
+        if is_alone { Neighbours::None } else { Neighbours::Waiting }
     };
     with_context(look).unwrap_or(Neighbours::NotAWorker)
 }
@@ -140,6 +169,7 @@ impl Executor {
         let mut task = Some(task);
         with_context(|context| {
             if let Some(task) = task.take_if(|_| Arc::ptr_eq(&context.executor, self)) {
+                RUN.with(|run| run.set(Run { has_woken: true, ..run.get() }));
                 self.push_local(&context.local, task);
             }
         });
@@ -269,8 +299,20 @@ struct Worker {
     /// How well it has paid to wait for one task's mail, and for any task.
     lingering: Backoff,
     searching: Backoff,
+    gathering: Stage,
     /// The costs of the runs since it last turned to older tasks.
     slice_used: u32,
+}
+
+/// How a run ended.
+#[derive(Clone, Copy)]
+struct Ended {
+    status: Status,
+    was_blocked: bool,
+    /// The local queue is empty.
+    is_alone: bool,
+    /// The task's mail has been coming from another thread.
+    is_fed: bool,
 }
 
 /// How a worker comes to the global queue.
@@ -296,6 +338,7 @@ impl Worker {
             parker: Parker::new(),
             lingering: Backoff::new(),
             searching: Backoff::new(),
+            gathering: Stage::new(1023),
             slice_used: 0,
         }
     }
@@ -313,34 +356,41 @@ impl Worker {
     #[inline]
     fn run_task(&mut self, mut task: Box<dyn Task>) -> Option<Box<dyn Task>> {
         let profile = task.profile();
-        let (budget, cost) = (profile.budget, profile.cost);
+        let Profile { budget, cost, lingers_left, .. } = *profile;
+        RUN.with(|run| run.set(Run::of(profile.waker)));
         let sample = profile.begin_sample();
-        let status = task.run(budget);
+        let mut status = task.run(budget);
         if let Some(begun) = sample {
             task.profile().end_sample(begun, status);
         }
+        if status == Status::Suspended && RUN.with(Cell::get).has_yielded {
+            status = Status::Yielded;
+        }
         self.slice_used += cost;
 
-        let is_waiting = matches!(status, Status::Idle | Status::Suspended);
-        let is_ready = is_waiting && task.is_ready();
         let mut local = self.local.lock();
-        if !is_waiting || local.is_blocked() || self.slice_used > TIME_SLICE {
-            let was_blocked = local.end_run();
-            drop(local);
-            return self.reschedule(task, status, was_blocked);
-        }
-        if is_ready {
+        let is_plain = !local.is_blocked() && self.slice_used <= TIME_SLICE;
+        let mut next = None;
+        match status {
             // It goes behind the tasks that it has woken, and ahead of older ones.
-            local.push(task, cost);
-            let mut next = local.pop_first()?;
-            local.begin_run(&mut *next);
-            self.executor.spill_excess(local);
-            return Some(next);
+            Status::Yielded if is_plain => {
+                local.push(task, cost);
+                let mut next = local.pop_first()?;
+                local.begin_run(&mut *next);
+                self.executor.spill_excess(local);
+                return Some(next);
+            }
+            Status::Idle | Status::Suspended if is_plain => next = local.pop_first(),
+            _ => {}
         }
-        let Some(mut next) = local.pop_first() else {
-            local.end_run();
+        let Some(mut next) = next else {
+            let was_blocked = local.end_run();
+            let is_alone = local.is_empty();
             drop(local);
-            return self.linger(task, status, false);
+            return self.reschedule(
+                task,
+                Ended { status, was_blocked, is_alone, is_fed: lingers_left > 0 },
+            );
         };
         local.begin_run(&mut *next);
         drop(local);
@@ -352,54 +402,53 @@ impl Worker {
 
     /// Follows any run after which the newest task does not simply run next.
     #[inline(never)]
-    fn reschedule(
-        &mut self,
-        mut task: Box<dyn Task>,
-        status: Status,
-        was_blocked: bool,
-    ) -> Option<Box<dyn Task>> {
+    fn reschedule(&mut self, mut task: Box<dyn Task>, run: Ended) -> Option<Box<dyn Task>> {
+        let Ended { status, was_blocked, is_alone, is_fed } = run;
         if was_blocked {
             task.profile().note_blocked();
         }
-        let is_alone = self.local.lock().is_empty();
-        let mut finished = 0;
-        let mut preempted = None;
-        match status {
-            Status::Finished => {
-                drop(task);
-                finished = 1;
-            }
-            Status::Preempted => preempted = Some(task),
-            _ if is_alone && (was_blocked || !self.executor.has_tasks()) => {
-                self.slice_used = 0;
-                return self.linger(task, status, was_blocked);
-            }
-            _ => {
-                if let Some(task) = task.park() {
-                    self.executor.push_local(&self.local, task);
-                }
-            }
+        let is_waiting = matches!(status, Status::Idle | Status::Suspended);
+        let mut search = Search::Idle;
+        if is_waiting && is_alone && is_fed && self.executor.spin == Spin::Briefly {
+            search = self.linger(&mut *task, run);
         }
+        let mut ready = match status {
+            Status::Finished => None,
+            _ if is_waiting && !task.is_ready() => task.park(),
+            _ => Some(task),
+        };
 
         let is_slice_over = self.slice_used > TIME_SLICE;
+        let is_simple = !was_blocked && !is_slice_over && status != Status::Finished;
+        if is_simple && is_alone && (ready.is_none() || !self.executor.has_tasks()) {
+            return match ready {
+                Some(task) => Some(self.begin(task)),
+                None => self.search(search),
+            };
+        }
+        if let Some(task) = ready.take_if(|_| status == Status::Yielded && !is_alone) {
+            self.executor.push_local(&self.local, task);
+        }
+
         let mut global = self.executor.global();
-        global.unfinished -= finished;
+        global.unfinished -= usize::from(status == Status::Finished);
         global.active += usize::from(was_blocked);
+        // A thread that is not needed goes on with its own task, but takes no other.
         let is_spare = global.active > self.executor.parallelism;
         let mut older = global.tasks.pop_front_if(|_| !is_spare && (is_alone || is_slice_over));
         match &mut older {
             Some(older) => older.profile().lingers_left = LINGERS,
-            None => older = preempted.take_if(|_| is_alone && !is_spare),
+            None => older = ready.take_if(|_| is_alone && (was_blocked || !is_spare)),
         }
-        global.tasks.extend(preempted);
+        global.tasks.extend(ready);
         self.executor.unlock(global);
 
         let mut local = self.local.lock();
-        if is_spare {
+        if is_spare && !is_alone {
             let spilled: Spilled = local.spill_all();
             drop(local);
             self.executor.push_global(spilled);
-            return self.search(Search::Idle);
+            return self.search(search);
         }
         if is_slice_over {
             self.slice_used = 0;
@@ -412,42 +461,28 @@ impl Worker {
         drop(local);
         match next {
             Some(next) => Some(self.begin(next)),
-            None => self.search(Search::Idle),
+            None => self.search(search),
         }
     }
 
-    /// With nothing else to do, watches the task that has just run, and then parks it. A sender on
-    /// another thread then reaches it without going through the scheduler.
-    #[inline(never)]
-    fn linger(
-        &mut self,
-        mut task: Box<dyn Task>,
-        status: Status,
-        was_blocked: bool,
-    ) -> Option<Box<dyn Task>> {
+    /// Keeps a task that another thread is feeding, and waits a moment for more of its mail. That
+    /// sender then need not go through the scheduler. Returns how to search if none comes.
+    fn linger(&mut self, task: &mut dyn Task, run: Ended) -> Search {
         let profile = task.profile();
-        let lingers = self.executor.spin == Spin::Briefly
-            && (profile.may_linger || status == Status::Suspended)
-            && profile.lingers_left > 0;
-        let mut search = Search::Idle;
-        if lingers {
-            profile.lingers_left -= 1;
-            // While it counts as blocked, another worker sees to the global queue.
-            let is_needed = || !was_blocked && self.executor.has_tasks();
-            if !self.lingering.wait(|| task.is_ready() || is_needed()) {
-                search = Search::Spun;
-            }
+        profile.lingers_left -= 1;
+        if run.status == Status::Idle && !profile.may_linger {
+            return Search::Idle;
         }
-        if was_blocked {
-            let mut global = self.executor.global();
-            global.active += 1;
-            self.executor.unlock(global);
+        // To follow a stream closely would take the mailbox from its sender's core at each message.
+        let gather = || stand_back(Spin::Briefly) && task.backlog() > 1;
+        if run.status == Status::Idle && !task.has_just_answered() && self.gathering.attempt(gather)
+        {
+            task.profile().lingers_left = LINGERS;
+            return Search::Idle;
         }
-        let ready = if task.is_ready() { Some(task) } else { task.park() };
-        match ready {
-            Some(task) => Some(self.begin(task)),
-            None => self.search(search),
-        }
+        // While it counts as blocked, another worker sees to the global queue.
+        let has_work = || task.is_ready() || (!run.was_blocked && self.executor.has_tasks());
+        if has_work() || self.lingering.wait(has_work) { Search::Idle } else { Search::Spun }
     }
 
     fn begin(&self, mut task: Box<dyn Task>) -> Box<dyn Task> {

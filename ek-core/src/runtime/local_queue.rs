@@ -67,11 +67,6 @@ impl LocalQueue {
         matches!(self.state, State::Blocked)
     }
 
-    /// Whether the current run has woken a task that is still here.
-    pub(super) fn has_woken(&self) -> bool {
-        self.woken > 0
-    }
-
     /// A number for the run that is under way, if one is.
     pub(super) fn current_run(&self) -> Option<u64> {
         (!matches!(self.state, State::BetweenRuns)).then_some(self.runs)

@@ -21,10 +21,10 @@ mod stop;
 mod task;
 mod threads;
 
-pub(crate) use backoff::Spin;
+pub(crate) use backoff::{Spin, stand_back};
 pub(crate) use block_on::{block_on, block_until, park_blocked, spin_blocked, spin_briefly};
 pub(crate) use current::{Current, Role};
-pub(crate) use executor::{Executor, Neighbours, StartThread, neighbours};
+pub(crate) use executor::{Executor, Neighbours, StartThread, neighbours, yield_now};
 pub(crate) use monitor::start_pool;
 pub(crate) use park::Parker;
 pub use stop::StopToken;

@@ -3,6 +3,7 @@
 //! A task is a `Box` with one owner at a time: a run queue, the worker that runs it, or whoever keeps
 //! it while it is parked. To wake a task is to hand that box to the scheduler.
 
+use std::task::Waker;
 use std::time::{Duration, Instant};
 
 /// How long a run should take at most. It also bounds how long a task waits behind one.
@@ -30,6 +31,12 @@ pub(crate) trait Task: Send {
     /// Whether it has been given more to do since it last ran. It is cheap enough to spin on.
     fn is_ready(&self) -> bool;
 
+    /// How many messages are waiting for it.
+    fn backlog(&self) -> u64;
+
+    /// Whether the last message that it handled has an asker waiting.
+    fn has_just_answered(&self) -> bool;
+
     /// Leaves it with whoever will wake it. Returns it if it is ready after all.
     fn park(self: Box<Self>) -> Option<Box<dyn Task>>;
 }
@@ -41,6 +48,8 @@ pub(crate) enum Status {
     Idle,
     /// It is in the middle of something that awaits.
     Suspended,
+    /// It is suspended, and wants to go on once the tasks that it has woken have run.
+    Yielded,
     /// It has used up its budget.
     Preempted,
     Finished,
@@ -48,6 +57,8 @@ pub(crate) enum Status {
 
 /// What the scheduler knows of one task.
 pub(crate) struct Profile {
+    /// The address of its waker's data.
+    pub(super) waker: usize,
     /// Whether a long run is likely to be blocked, and not just busy.
     pub(super) may_block: bool,
     /// Whether an idle worker may keep it, and watch for more mail, instead of parking it.
@@ -62,8 +73,9 @@ pub(crate) struct Profile {
 }
 
 impl Profile {
-    pub(crate) fn new(may_block: bool, may_linger: bool) -> Self {
+    pub(crate) fn new(waker: &Waker, may_block: bool, may_linger: bool) -> Self {
         Self {
+            waker: waker.data().addr(),
             may_block,
             may_linger,
             lingers_left: 0,
