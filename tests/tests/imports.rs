@@ -287,13 +287,11 @@ fn the_other_libraries_have_no_cycles() {
 }
 
 #[test]
-#[ignore = "ek-core still has cycles"]
 fn ek_core_has_no_cycles() {
     assert_no_cycles("ek-core");
 }
 
 #[test]
-#[ignore = "ek-core does not yet keep to its layers"]
 fn ek_core_imports_only_downwards() {
     let architecture = fs::read_to_string(repository().join("docs/architecture.md")).unwrap();
     let violations = layer_violations(&graph(&repository().join("ek-core/src")), &architecture);
