@@ -1,5 +1,6 @@
 //! Tests that can share a process. Each promise has a module named after it.
 
+mod asked_from_the_bus;
 mod async_handlers;
 mod batches;
 mod by_name;
@@ -9,6 +10,10 @@ mod configuration;
 mod event_loop;
 mod event_streams;
 mod hand_written;
+mod inline_requests;
+mod many_asks;
+mod neighbours;
+mod payload_lifetimes;
 mod payloads;
 mod pools;
 mod producers;
@@ -27,6 +32,7 @@ mod services;
 mod shared_workers;
 #[cfg(feature = "testing")]
 mod test_kit;
+mod thread_pool;
 mod timers_and_watches;
 mod watchdog;
 mod what_compiles;

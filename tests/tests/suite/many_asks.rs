@@ -1,0 +1,69 @@
+//! One handler with very many asks in flight, each of which deadlock detection has to know about.
+
+use ek_core::prelude::*;
+use ek_tests::*;
+use futures::TryStreamExt;
+use futures::stream::FuturesUnordered;
+
+const ASKS: u64 = 30_000;
+
+#[plugin(manual, publishes = [Ping])]
+#[derive(Default)]
+struct Worker;
+
+#[handlers]
+impl Worker {
+    #[on_req]
+    async fn work(&self, ctx: &Ctx<Self>, number: u64, reports: bool) -> u64 {
+        if reports {
+            ctx.publish(Ping(number)).await.unwrap();
+        }
+        number
+    }
+}
+
+#[plugin(manual, deps = [Worker])]
+#[derive(Default)]
+struct Coordinator {
+    reported: Vec<u64>,
+}
+
+#[handlers]
+impl Coordinator {
+    #[on_req]
+    async fn gather(&self, ctx: &Ctx<Self>, reports: bool) -> Result<Vec<u64>, AskError> {
+        let asks = (0..ASKS).map(|number| ctx.dep::<Worker>().work(number, reports));
+        asks.collect::<FuturesUnordered<_>>().try_collect().await
+    }
+
+    #[on_event]
+    fn report(&mut self, ping: &Ping) {
+        self.reported.push(ping.0);
+    }
+
+    #[on_req]
+    fn reported(&self) -> Vec<u64> {
+        self.reported.clone()
+    }
+}
+
+fn is_each_number_once(mut list: Vec<u64>) -> bool {
+    list.sort_unstable();
+    list == numbers(0..ASKS)
+}
+
+#[test]
+fn all_are_answered() {
+    let engine = quiet().with::<Coordinator>().start().unwrap();
+    let answers = engine.get::<Coordinator>().unwrap().gather(false).wait().unwrap();
+    assert!(is_each_number_once(answers.unwrap()));
+}
+
+/// The events fill the asker's mailbox, so each later one closes a cycle and has to overdraw.
+#[test]
+fn all_are_answered_though_each_publishes_to_the_asker() {
+    let engine = quiet().with::<Coordinator>().start().unwrap();
+    let coordinator = engine.get::<Coordinator>().unwrap();
+    assert!(is_each_number_once(coordinator.gather(true).wait().unwrap().unwrap()));
+    assert!(is_each_number_once(coordinator.reported().wait().unwrap()));
+}
