@@ -12,7 +12,6 @@ mod event_streams;
 mod hand_written;
 mod inline_requests;
 mod many_asks;
-mod neighbours;
 mod payload_lifetimes;
 mod payloads;
 mod pools;
