@@ -12,6 +12,7 @@ mod event_streams;
 mod hand_written;
 mod inline_requests;
 mod many_asks;
+mod neighbours;
 mod payload_lifetimes;
 mod payloads;
 mod pools;

@@ -193,3 +193,16 @@ fn close_fails_if_the_bus_does_not_drain() {
     assert!(closed.unwrap_err().to_string().contains("the bus did not drain"));
     engine.close_all().unwrap_err();
 }
+
+#[test]
+fn close_delivers_a_notice_that_was_still_on_the_bus() {
+    let (bus, Stage { engine, puppets: [a], seen: [seen], .. }) = on_a_bus(["a"]);
+    let gate = block(&bus);
+    let parcel: Box<dyn std::any::Any + Send> = Box::new(7u64);
+    bus.put(Event::with_data("eTo.a.note", Arc::new(std::sync::Mutex::new(Some(parcel))))).unwrap();
+    let closing = std::thread::spawn(move || engine.close());
+    eventually(|| a.go(Box::new(|_| ())).send().is_err());
+    gate.open();
+    closing.join().unwrap().unwrap();
+    assert_eq!(seen.all(), [7]);
+}

@@ -124,3 +124,44 @@ fn the_asker_hears_the_error_of_a_handler_that_dropped_its_reply() {
     let error = engine.get::<Refusing>().unwrap().ask().wait().unwrap_err();
     assert_eq!(error.to_string(), "`refusing` will not answer: its handler failed: no stock");
 }
+
+#[test]
+fn a_call_that_is_set_aside_loses_its_place_at_a_plugin_that_is_never_idle() {
+    let Stage { engine, puppets: [a], .. } =
+        stage(quiet().mailbox("a", 2).alarm_after(BRIEFLY), ["a"]);
+    let gate = a.held();
+    (0..2).for_each(|n| a.note(n).send().unwrap());
+    let set_aside = begun(a.note(2));
+    gate.open();
+    eventually(|| {
+        let gate = a.held();
+        let has_both_places = (0..2).all(|n| a.note(n).try_send().is_ok());
+        gate.open();
+        has_both_places
+    });
+    drop(set_aside);
+    engine.close().unwrap();
+}
+
+#[test]
+fn an_askers_waker_that_panics_is_not_blamed_on_the_plugin() {
+    struct Panics;
+
+    impl std::task::Wake for Panics {
+        fn wake(self: std::sync::Arc<Self>) {
+            panic!("a faulty executor");
+        }
+    }
+
+    let Stage { engine, puppets: [a], witness, .. } = stage(quiet().without_spinning(), ["a"]);
+    let gate = a.held();
+    let waker = std::sync::Arc::new(Panics).into();
+    let mut ask = a.echo(1);
+    let poll = std::pin::Pin::new(&mut ask).poll(&mut std::task::Context::from_waker(&waker));
+    assert!(poll.is_pending());
+    gate.open();
+    assert_eq!(a.echo(2).wait(), Ok(2));
+    assert_eq!(ask.wait(), Ok(1));
+    engine.close().unwrap();
+    assert!(!witness.log.mentions(&["panicked"]));
+}
