@@ -258,6 +258,11 @@ pub fn dep_all<S: ?Sized + Service>() -> Dep {
 
 impl Route {
     #[doc(hidden)]
+    pub fn __borrows_event(self) -> Self {
+        Self { borrows_event: true, ..self }
+    }
+
+    #[doc(hidden)]
     #[inline]
     pub fn __method<M: 'static>(self, _: M) -> Self {
         Self {

@@ -70,7 +70,11 @@ impl<'a> Table<'a> {
             let method = generated(&handler.sig.ident);
             let allow = handler.allow_deprecated();
             let method = mark.role.is_direct().then(|| quote!(.__method(#allow <#stub>::#method)));
-            quote!(#(#cfgs)* #krate::Route::#route #method #priority #all #(.batch(#batch))*)
+            let only_borrows =
+                mark.role == Role::Event && mark.batch.is_none() && !handler.takes_topic;
+            let borrows = only_borrows.then(|| quote!(.__borrows_event()));
+            let options = quote!(#method #borrows #priority #all #(.batch(#batch))*);
+            quote!(#(#cfgs)* #krate::Route::#route #options)
         });
         quote!(#private::vec![#(#routes),*])
     }

@@ -139,7 +139,7 @@ impl ActorCell {
     }
 
     #[inline]
-    fn handle_in_place(&mut self, request: &mut Mail) -> Option<Payload> {
+    fn handle_in_place(&mut self, request: &mut Mail, answer: &mut Option<Payload>) {
         let mut inbox = self.shared.inbox.borrow_mut();
         inbox.envelope.mail = request.take();
         let Next::Handler = inbox.open() else { unreachable!("its asker is here, waiting") };
@@ -153,14 +153,13 @@ impl ActorCell {
             Ok(outcome) => inbox.finish(outcome),
             Err(panic) => interruption = inbox.panicked(panic),
         }
-        let answer = inbox.envelope.take_answer();
+        inbox.envelope.take_answer(answer);
         drop(inbox);
         if interruption.is_some() {
             // Hooks are not for an asker's thread.
             self.enter_stage(interruption);
             self.mailbox.wake_idle();
         }
-        answer
     }
 }
 
@@ -200,19 +199,18 @@ impl Task for ActorCell {
 }
 
 impl Actor for ActorCell {
-    fn run_in_place(&mut self, request: &mut Mail) -> Option<Payload> {
+    fn run_in_place(&mut self, request: &mut Mail, answer: &mut Option<Payload>) {
         assert!(self.state_is_send, "invariant 3");
         let asker = Current::get();
         self.current.set();
         self.shared.engine.note_activity();
-        let answer = if cfg!(any(feature = "tokio", feature = "tracing"))
+        if cfg!(any(feature = "tokio", feature = "tracing"))
             && asker.engine != self.current.engine
         {
-            self.spawner.clone().enter(|| self.handle_in_place(request))
+            self.spawner.clone().enter(|| self.handle_in_place(request, answer));
         } else {
-            self.handle_in_place(request)
-        };
+            self.handle_in_place(request, answer);
+        }
         asker.set();
-        answer
     }
 }

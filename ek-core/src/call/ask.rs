@@ -194,7 +194,7 @@ impl Ask {
             }
         }
         let Some(mut actor) = mailbox.borrow_actor(mail.route) else { return false };
-        *answer = actor.run_in_place(mail);
+        actor.run_in_place(mail, answer);
         mailbox.return_actor(actor);
         true
     }

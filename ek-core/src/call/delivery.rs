@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::wait::{Mode, Waiter};
 use crate::error::{Cause, SendError, escaped};
 use crate::mailbox::{Admission, Mailbox, OnFull, Permit};
-use crate::message::{Mail, RouteKind};
+use crate::message::{Mail, RouteKind, Share};
 use crate::routing::{Address, Attempt, Blocked, BusLink, Channel, Query, Router};
 use crate::runtime::{Current, Role};
 use crate::sync::{Handle, InstanceId, PluginId, lock};
@@ -20,9 +20,9 @@ pub(super) enum Target {
     Plugin(Handle<Address>),
     /// One plugin, by name, from an engine whose bus is to show it.
     Mirrored(Handle<Address>, Arc<BusLink>),
-    Channel(Handle<Channel>),
-    Relayed(Arc<Relayer>),
-    Topic(Arc<Router>),
+    Channel(Handle<Channel>, Share),
+    Relayed(Arc<Relayer>, Share),
+    Topic(Arc<Router>, Arc<str>, Share),
     /// The name or topic was wrong. The error waits for the call to be sent.
     Nowhere(Box<SendError>),
 }
@@ -81,12 +81,9 @@ impl Delivery {
     pub(super) fn target_name(&self) -> String {
         match &self.target {
             Target::Plugin(address) | Target::Mirrored(address, _) => address.name().to_owned(),
-            Target::Channel(channel) => channel.type_name.to_owned(),
-            Target::Relayed(relayer) => relayer.channel.type_name.to_owned(),
-            Target::Topic(_) => {
-                let topic = self.mail.event().and_then(|event| event.topic.as_deref());
-                escaped(topic.unwrap_or("a topic")).to_string()
-            }
+            Target::Channel(channel, _) => channel.type_name.to_owned(),
+            Target::Relayed(relayer, _) => relayer.channel.type_name.to_owned(),
+            Target::Topic(_, topic, _) => escaped(topic).to_string(),
             Target::Nowhere(_) => "nobody".to_owned(),
         }
     }
@@ -207,12 +204,13 @@ impl Delivery {
                 bus.mirror([prefix, address.name()].concat(), Arc::new(()));
                 Ok(())
             }
-            Target::Channel(channel) => channel.publish(mail, &attempt, |_| ()),
-            Target::Relayed(relayer) => {
+            Target::Channel(channel, share) => channel.publish(mail, *share, &attempt, |_| ()),
+            Target::Relayed(relayer, share) => {
                 let attempt = Attempt { except: Some(relayer.plugin), ..attempt };
-                relayer.channel.publish(mail, &attempt, |plugin| lock(&relayer.missed).push(plugin))
+                let missed = |plugin| lock(&relayer.missed).push(plugin);
+                relayer.channel.publish(mail, *share, &attempt, missed)
             }
-            Target::Topic(router) => router.put(mail, &attempt),
+            Target::Topic(router, topic, share) => router.put(topic, mail, *share, &attempt),
             Target::Nowhere(error) => Err(Blocked::Failed(error.clone())),
         }
     }

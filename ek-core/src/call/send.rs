@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::delivery::{Delivery, Target};
 use super::wait::{Mode, blocked};
 use crate::error::SendError;
-use crate::message::{Broadcast, Event, Mail, Message, RouteKind, TypeTag};
+use crate::message::{Broadcast, Mail, Message, RouteKind, Share, TypeTag, outgoing};
 use crate::routing::{Channel, Query, Router};
 use crate::sync::{Handle, drop_safely};
 
@@ -29,25 +29,24 @@ impl SendCall {
     }
 
     #[inline]
-    pub(super) fn broadcast<T: Broadcast>(target: Target, event: T, topic: Option<&str>) -> Self {
-        Self::new(
-            target,
-            Mail::new(0, Event { data: Arc::new(event), topic: topic.map(Arc::from) }),
-        )
+    pub(super) fn broadcast<T: Broadcast>(event: T, target: impl FnOnce(Share) -> Target) -> Self {
+        let (payload, share) = outgoing(event);
+        Self::new(target(share), Mail::carrying(0, Some(payload)))
     }
 
     #[inline]
     pub(crate) fn publish<T: Broadcast>(channel: Handle<Channel>, event: T) -> Self {
-        Self::broadcast(Target::Channel(channel), event, None)
+        Self::broadcast(event, |share| Target::Channel(channel, share))
     }
 
     pub(crate) fn put<T: Broadcast>(router: &Arc<Router>, topic: &str, payload: T) -> Self {
-        let target = if ek_names::is_reserved(topic) {
-            Target::Nowhere(Box::new(SendError::ReservedTopic(topic.to_owned())))
-        } else {
-            Target::Topic(router.clone())
-        };
-        Self::broadcast(target, payload, Some(topic))
+        Self::broadcast(payload, |share| {
+            if ek_names::is_reserved(topic) {
+                Target::Nowhere(Box::new(SendError::ReservedTopic(topic.to_owned())))
+            } else {
+                Target::Topic(router.clone(), topic.into(), share)
+            }
+        })
     }
 
     pub(crate) fn by_name<T: Message>(router: &Router, target: &str, notice: T) -> Self {

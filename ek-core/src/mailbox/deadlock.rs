@@ -310,7 +310,7 @@ struct Frame {
     asker: Option<InstanceId>,
     target: Handle<Mailbox>,
     /// The asker's wait, once the handler has had to wait for another.
-    wait: Option<Wait>,
+    wait: Option<Box<Wait>>,
 }
 
 thread_local!(static IN_PLACE: RefCell<Vec<Frame>> = const { RefCell::new(Vec::new()) });
@@ -347,7 +347,7 @@ fn record_in_place(graph: &mut Graph) {
         for frame in frames.borrow_mut().iter_mut().filter(|frame| frame.wait.is_none()) {
             if let Some(asker) = frame.asker {
                 let edge = Edge::InPlace(Arc::clone(&frame.target));
-                frame.wait = Some(Wait(graph.insert(asker, frame.target.id, edge)));
+                frame.wait = Some(Box::new(Wait(graph.insert(asker, frame.target.id, edge))));
             }
         }
     });

@@ -13,50 +13,53 @@ use crate::runtime::Task;
 
 /// The task that takes a mailbox's mail.
 pub(crate) trait Actor: Task {
-    /// Handles one `inline` request on this thread. Returns the answer, unless the request has a
-    /// oneshot for it.
-    fn run_in_place(&mut self, request: &mut Mail) -> Option<Payload>;
+    /// Handles one `inline` request on this thread. Leaves the answer in `answer`, unless the
+    /// request has a oneshot for it.
+    fn run_in_place(&mut self, request: &mut Mail, answer: &mut Option<Payload>);
 }
 
-/// Where the actor is.
+/// Where the actor is, and the actor itself if that is here.
 #[derive(Default)]
-pub(super) enum Slot {
+pub(super) struct Slot {
+    place: Place,
+    actor: Option<Box<dyn Actor>>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Place {
     /// With the scheduler, or not yet made, or finished.
     #[default]
     Away,
     /// With an asker, who is running a request in place.
     Borrowed,
     /// Here, until there is mail or its state changes.
-    Idle(Box<dyn Actor>),
+    Idle,
     /// Here, until its waker fires.
-    Suspended(Box<dyn Actor>),
+    Suspended,
 }
 
 impl Slot {
-    /// Takes the actor if it is idle, and leaves `instead`.
     #[inline]
-    pub(super) fn take_idle(&mut self, instead: Self) -> Option<Box<dyn Actor>> {
-        if !matches!(self, Self::Idle(_)) {
-            return None;
-        }
-        let Self::Idle(actor) = std::mem::replace(self, instead) else { unreachable!() };
-        Some(actor)
+    pub(super) fn place(&self) -> Place {
+        self.place
     }
 
-    pub(super) fn take_suspended(&mut self) -> Option<Box<dyn Actor>> {
-        if !matches!(self, Self::Suspended(_)) {
+    /// Takes the actor to `to`, if it is at `from`.
+    #[inline]
+    pub(super) fn take(&mut self, from: Place, to: Place) -> Option<Box<dyn Actor>> {
+        if self.place != from {
             return None;
         }
-        let Self::Suspended(actor) = std::mem::take(self) else { unreachable!() };
-        Some(actor)
+        self.place = to;
+        self.actor.take()
     }
 
     /// Fills a slot that has no actor.
     #[inline]
-    pub(super) fn fill(&mut self, with: Self) {
-        let empty = std::mem::replace(self, with);
-        debug_assert!(matches!(empty, Self::Away | Self::Borrowed));
-        std::mem::forget(empty);
+    pub(super) fn fill(&mut self, place: Place, actor: Option<Box<dyn Actor>>) {
+        debug_assert!(self.actor.is_none());
+        self.place = place;
+        std::mem::forget(std::mem::replace(&mut self.actor, actor));
     }
 }
 
@@ -104,7 +107,7 @@ impl Inner {
         Self {
             open_until: 0,
             entered: 0,
-            slot: Slot::Away,
+            slot: Slot::default(),
             queue: Queue::default(),
             arrivals: vec![Arrivals::default(); routes].into(),
             peak: 0,

@@ -28,6 +28,6 @@ pub(crate) use inner::Actor;
 pub use lifecycle::PluginState;
 pub(crate) use permit::Permit;
 pub(crate) use receiver::{Received, Receiver};
-pub(crate) use sender::{Admission, OnFull, Refusal};
+pub(crate) use sender::{Admission, OnFull, Origin, Refusal};
 pub use shared::Overflow;
 pub(crate) use shared::{Mailbox, MailboxConfig};

@@ -5,7 +5,7 @@ use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use super::counts::{Activity, Counts, Outcome};
-use super::inner::{Buffers, Inner, Observer, Slot};
+use super::inner::{Buffers, Inner, Observer, Place};
 use super::lifecycle::State;
 use super::shared::{Mailbox, NEVER, wake_observers};
 
@@ -127,7 +127,7 @@ impl Mailbox {
     /// Has an idle actor give back the memory that its mail has left in buffers.
     pub(crate) fn shrink(&self) {
         self.change(|inner, wakeups| {
-            if inner.buffers == Buffers::Used && matches!(inner.slot, Slot::Idle(_)) {
+            if inner.buffers == Buffers::Used && inner.slot.place() == Place::Idle {
                 inner.buffers = Buffers::ToBeFreed;
                 wakeups.actor = self.notify(inner);
             }
@@ -136,7 +136,7 @@ impl Mailbox {
 }
 
 fn at_rest(inner: &Inner) -> Option<u64> {
-    let is_at_rest = matches!(inner.slot, Slot::Idle(_))
+    let is_at_rest = inner.slot.place() == Place::Idle
         || matches!(inner.life.state, State::Abandoned(_) | State::Exited(_));
     is_at_rest.then(|| inner.arrivals.iter().map(|route| route.accepted).sum())
 }

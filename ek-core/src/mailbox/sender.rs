@@ -3,12 +3,13 @@
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::engine_state::Phase;
-use super::inner::{Actor, Inner, Slot};
+use super::inner::{Actor, Inner, Place};
 use super::lifecycle::State;
 use super::shared::{Mailbox, MailboxConfig, Overflow};
 use crate::error::Cause;
 use crate::message::Mail;
 use crate::runtime::{Current, Status, stand_back};
+use crate::sync::SpinGuard;
 
 /// What a sender does about a full mailbox.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -27,17 +28,27 @@ pub(crate) enum OnFull {
 pub(crate) struct Admission {
     pub(crate) on_full: OnFull,
     pub(crate) has_priority: bool,
+    pub(crate) origin: Origin,
+}
+
+/// How mail came to be offered, which decides who may still send it to a plugin that is stopping.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Origin {
+    /// A request or notice from this thread.
+    Direct,
+    /// A request or notice that was put on a bus, perhaps before the close began.
+    Bus,
     /// The engine has already judged who may send it, once for all subscribers.
-    pub(crate) is_broadcast: bool,
+    Broadcast,
 }
 
 impl Admission {
     pub(crate) fn direct(on_full: OnFull) -> Self {
-        Self { on_full, has_priority: false, is_broadcast: false }
+        Self { on_full, has_priority: false, origin: Origin::Direct }
     }
 
     pub(crate) fn broadcast(on_full: OnFull) -> Self {
-        Self { on_full, has_priority: false, is_broadcast: true }
+        Self { on_full, has_priority: false, origin: Origin::Broadcast }
     }
 }
 
@@ -51,13 +62,6 @@ pub(crate) enum Refusal {
 enum Entry {
     Plainly,
     ByDropping,
-}
-
-/// Why an actor cannot be borrowed.
-enum Busy {
-    /// Another asker has it, and will leave it idle.
-    Briefly,
-    Otherwise,
 }
 
 /// How often an asker tries to borrow an actor that others keep borrowing.
@@ -144,7 +148,7 @@ impl Mailbox {
         if inner.claimed() - taken < config.capacity && inner.waiters.is_empty() {
             return Ok(Entry::Plainly);
         }
-        if admission.is_broadcast && config.overflow != Overflow::Wait {
+        if admission.origin == Origin::Broadcast && config.overflow != Overflow::Wait {
             return Ok(Entry::ByDropping);
         }
         let would_wait_for_ever = sender.instance == Some(self.id) || inner.life.start.is_none();
@@ -170,8 +174,11 @@ impl Mailbox {
         let MailboxConfig { engine, plugin, .. } = &*self.config;
         match &inner.life.state {
             State::Quarantined(reason) => Some(Cause::Quarantined(reason.clone())),
-            _ if admission.is_broadcast => None,
+            _ if admission.origin == Origin::Broadcast => None,
             State::Draining if sender.plugin != Some(*plugin) => Some(Cause::Removed),
+            _ if admission.origin == Origin::Bus => {
+                engine.has_reached(Phase::OffTheBus).then_some(Cause::Closing)
+            }
             _ if engine.has_reached(Phase::Closing) && sender.engine != Some(engine.id) => {
                 Some(Cause::Closing)
             }
@@ -183,37 +190,38 @@ impl Mailbox {
     /// asker who has the actor will soon be done, so that one is waited for as on a mutex.
     #[inline]
     pub(crate) fn borrow_actor(&self, route: u32) -> Option<Box<dyn Actor>> {
-        match self.try_borrow_actor(route) {
-            Ok(actor) => Some(actor),
-            Err(Busy::Briefly) => self.borrow_contended(route),
-            Err(Busy::Otherwise) => None,
-        }
+        let mut inner = self.lock();
+        Self::lend(&mut inner, route).or_else(|| self.borrow_contended(inner, route))
     }
 
     #[inline]
-    fn try_borrow_actor(&self, route: u32) -> Result<Box<dyn Actor>, Busy> {
-        let mut inner = self.lock();
+    fn lend(inner: &mut Inner, route: u32) -> Option<Box<dyn Actor>> {
         if !inner.is_open() {
-            return Err(Busy::Otherwise);
+            return None;
         }
-        if let Some(actor) = inner.slot.take_idle(Slot::Borrowed) {
-            inner.arrivals[route as usize].accepted += 1;
-            return Ok(actor);
-        }
-        let will_be_idle = matches!(inner.slot, Slot::Borrowed) && !self.is_ready(Status::Idle);
-        Err(if will_be_idle { Busy::Briefly } else { Busy::Otherwise })
+        let actor = inner.slot.take(Place::Idle, Place::Borrowed)?;
+        inner.arrivals[route as usize].accepted += 1;
+        Some(actor)
     }
 
     /// It looks seldom, since each look takes the plugin's memory from the core that is using it.
     #[cold]
-    fn borrow_contended(&self, route: u32) -> Option<Box<dyn Actor>> {
+    fn borrow_contended<'a>(
+        &'a self,
+        mut inner: SpinGuard<'a, Inner>,
+        route: u32,
+    ) -> Option<Box<dyn Actor>> {
         for _ in 0..BORROW_ATTEMPTS {
-            if !stand_back(self.config.engine.limits.spin) {
-                break;
+            let will_be_idle = inner.slot.place() == Place::Borrowed
+                && inner.is_open()
+                && !self.is_ready(Status::Idle);
+            drop(inner);
+            if !will_be_idle || !stand_back(self.config.engine.limits.spin) {
+                return None;
             }
-            match self.try_borrow_actor(route) {
-                Err(Busy::Briefly) => {}
-                outcome => return outcome.ok(),
+            inner = self.lock();
+            if let Some(actor) = Self::lend(&mut inner, route) {
+                return Some(actor);
             }
         }
         None

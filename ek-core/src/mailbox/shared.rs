@@ -22,7 +22,7 @@ use smallvec::SmallVec;
 
 use super::counts::{AtomicActivity, Outcomes};
 use super::engine_state::{EngineState, Phase};
-use super::inner::{Actor, Inner, Slot};
+use super::inner::{Actor, Inner, Place};
 use super::lifecycle::State;
 use crate::message::Route;
 use crate::runtime::{Executor, Status};
@@ -235,7 +235,7 @@ impl Mailbox {
     #[inline]
     pub(super) fn notify(&self, inner: &mut Inner) -> Option<Box<dyn Actor>> {
         self.senders.has_mail.store(true, Release);
-        inner.slot.take_idle(Slot::Away)
+        inner.slot.take(Place::Idle, Place::Away)
     }
 
     #[inline]
@@ -265,14 +265,11 @@ impl Mailbox {
     pub(crate) fn park(&self, actor: Box<dyn Actor>, status: Status) -> Option<Box<dyn Actor>> {
         let mut inner = self.lock();
         if self.is_ready(status) {
-            inner.slot.fill(Slot::Away);
+            inner.slot.fill(Place::Away, None);
             return Some(actor);
         }
-        inner.slot.fill(if status == Status::Idle {
-            Slot::Idle(actor)
-        } else {
-            Slot::Suspended(actor)
-        });
+        let place = if status == Status::Idle { Place::Idle } else { Place::Suspended };
+        inner.slot.fill(place, Some(actor));
         if !inner.observers.is_empty() {
             wake_observers(inner);
         }
@@ -312,7 +309,7 @@ impl Wake for Mailbox {
     fn wake_by_ref(self: &Arc<Self>) {
         let mut inner = self.lock();
         self.senders.is_woken.store(true, Release);
-        let actor = inner.slot.take_suspended();
+        let actor = inner.slot.take(Place::Suspended, Place::Away);
         drop(inner);
         self.schedule(actor);
     }

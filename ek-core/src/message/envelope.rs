@@ -86,7 +86,11 @@ impl Envelope {
     /// The payload of a broadcast.
     #[inline]
     pub fn event<T: 'static>(&self) -> Result<&T, BoxError> {
-        let event = self.mail.event().and_then(|event| event.data.downcast_ref());
+        let event = match self.mail.event() {
+            Some(shared) => shared.data.downcast_ref(),
+            None if self.current().borrows_event => self.mail.payload.as_ref().and_then(Payload::get),
+            None => None,
+        };
         event.ok_or_else(|| self.not_event::<T>())
     }
 
@@ -203,8 +207,8 @@ impl Envelope {
     }
 
     #[inline]
-    pub(crate) fn take_answer(&mut self) -> Option<Payload> {
-        self.answer.take()
+    pub(crate) fn take_answer(&mut self, into: &mut Option<Payload>) {
+        std::mem::swap(&mut self.answer, into);
     }
 
     /// Makes this the answer: in place of any reply if it is a panic, and otherwise for want of one.

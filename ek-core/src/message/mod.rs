@@ -1,7 +1,9 @@
 //! One message: its route, its payload, and the way back to whoever asked.
 //! Nothing here knows where mail is queued or who runs it.
 
+mod bounds;
 mod envelope;
+mod event;
 mod mail;
 pub(crate) mod oneshot;
 mod payload;
@@ -10,8 +12,9 @@ mod route;
 mod trace;
 
 pub use envelope::Envelope;
-pub use mail::{Broadcast, Message};
-pub(crate) use mail::{Event, Mail};
+pub use bounds::{Broadcast, Message};
+pub(crate) use event::{Event, Share, outgoing};
+pub(crate) use mail::Mail;
 pub(crate) use payload::Payload;
 pub use reply::Reply;
 pub use route::Route;

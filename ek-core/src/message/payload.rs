@@ -70,6 +70,16 @@ impl Payload {
         Self { space: UnsafeCell::new(space), vtable, holds: PhantomData }
     }
 
+    /// Whether a `T` is stored in place.
+    pub(crate) const fn fits<T>() -> bool {
+        fits::<T>()
+    }
+
+    #[inline]
+    pub(crate) fn type_id(&self) -> TypeId {
+        self.vtable.id
+    }
+
     #[inline]
     pub(crate) fn is<T: 'static>(&self) -> bool {
         self.vtable.id == TypeId::of::<T>()

@@ -57,6 +57,8 @@ pub struct Route {
     pub(crate) all: bool,
     pub(crate) batch: usize,
     pub(crate) inline: Option<Inline>,
+    /// Its handler only borrows an event, so one that has no other subscriber need not be shared.
+    pub(crate) borrows_event: bool,
     /// The plugin type or service that declares it, and its index there. Set by the engine.
     pub(crate) origin: Option<(TypeId, u32)>,
     /// The type of its stub method, by which a fake knows it.
@@ -76,6 +78,7 @@ impl Route {
             all: false,
             batch: 1,
             inline: None,
+            borrows_event: false,
             origin: None,
             #[cfg(feature = "testing")]
             method: None,

@@ -16,9 +16,20 @@ use crate::runtime::{self, Executor, Profile, Spin, Status, Task, Thread};
 use crate::sync::{InstanceId, PluginId, lock};
 use crate::time::Clock;
 
+/// Explores with as many preemptions as `LOOM_MAX_PREEMPTIONS` says, or two.
 pub(super) fn model(body: impl Fn() + Send + Sync + 'static) {
+    explore(0, body);
+}
+
+/// A model with the scheduler in it has far more steps, so it gets one preemption fewer.
+pub(super) fn large_model(body: impl Fn() + Send + Sync + 'static) {
+    explore(1, body);
+}
+
+fn explore(fewer_preemptions: usize, body: impl Fn() + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();
-    builder.preemption_bound.get_or_insert(2);
+    let bound = builder.preemption_bound.unwrap_or(2);
+    builder.preemption_bound = Some(bound.saturating_sub(fewer_preemptions));
     builder.check(body);
 }
 
@@ -175,8 +186,7 @@ impl Task for Numbers {
 }
 
 impl Actor for Numbers {
-    fn run_in_place(&mut self, request: &mut Mail) -> Option<Payload> {
+    fn run_in_place(&mut self, request: &mut Mail, _: &mut Option<Payload>) {
         self.handle(request);
-        None
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use loom::thread;
 
-use super::harness::{Running, executor, launch, mailbox, model, send, spawn, take};
+use super::harness::{Running, executor, large_model, launch, mailbox, model, send, spawn, take};
 use crate::error::Cause;
 use crate::mailbox::{Admission, Mailbox, OnFull, Permit, Receiver};
 use crate::message::Mail;
@@ -20,7 +20,7 @@ fn on_own_thread(mailbox: &Arc<Mailbox>) -> Running {
 #[test]
 fn a_sender_and_an_actor_wake_each_other_and_keep_order() {
     for (capacity, leaves_mail) in [(1, true), (1, false), (2, true), (2, false)] {
-        model(move || {
+        large_model(move || {
             let actor = on_own_thread(&mailbox(capacity));
             assert!((0..3).all(|number| send(&actor.mailbox, number, leaves_mail)));
             assert_eq!(actor.settle(), [0, 1, 2]);

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use loom::sync::Notify;
 
-use super::harness::{Running, executor, launch, mailbox, model, send, spawn};
+use super::harness::{Running, executor, launch, mailbox, large_model, send, spawn};
 use crate::mailbox::{Actor, Mailbox};
 use crate::message::{Mail, Payload};
 use crate::runtime::{Executor, Profile, Status, Task, block_in_place, look};
@@ -52,7 +52,7 @@ fn finish(pool: &Arc<Executor>, actors: &[&Running]) {
 
 #[test]
 fn a_pool_runs_what_is_sent_from_outside_and_what_that_sends_on() {
-    model(|| {
+    large_model(|| {
         let pool = executor(Some(2));
         let last = launch(&pool, mailbox(4), |_| ());
         let onward = last.mailbox.clone();
@@ -86,7 +86,7 @@ fn send_and_wait(
 
 #[test]
 fn a_handler_that_says_it_blocks_hands_on_what_it_has_woken() {
-    model(|| {
+    large_model(|| {
         let pool = executor(Some(1));
         let [sender, receiver] = send_and_wait(&pool, || (), block_in_place);
         assert_eq!((sender.settle(), receiver.settle()), (vec![1], vec![1]));
@@ -96,7 +96,7 @@ fn a_handler_that_says_it_blocks_hands_on_what_it_has_woken() {
 
 #[test]
 fn the_monitor_rescues_what_a_blocked_handler_wakes_before_or_after_its_look() {
-    model(|| {
+    large_model(|| {
         let pool = executor(Some(1));
         let entered = Latch::new();
         let opener = entered.clone();
@@ -114,7 +114,7 @@ fn the_monitor_rescues_what_a_blocked_handler_wakes_before_or_after_its_look() {
 fn ask(mailbox: &Arc<Mailbox>, number: u8) {
     match mailbox.borrow_actor(0) {
         Some(mut actor) => {
-            actor.run_in_place(&mut Mail::new(0, number));
+            actor.run_in_place(&mut Mail::new(0, number), &mut None);
             mailbox.return_actor(actor);
         }
         None => assert!(send(mailbox, number, true)),
@@ -123,7 +123,7 @@ fn ask(mailbox: &Arc<Mailbox>, number: u8) {
 
 #[test]
 fn a_request_in_place_passes_no_earlier_mail_and_hides_no_later() {
-    model(|| {
+    large_model(|| {
         let pool = executor(Some(1));
         // Loom fails the model if two accesses to this are not ordered.
         let state = loom::cell::UnsafeCell::new(());
@@ -180,14 +180,14 @@ impl Task for Awaiting {
 }
 
 impl Actor for Awaiting {
-    fn run_in_place(&mut self, _: &mut Mail) -> Option<Payload> {
+    fn run_in_place(&mut self, _: &mut Mail, _: &mut Option<Payload>) {
         unreachable!("it is never idle")
     }
 }
 
 #[test]
 fn a_waker_that_fires_as_its_actor_suspends_is_not_lost() {
-    model(|| {
+    large_model(|| {
         let (pool, mailbox) = (executor(Some(1)), mailbox(1));
         let (flag, ended) = (Arc::new(AtomicBool::new(false)), Latch::new());
         let actor = Awaiting {

@@ -10,7 +10,7 @@ use super::by_name::Query;
 use super::directory::Directory;
 use super::subscribers::Blocked;
 use crate::error::{AskError, BoxError, SendError};
-use crate::mailbox::{Admission, OnFull};
+use crate::mailbox::{Admission, OnFull, Origin};
 use crate::message::{Mail, Payload, RouteKind, TypeTag, oneshot};
 use crate::sync::{drop_safely, lock};
 
@@ -80,7 +80,7 @@ fn deliver(
         }
         let mailbox = &address.mailboxes[address.pick(index, None)];
         let admission =
-            Admission { has_priority: route.priority, ..Admission::direct(OnFull::Overdraw) };
+            Admission { on_full: OnFull::Overdraw, has_priority: route.priority, origin: Origin::Bus };
         match mailbox.push(&mut mail, admission).map_err(|refusal| Blocked::by(mailbox, refusal)) {
             Ok(()) => Ok(()),
             Err(Blocked::Failed(error)) => Err(*error),

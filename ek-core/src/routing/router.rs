@@ -18,7 +18,7 @@ use super::reports::{DeadLetter, Level, LogRecord, PluginEvent};
 use super::subscribers::{Attempt, Blocked, Snapshot, Subscribers};
 use crate::error::{Cause, PluginError, SendError};
 use crate::mailbox::{EngineState, Mailbox, Phase};
-use crate::message::{Event, LOG_TOPIC, Mail, Payload, RouteKind, TypeTag};
+use crate::message::{Event, LOG_TOPIC, Mail, RouteKind, Share, TypeTag};
 use crate::runtime::StopToken;
 use crate::sources::Watches;
 use crate::sync::{Cached, Handle, HandleCache, PluginId, drop_safely, lock, read, write};
@@ -46,6 +46,7 @@ impl Channel {
     pub(crate) fn publish(
         &self,
         mail: &mut Mail,
+        share: Share,
         attempt: &Attempt<'_>,
         mut missed: impl FnMut(PluginId),
     ) -> Result<(), Blocked> {
@@ -53,14 +54,10 @@ impl Channel {
         let subscribers = self.subscribers.snapshot();
         let recipients = subscribers.find_room(attempt)?;
         let from = Some(self.engine.id);
-        recipients.deliver(take_event(mail), from, |it| missed(it.mailbox.config.plugin));
+        let share = |payload: &mut _| Event { data: share(payload), topic: None };
+        recipients.deliver_own(mail, share, from, |it| missed(it.mailbox.config.plugin));
         Ok(())
     }
-}
-
-#[inline]
-fn take_event(mail: &mut Mail) -> Event {
-    Payload::take(&mut mail.payload).expect("a broadcast carries an event")
 }
 
 pub(crate) struct Router {
@@ -124,22 +121,32 @@ impl Router {
     }
 
     /// [`Channel::publish`], for an event on a topic.
-    pub(crate) fn put(&self, mail: &mut Mail, attempt: &Attempt<'_>) -> Result<(), Blocked> {
+    pub(crate) fn put(
+        &self,
+        topic: &Arc<str>,
+        mail: &mut Mail,
+        share: Share,
+        attempt: &Attempt<'_>,
+    ) -> Result<(), Blocked> {
         let _under_way = self.engine.begin_broadcast().ok_or(SendError::Stopped)?;
-        let topic = mail.event().and_then(|event| event.topic.as_deref()).unwrap_or_default();
         let subscribers = self.directory.subscribers(topic);
         let recipients = match &subscribers {
             Some(subscribers) => subscribers.find_room(attempt)?,
             None => Default::default(),
         };
-        if let (Some(bus), Some(event)) = (&self.bus, mail.event()) {
-            if !bus.is_running() {
-                return Err(SendError::BusStopped.into());
-            }
-            bus.find_room(attempt)?;
-            bus.mirror(topic.to_owned(), event.data.clone());
+        let from = Some(self.engine.id);
+        let share = |payload: &mut _| Event { data: share(payload), topic: Some(topic.clone()) };
+        let Some(bus) = &self.bus else {
+            recipients.deliver_own(mail, share, from, |_| ());
+            return Ok(());
+        };
+        if !bus.is_running() {
+            return Err(SendError::BusStopped.into());
         }
-        recipients.deliver(take_event(mail), Some(self.engine.id), |_| ());
+        bus.find_room(attempt)?;
+        let event = share(&mut mail.payload);
+        bus.mirror(topic.to_string(), event.data.clone());
+        recipients.deliver(event, from, |_| ());
         Ok(())
     }
 }

@@ -12,9 +12,9 @@ use std::sync::{Arc, Mutex};
 use smallvec::SmallVec;
 
 use super::address::Address;
-use crate::error::SendError;
+use crate::error::{Cause, SendError};
 use crate::mailbox::{Admission, Mailbox, OnFull, Phase, Refusal};
-use crate::message::{Event, Mail};
+use crate::message::{Event, Mail, Payload};
 use crate::sync::{EngineId, InstanceId, PluginId, SpinLock, drop_safely, lock};
 
 /// The terms of one attempt to send.
@@ -193,6 +193,29 @@ pub(crate) struct Missed<'a> {
 }
 
 impl Recipients<'_> {
+    /// [`deliver`](Self::deliver), for an event that is still its sender's own. It is shared only if
+    /// it has to be.
+    #[inline]
+    pub(super) fn deliver_own(
+        &self,
+        mail: &mut Mail,
+        share: impl FnOnce(&mut Option<Payload>) -> Event,
+        from: Option<EngineId>,
+        mut missed: impl FnMut(Missed<'_>),
+    ) {
+        if let [only] = &self.0[..]
+            && let [mailbox] = only.mailboxes
+            && let route = &mailbox.config.routes[only.subscription.route as usize]
+            && route.borrows_event
+            && mail.payload.as_ref().is_some_and(|payload| payload.type_id() == route.payload.id)
+        {
+            only.move_cursor();
+            let mail = Mail::carrying(only.subscription.route, mail.payload.take());
+            return offer(mailbox, mail, from, &mut missed);
+        }
+        self.deliver(share(&mut mail.payload), from, missed);
+    }
+
     /// Gives the event to each. `from` is the engine that sent it, if one did.
     #[inline]
     pub(super) fn deliver(
@@ -203,23 +226,15 @@ impl Recipients<'_> {
     ) {
         let mut left: usize = self.0.iter().map(|recipient| recipient.mailboxes.len()).sum();
         let mut event = Some(event);
-        for &Recipient { subscription, mailboxes, next } in &self.0 {
-            if let Some(next) = next {
-                subscription.cursor.store(next, Relaxed);
-            }
-            for mailbox in mailboxes {
+        for recipient in &self.0 {
+            recipient.move_cursor();
+            for mailbox in recipient.mailboxes {
                 left -= 1;
                 // The last gets the sender's own reference, so that none outlives the handling.
                 let Some(share) = (if left == 0 { event.take() } else { event.clone() }) else {
                     break;
                 };
-                let mut mail = Mail::new(subscription.route, share);
-                if let Err(is_overdrawn) = offer(mailbox, &mut mail, from) {
-                    missed(Missed { mailbox, is_overdrawn, count: mailbox.count_refused() });
-                }
-                if mail.payload.is_some() {
-                    drop_safely(mail);
-                }
+                offer(mailbox, Mail::new(recipient.subscription.route, share), from, &mut missed);
             }
         }
         // Its `Drop` is not the sender's fault.
@@ -227,16 +242,34 @@ impl Recipients<'_> {
     }
 }
 
-/// The error says whether the mailbox is overdrawn to its limit.
+impl Recipient<'_> {
+    #[inline]
+    fn move_cursor(&self) {
+        if let Some(next) = self.next {
+            self.subscription.cursor.store(next, Relaxed);
+        }
+    }
+}
+
 #[inline]
-fn offer(mailbox: &Mailbox, mail: &mut Mail, from: Option<EngineId>) -> Result<(), bool> {
-    if mailbox.try_push(mail) {
-        return Ok(());
+fn offer(
+    mailbox: &Arc<Mailbox>,
+    mut mail: Mail,
+    from: Option<EngineId>,
+    missed: &mut impl FnMut(Missed<'_>),
+) {
+    if mailbox.try_push(&mut mail) {
+        return;
     }
     let engine = &mailbox.config.engine;
-    if from != Some(engine.id) && engine.has_reached(Phase::OffTheBus) {
-        return Err(false);
+    let pushed = if from != Some(engine.id) && engine.has_reached(Phase::OffTheBus) {
+        Err(Refusal::Gone(Cause::Closing))
+    } else {
+        mailbox.push(&mut mail, Admission::broadcast(OnFull::Overdraw))
+    };
+    if let Err(refusal) = pushed {
+        let is_overdrawn = matches!(refusal, Refusal::Overdrawn);
+        missed(Missed { mailbox, is_overdrawn, count: mailbox.count_refused() });
     }
-    let pushed = mailbox.push(mail, Admission::broadcast(OnFull::Overdraw));
-    pushed.map_err(|refusal| matches!(refusal, Refusal::Overdrawn))
+    drop_safely(mail);
 }

@@ -1,5 +1,5 @@
-//! Threads, and the scheduler that runs tasks on them. This is the only module that starts, parks or
-//! wakes a thread. It knows nothing of mail or plugins.
+//! Threads, and the scheduler that runs tasks on them. This is the only module that starts a thread,
+//! or decides when one sleeps. It knows nothing of mail or plugins.
 //!
 //! ```text
 //!   a send from a worker ──▶ that worker's local queue ──▶ runs next, with no wake-up

@@ -120,7 +120,7 @@ fn a_dependency_without_a_fake_is_the_real_one() {
     let test = MainEngine::builder().fake(audit).test::<Shop>();
     [2, 1].into_iter().for_each(|price| test.stub().sell(price).send().unwrap());
     assert_eq!(test.published::<Sold>(), [Sold(1).into()]);
-    assert_eq!(test.inspect(|_| std::thread::current().name().map(String::from)).unwrap(), "shop");
+    assert_ne!(test.inspect(|_| std::thread::current().id()), std::thread::current().id());
 }
 
 #[test]
