@@ -10,6 +10,9 @@
 //! 3. A cell is put on a pool, or run in place, only if its plugin's state is `Send`.
 //! 4. A plugin's future that is not `Send` is never alive between two runs on a pool, since the run
 //!    blocks until it is done. None is alive when a cell is idle, which it must be to run in place.
+//!
+//! Which of these a plugin is comes from the macros, through hidden items that nothing else may call.
+//! They judge a future without regard to lifetimes, so a type that is `Send` for only some counts too.
 #![expect(unsafe_code, reason = "see above")]
 
 use std::cell::{Cell, RefCell};
@@ -204,8 +207,7 @@ impl Actor for ActorCell {
         let asker = Current::get();
         self.current.set();
         self.shared.engine.note_activity();
-        if cfg!(any(feature = "tokio", feature = "tracing"))
-            && asker.engine != self.current.engine
+        if cfg!(any(feature = "tokio", feature = "tracing")) && asker.engine != self.current.engine
         {
             self.spawner.clone().enter(|| self.handle_in_place(request, answer));
         } else {

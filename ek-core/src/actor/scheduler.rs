@@ -9,7 +9,9 @@ use super::factory::Factory;
 use crate::mailbox::Mailbox;
 use crate::plugin::{OnPanic, PluginContext};
 use crate::routing::{Address, Channel};
-use crate::runtime::{Current, Executor, Role, Spawner, Spin, StartThread, start_pool};
+use crate::runtime::{
+    Current, Executor, Role, Spawner, Spin, StartThread, start_executor, start_pool,
+};
 use crate::sync::{Handle, InstanceId};
 
 /// How many more instances than the emptiest a shared worker may have, and still take a plugin for
@@ -88,7 +90,7 @@ impl Scheduler {
             (Home::Pool, _) => (self.pool()?, Place::Pool),
             _ => {
                 let start = self.start_thread(mailbox.name().to_owned(), FEW_TARGETS);
-                let executor = Executor::pinned(self.spin, start)?;
+                let executor = start_executor(None, self.spin, start)?;
                 (executor.clone(), Place::OwnThread(executor))
             }
         };
@@ -135,7 +137,7 @@ impl Scheduler {
             return Ok(executor.clone());
         }
         let start = self.start_thread(format!("ek-worker-{index}"), MANY_TARGETS);
-        Ok(self.workers[index].executor.insert(Executor::pinned(self.spin, start)?).clone())
+        Ok(self.workers[index].executor.insert(start_executor(None, self.spin, start)?).clone())
     }
 
     fn start_thread(&self, name: String, targets: usize) -> StartThread {

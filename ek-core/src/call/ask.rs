@@ -1,5 +1,6 @@
 //! A request, from its sending to its reply.
 
+use std::cell::Cell;
 use std::fmt;
 use std::hash::Hash;
 use std::marker::PhantomData;
@@ -14,7 +15,7 @@ use crate::mailbox::deadlock::InPlace;
 use crate::message::oneshot::{self, Failure};
 use crate::message::{Inline, Mail, Message, Payload, RouteKind, TypeTag};
 use crate::routing::{Query, Router};
-use crate::runtime::Current;
+use crate::runtime::{Current, yield_now};
 use crate::sync::drop_safely;
 
 /// A request, not yet sent. Finish with [`wait`](Self::wait) or `.await`.
@@ -29,7 +30,7 @@ pub struct AskCall<R> {
 impl<R: 'static> AskCall<R> {
     #[inline]
     pub(super) fn new(delivery: Delivery) -> Self {
-        Self { ask: Ask { delivery, reply: None, stage: Stage::Unsent }, reply: PhantomData }
+        Self { ask: Ask { delivery, reply: None, progress: Progress::Unsent }, reply: PhantomData }
     }
 
     pub(crate) fn by_name<T: Message>(router: &Router, target: &str, request: T) -> Self {
@@ -93,11 +94,11 @@ struct Ask {
     /// It comes first, so that a request that is withdrawn is no longer wanted by then.
     reply: Option<oneshot::Receiver>,
     delivery: Delivery,
-    stage: Stage,
+    progress: Progress,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Stage {
+enum Progress {
     Unsent,
     WaitingForRoom,
     Accepted,
@@ -113,7 +114,7 @@ impl Ask {
     ) -> Poll<Result<(), Box<AskError>>> {
         let outcome = ready!(self.poll_answer(mode, answer));
         // Finished, a call may live on inside a `join`, where it must not look like a wait.
-        self.stage = Stage::Finished;
+        self.progress = Progress::Finished;
         self.delivery.waiter.reset();
         if outcome.is_err() {
             self.reply = None;
@@ -128,27 +129,34 @@ impl Ask {
         mode: Mode<'_>,
         answer: &mut Option<Payload>,
     ) -> Poll<Result<(), Box<AskError>>> {
-        assert!(self.stage != Stage::Finished, "an ask was polled after it had finished");
-        if self.stage == Stage::Unsent {
+        assert!(self.progress != Progress::Finished, "an ask was polled after it had finished");
+        if self.progress == Progress::Unsent {
             let inline = self.inline(mode);
-            if inline.is_none_or(|inline| inline.answers_later) {
+            // A loop of awaited asks must let its neighbours run now and then, as if they were queued.
+            let yields = inline.is_some() && !mode.blocks() && is_due_to_yield();
+            if yields || inline.is_none_or(|inline| inline.answers_later) {
                 self.open_oneshot();
             }
             if inline.is_some_and(|inline| self.run_in_place(inline, answer)) {
                 if self.reply.is_none() {
                     return Poll::Ready(Ok(()));
                 }
-                self.stage = Stage::Accepted;
+                self.progress = Progress::Accepted;
+                if let (true, Mode::Await(waker)) = (yields, mode) {
+                    yield_now(waker);
+                    return Poll::Pending;
+                }
             } else {
                 self.open_oneshot();
-                let is_accepted = self.delivery.try_fast(mode);
-                self.stage = if is_accepted { Stage::Accepted } else { Stage::WaitingForRoom };
+                let is_accepted = self.delivery.try_fast(mode.blocks());
+                self.progress =
+                    if is_accepted { Progress::Accepted } else { Progress::WaitingForRoom };
             }
         }
-        if self.stage == Stage::WaitingForRoom {
+        if self.progress == Progress::WaitingForRoom {
             ready!(self.delivery.poll_accept(mode))
                 .map_err(|error| AskError::undelivered(*error))?;
-            self.stage = Stage::Accepted;
+            self.progress = Progress::Accepted;
         }
         let (Some(reply), Some((mailbox, _, waiter))) = (&self.reply, self.delivery.destination())
         else {
@@ -179,8 +187,8 @@ impl Ask {
         }
         let inline = address.routes[self.delivery.mail.route as usize].inline?;
         // A handler that may block can run only for an asker that was going to block anyway.
-        let is_allowed = inline.is_leaf || matches!(mode, Mode::Block);
-        (is_allowed && Delivery::may_send(mode)).then_some(inline)
+        let is_allowed = inline.is_leaf || mode.blocks();
+        (is_allowed && Delivery::may_send(mode.blocks())).then_some(inline)
     }
 
     /// Runs the handler here, if its plugin is idle. Returns whether it did.
@@ -204,4 +212,12 @@ impl Ask {
         let failure: Failure = Payload::take(&mut answer).expect("a reply is of its route's type");
         failure.into_error(self.delivery.target_name())
     }
+}
+
+/// Counts an awaited `inline` ask on this thread. Returns `true` for one in 256.
+#[inline]
+fn is_due_to_yield() -> bool {
+    thread_local!(static ASKS: Cell<u8> = const { Cell::new(0) });
+    ASKS.set(ASKS.get().wrapping_add(1));
+    ASKS.get() == 0
 }

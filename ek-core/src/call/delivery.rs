@@ -94,32 +94,30 @@ impl Delivery {
         let (Target::Plugin(address) | Target::Mirrored(address, _)) = &self.target else {
             return None;
         };
-        let pick = || address.pick(self.mail.route, self.key) as u32;
-        let instance = *self.instance.get_or_insert_with(pick);
-        Some((&address.mailboxes[instance as usize], &mut self.mail, &mut self.waiter))
+        let mailbox = pick(address, &mut self.instance, self.mail.route, self.key);
+        Some((mailbox, &mut self.mail, &mut self.waiter))
     }
 
-    /// Whether this thread may send in this mode.
+    /// Whether this thread may make a call that blocks, or one that does not.
     #[inline]
-    pub(super) fn may_send(mode: Mode<'_>) -> bool {
+    pub(super) fn may_send(blocks: bool) -> bool {
         let sender = Current::get();
-        !sender.is_cut_off() && (sender.role.may_block() || matches!(mode, Mode::Await(_)))
+        !sender.is_cut_off() && (sender.role.may_block() || !blocks)
     }
 
     /// The usual send, with nothing in its way: to one plugin, which has room.
     #[inline]
-    pub(super) fn try_fast(&mut self, mode: Mode<'_>) -> bool {
+    pub(super) fn try_fast(&mut self, blocks: bool) -> bool {
         let Target::Plugin(address) = &self.target else { return false };
         let route = self.mail.route;
         let is_plain = !address.routes[route as usize].priority
             && self.queued.is_none()
             && self.mail.payload.is_some()
-            && Self::may_send(mode);
+            && Self::may_send(blocks);
         if !is_plain {
             return false;
         }
-        let instance = *self.instance.get_or_insert_with(|| address.pick(route, self.key) as u32);
-        address.mailboxes[instance as usize].try_push(&mut self.mail)
+        pick(address, &mut self.instance, route, self.key).try_push(&mut self.mail)
     }
 
     /// Sends if there is room now.
@@ -133,10 +131,7 @@ impl Delivery {
     /// Sends, waiting for room.
     pub(super) fn poll_accept(&mut self, mode: Mode<'_>) -> Poll<Result<(), Box<SendError>>> {
         let role = Current::get().role;
-        if matches!(mode, Mode::Block)
-            && !role.may_block()
-            && !matches!(self.target, Target::Nowhere(_))
-        {
+        if mode.blocks() && !role.may_block() && !matches!(self.target, Target::Nowhere(_)) {
             let error =
                 SendError::WouldBlock { target: self.target_name(), inline: role == Role::Leaf };
             return Poll::Ready(Err(error.into()));
@@ -167,7 +162,7 @@ impl Delivery {
             asker.set_timeout(timeout, Some(engine.clock.now()));
         }
         let leaves_mail = matches!(self.target, Target::Plugin(_))
-            && (self.mail.reply_to.is_some() || matches!(mode, Mode::Block));
+            && (self.mail.reply_to.is_some() || mode.blocks());
         let mail = leaves_mail.then(|| self.mail.take());
         self.queued.get_or_insert_default().permit = Some(Permit::request(mailbox, mail));
     }
@@ -223,6 +218,18 @@ enum Turn {
     Send,
 }
 
+/// The mailbox of the instance that was picked before, or else of one that is picked now.
+#[inline]
+fn pick<'a>(
+    address: &'a Address,
+    instance: &mut Option<u32>,
+    route: u32,
+    key: Option<u64>,
+) -> &'a Arc<Mailbox> {
+    let index = *instance.get_or_insert_with(|| address.pick(route, key) as u32);
+    &address.mailboxes[index as usize]
+}
+
 /// Sends a request or notice. If it is refused, it may have somewhere else to go: the plugin added in
 /// this one's place, or another instance of its pool.
 fn send_direct(
@@ -232,8 +239,7 @@ fn send_direct(
     attempt: &Attempt<'_>,
 ) -> Result<(), Blocked> {
     loop {
-        let picked = *instance.get_or_insert_with(|| address.pick(mail.route, attempt.key) as u32);
-        let mailbox = &address.mailboxes[picked as usize];
+        let mailbox = pick(address, instance, mail.route, attempt.key);
         let has_priority = address.routes[mail.route as usize].priority;
         let admission =
             Admission { has_priority, ..Admission::direct(attempt.on_full_at(mailbox)) };

@@ -4,7 +4,7 @@ use std::fmt;
 use std::hash::Hash;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use super::delivery::{Delivery, Target};
@@ -77,14 +77,14 @@ impl SendCall {
     /// Sends if there is room now and nobody is waiting for it.
     #[inline]
     pub fn try_send(mut self) -> Result<(), SendError> {
-        if self.0.try_fast(Mode::Await(Waker::noop())) {
+        if self.0.try_fast(false) {
             return Ok(());
         }
         self.0.try_once().inspect_err(|_| drop_safely(self.0.mail.take()))
     }
 
     fn poll_send(&mut self, mode: Mode<'_>) -> Poll<Result<(), Box<SendError>>> {
-        if self.0.try_fast(mode) {
+        if self.0.try_fast(mode.blocks()) {
             return Poll::Ready(Ok(()));
         }
         let outcome = self.0.poll_accept(mode);

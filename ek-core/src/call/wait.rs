@@ -27,6 +27,13 @@ pub(super) enum Mode<'a> {
     Await(&'a Waker),
 }
 
+impl Mode<'_> {
+    #[inline]
+    pub(super) fn blocks(self) -> bool {
+        matches!(self, Self::Block)
+    }
+}
+
 /// The output of a call that was polled with [`Mode::Block`].
 #[inline]
 pub(super) fn blocked<T>(poll: Poll<T>) -> T {
@@ -51,7 +58,7 @@ struct Sleep {
 }
 
 /// What one poll sleeps on.
-struct Sleeper {
+struct Wakeup {
     waker: Waker,
     /// `None` if the call is awaited.
     parker: Option<Arc<Parker>>,
@@ -75,20 +82,20 @@ impl Waiter {
         mode: Mode<'_>,
     ) -> Poll<Result<(), SendError>> {
         let mailbox = &permit.mailbox;
-        if ready!(self.linger(mailbox, mode, || permit.has_turn())) {
+        if ready!(self.wait_briefly(mailbox, mode, || permit.has_turn())) {
             return Poll::Ready(Ok(()));
         }
         let clock = mailbox.config.engine.clock_for_call();
-        let sleeper = Sleeper::new(mode);
+        let wakeup = Wakeup::new(mode);
         loop {
             let now = clock.now();
             let sleep = self.sleep.get_or_insert_with(|| Sleep::since(now));
             let deadline = self.timeout.map(|timeout| after(sleep.since, timeout));
             let patience = Some(sleep.since + PATIENCE).filter(|&until| {
-                let is_real_thread = sleeper.parker.is_some() && !clock.is_virtual();
+                let is_real_thread = wakeup.parker.is_some() && !clock.is_virtual();
                 is_real_thread && now < until && deadline.is_none_or(|deadline| until < deadline)
             });
-            if permit.poll(&sleeper.waker, patience.is_none()).is_ready() {
+            if permit.poll(&wakeup.waker, patience.is_none()).is_ready() {
                 return Poll::Ready(Ok(()));
             }
             if let Some(after) = self.timeout.filter(|_| deadline <= Some(now)) {
@@ -98,7 +105,7 @@ impl Waiter {
             if let (None, Some(waiter)) = (&sleep.recorded, Current::get().instance) {
                 sleep.recorded = Some(Wait::for_room(waiter, permit));
             }
-            ready!(sleep.until(patience.or(deadline), clock, &sleeper));
+            ready!(sleep.until(patience.or(deadline), clock, &wakeup));
         }
     }
 
@@ -110,7 +117,7 @@ impl Waiter {
         from: &Arc<Mailbox>,
         mode: Mode<'_>,
     ) -> Poll<Result<(), Box<AskError>>> {
-        if ready!(self.linger(from, mode, || reply.is_answered())) {
+        if ready!(self.wait_briefly(from, mode, || reply.is_answered())) {
             return Poll::Ready(Ok(()));
         }
         self.sleep_for_reply(reply, from, mode)
@@ -125,8 +132,8 @@ impl Waiter {
         let engine = &from.config.engine;
         let timeout = self.timeout.unwrap_or(engine.limits.ask_timeout);
         let clock = engine.clock_for_call();
-        let sleeper = Sleeper::new(mode);
-        while reply.poll(&sleeper.waker).is_pending() {
+        let wakeup = Wakeup::new(mode);
+        while reply.poll(&wakeup.waker).is_pending() {
             let now = clock.now();
             let sleep = self.sleep.get_or_insert_with(|| Sleep::since(now));
             reply.sender().set_timeout(timeout, Some(sleep.since));
@@ -140,14 +147,19 @@ impl Waiter {
                 let wait = Wait::for_reply(asker, from, reply.sender());
                 sleep.recorded = Some(wait.map_err(|cycle| AskError::Deadlock { cycle })?);
             }
-            ready!(sleep.until(Some(deadline), clock, &sleeper));
+            ready!(sleep.until(Some(deadline), clock, &wakeup));
         }
         Poll::Ready(Ok(()))
     }
 
     /// Gives `done` a moment to come true, unless this wait has had that. Returns whether it has.
     #[inline]
-    fn linger(&mut self, at: &Mailbox, mode: Mode<'_>, done: impl Fn() -> bool) -> Poll<bool> {
+    fn wait_briefly(
+        &mut self,
+        at: &Mailbox,
+        mode: Mode<'_>,
+        done: impl Fn() -> bool,
+    ) -> Poll<bool> {
         if done() || self.yields >= YIELDS {
             return Poll::Ready(done());
         }
@@ -170,7 +182,7 @@ impl Waiter {
     }
 }
 
-impl Sleeper {
+impl Wakeup {
     fn new(mode: Mode<'_>) -> Self {
         match mode {
             Mode::Await(waker) => Self { waker: waker.clone(), parker: None },
@@ -188,7 +200,7 @@ impl Sleep {
     }
 
     /// Sleeps until woken, or until the deadline.
-    fn until(&mut self, deadline: Option<Instant>, clock: &Arc<Clock>, on: &Sleeper) -> Poll<()> {
+    fn until(&mut self, deadline: Option<Instant>, clock: &Arc<Clock>, on: &Wakeup) -> Poll<()> {
         // A test must hear of every call that is asleep, with a deadline or without.
         let needs_alarm = clock.is_virtual() || (on.parker.is_none() && deadline.is_some());
         if needs_alarm {

@@ -113,10 +113,11 @@ impl Watchdog {
         self.sightings.insert(mailbox.id, Sighting { progress, since, reported: is_stuck });
         self.report_long_waits(mailbox, || entry.doing(instance));
 
+        let has_reservations = mailbox.release_reservations();
         let is_active = activity != Activity::Idle
             || counts.queued > 0
             || unmoved.is_none()
-            || mailbox.release_reservations();
+            || has_reservations;
         if !is_active {
             mailbox.shrink();
         }

@@ -1,6 +1,5 @@
 //! All of a mailbox that its lock guards. This is plain data, with no threads in sight.
 
-use std::collections::VecDeque;
 use std::task::Waker;
 use std::time::Duration;
 
@@ -85,7 +84,7 @@ pub(super) struct Inner {
     /// It is on the closing engine's list of instances to wait for.
     pub(super) is_listed: bool,
     pub(super) observers: Vec<Observer>,
-    pub(super) priority: VecDeque<Mail>,
+    pub(super) priority: Queue,
     pub(super) life: Lifecycle,
     pub(super) waiters: Waiters,
     pub(super) waited: Duration,
@@ -114,7 +113,7 @@ impl Inner {
             buffers: Buffers::Unused,
             is_listed: false,
             observers: Vec::new(),
-            priority: VecDeque::new(),
+            priority: Queue::default(),
             life: Lifecycle::new(),
             waiters: Waiters::default(),
             waited: Duration::ZERO,
@@ -133,7 +132,7 @@ impl Inner {
 
     pub(super) fn push_priority(&mut self, mail: &mut Mail) {
         self.count_entry(mail.route);
-        self.priority.push_back(mail.take());
+        self.priority.push(mail);
     }
 
     #[inline]
@@ -150,7 +149,7 @@ impl Inner {
 
     /// How much room has ever been used or reserved. Less what was taken, this is what is in use.
     pub(super) fn claimed(&self) -> u64 {
-        self.entered + self.waiters.reserved
+        self.entered + self.waiters.reserved()
     }
 
     #[inline]
@@ -165,6 +164,6 @@ impl Inner {
         let priority = std::mem::take(&mut self.priority);
         let queue = std::mem::take(&mut self.queue);
         self.entered -= (priority.len() + queue.len()) as u64;
-        priority.into_iter().chain(queue.into_mail())
+        priority.into_mail().chain(queue.into_mail())
     }
 }

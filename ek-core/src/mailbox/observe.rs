@@ -118,10 +118,11 @@ impl Mailbox {
         self.lock().waiters.count_overdue(limit, now)
     }
 
-    /// Frees the places reserved for waiters who have not come for them, as when a future is set
-    /// aside. Should they come after all, they overdraw. Returns whether there were any.
+    /// Frees the places reserved for waiters who have not come for them since the last call, as when
+    /// a future is set aside. Should they come after all, they overdraw. Returns whether any is left.
     pub(crate) fn release_reservations(&self) -> bool {
-        self.change(|inner, _| std::mem::take(&mut inner.waiters.reserved) > 0)
+        self.change(|inner, _| inner.waiters.expire_reservations());
+        self.lock().waiters.reserved() > 0
     }
 
     /// Has an idle actor give back the memory that its mail has left in buffers.

@@ -88,7 +88,7 @@ impl Drop for Permit {
             inner.waited += waited;
             let waiter = inner.waiters.waiting.remove(&self.id);
             if waiter.is_none() && !is_accepted {
-                inner.waiters.reserved = inner.waiters.reserved.saturating_sub(1);
+                inner.waiters.reservations.remove(&self.id);
             }
             waiter
         });

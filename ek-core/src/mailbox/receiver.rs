@@ -97,7 +97,7 @@ impl Receiver {
         let next = match (inner.priority.is_empty(), self.batch.is_empty()) {
             (true, true) => inner.queue.pop(),
             (true, false) => self.batch.pop_front(),
-            (false, _) => inner.priority.pop_front(),
+            (false, _) => inner.priority.pop(),
         };
         let Some(mail) = next else {
             mailbox.senders.has_mail.store(is_closed, Release);
@@ -161,7 +161,7 @@ fn free_buffers(inner: &mut Inner, batch: &mut VecDeque<Mail>) -> Received {
     }
     inner.buffers = Buffers::Unused;
     inner.queue = Default::default();
-    inner.priority = VecDeque::new();
+    inner.priority = Default::default();
     inner.waiters.shrink();
     *batch = VecDeque::new();
     Received::Shrink

@@ -8,7 +8,7 @@ use super::lifecycle::State;
 use super::shared::{Mailbox, MailboxConfig, Overflow};
 use crate::error::Cause;
 use crate::message::Mail;
-use crate::runtime::{Current, Status, stand_back};
+use crate::runtime::{Current, Status, pause};
 use crate::sync::SpinGuard;
 
 /// What a sender does about a full mailbox.
@@ -216,7 +216,7 @@ impl Mailbox {
                 && inner.is_open()
                 && !self.is_ready(Status::Idle);
             drop(inner);
-            if !will_be_idle || !stand_back(self.config.engine.limits.spin) {
+            if !will_be_idle || !pause(self.config.engine.limits.spin) {
                 return None;
             }
             inner = self.lock();

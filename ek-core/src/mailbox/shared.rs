@@ -28,6 +28,7 @@ use crate::message::Route;
 use crate::runtime::{Executor, Status};
 use crate::sync::{
     AtomicBool, AtomicU64, Cached, HandleCache, InstanceId, PluginId, SpinGuard, SpinLock,
+    wake_safely,
 };
 
 /// A value of `attention_at`: look before taking another message.
@@ -145,7 +146,7 @@ impl Mailbox {
         self.update(&mut inner, &mut wakeups);
         drop(inner);
         self.schedule(wakeups.actor);
-        wakeups.wakers.into_iter().for_each(Waker::wake);
+        wakeups.wakers.into_iter().for_each(wake_safely);
         result
     }
 
@@ -193,7 +194,7 @@ impl Mailbox {
         }
         let is_open = self.takes_any_mail(inner) && inner.waiters.is_empty();
         inner.open_until =
-            if is_open { (capacity + taken).saturating_sub(inner.waiters.reserved) } else { 0 };
+            if is_open { (capacity + taken).saturating_sub(inner.waiters.reserved()) } else { 0 };
         if self.is_crowded.load(Relaxed) == inner.is_open() {
             self.is_crowded.store(!inner.is_open(), Release);
         }
@@ -209,7 +210,8 @@ impl Mailbox {
         let Some((id, mut waiter)) = inner.waiters.waiting.pop_first() else { return false };
         self.last_turn.store(id, Release);
         // If not all mail is taken, the answer depends on the thread that sends.
-        match waiter.mail.take_if(|_| self.takes_any_mail(inner)) {
+        let left_mail = if self.takes_any_mail(inner) { waiter.mail.take() } else { None };
+        match left_mail {
             Some(mut mail) => {
                 inner.push(&mut mail);
                 wakeups.actor = self.notify(inner).or(wakeups.actor.take());
@@ -296,7 +298,7 @@ pub(super) fn wake_observers(mut inner: SpinGuard<'_, Inner>) {
     let observers = std::mem::take(&mut inner.observers);
     drop(inner);
     for observer in observers {
-        observer.waker.wake();
+        wake_safely(observer.waker);
     }
 }
 

@@ -15,7 +15,7 @@ use crate::message::Mail;
 /// Later waiters have greater ones.
 pub(super) type WaiterId = u64;
 
-pub(super) struct Waiter {
+pub(super) struct WaitingSender {
     pub(super) mail: Option<Mail>,
     pub(super) waker: Option<Waker>,
     /// When it went to sleep, until the alarm for a long wait has been raised.
@@ -24,11 +24,12 @@ pub(super) struct Waiter {
 
 #[derive(Default)]
 pub(super) struct Waiters {
-    pub(super) waiting: BTreeMap<WaiterId, Waiter>,
+    pub(super) waiting: BTreeMap<WaiterId, WaitingSender>,
     /// The messages of those who are to send for themselves after all.
     pub(super) returned: BTreeMap<WaiterId, Mail>,
-    /// How many have had their turn and have yet to send. Each has a place reserved.
-    pub(super) reserved: u64,
+    /// Those who have had their turn and have yet to send. Each has a place reserved. The value says
+    /// whether [`expire_reservations`](Self::expire_reservations) has seen it.
+    pub(super) reservations: BTreeMap<WaiterId, bool>,
     /// One of them wants the first free place, and not only enough to be worth waking for.
     pub(super) impatient: bool,
     last_id: WaiterId,
@@ -41,17 +42,27 @@ impl Waiters {
 
     pub(super) fn add(&mut self, mail: Option<Mail>) -> WaiterId {
         self.last_id += 1;
-        self.waiting.insert(self.last_id, Waiter { mail, waker: None, since: None });
+        self.waiting.insert(self.last_id, WaitingSender { mail, waker: None, since: None });
         self.last_id
     }
 
     /// Lets a waiter that has left `waiting` send for itself. Returns its waker.
-    pub(super) fn reserve(&mut self, id: WaiterId, waiter: Waiter) -> Option<Waker> {
-        self.reserved += 1;
+    pub(super) fn reserve(&mut self, id: WaiterId, waiter: WaitingSender) -> Option<Waker> {
+        self.reservations.insert(id, false);
         if let Some(mail) = waiter.mail {
             self.returned.insert(id, mail);
         }
         waiter.waker
+    }
+
+    /// How many places are reserved.
+    pub(super) fn reserved(&self) -> u64 {
+        self.reservations.len() as u64
+    }
+
+    /// Frees the places that were already reserved at the last call.
+    pub(super) fn expire_reservations(&mut self) {
+        self.reservations.retain(|_, seen| !std::mem::replace(seen, true));
     }
 
     /// How many have newly been waiting for longer than `limit`.
@@ -61,7 +72,8 @@ impl Waiters {
     }
 
     pub(super) fn shrink(&mut self) {
-        if self.waiting.is_empty() && self.returned.is_empty() {
+        if self.waiting.is_empty() && self.returned.is_empty() && self.reservations.is_empty() {
+            self.reservations = BTreeMap::new();
             self.waiting = BTreeMap::new();
             self.returned = BTreeMap::new();
         }

@@ -21,4 +21,3 @@ pub trait Broadcast: Send + Sync + Sized + 'static {}
 
 #[diagnostic::do_not_recommend]
 impl<T: Send + Sync + 'static> Broadcast for T {}
-

@@ -88,7 +88,9 @@ impl Envelope {
     pub fn event<T: 'static>(&self) -> Result<&T, BoxError> {
         let event = match self.mail.event() {
             Some(shared) => shared.data.downcast_ref(),
-            None if self.current().borrows_event => self.mail.payload.as_ref().and_then(Payload::get),
+            None if self.current().borrows_event => {
+                self.mail.payload.as_ref().and_then(Payload::get)
+            }
             None => None,
         };
         event.ok_or_else(|| self.not_event::<T>())

@@ -11,8 +11,8 @@ mod reply;
 mod route;
 mod trace;
 
-pub use envelope::Envelope;
 pub use bounds::{Broadcast, Message};
+pub use envelope::Envelope;
 pub(crate) use event::{Event, Share, outgoing};
 pub(crate) use mail::Mail;
 pub(crate) use payload::Payload;

@@ -19,7 +19,7 @@ use std::time::{Duration, Instant};
 
 use super::Payload;
 use crate::error::{AskError, Cause};
-use crate::sync::{AtomicU32, SpinLock, drop_safely, lock, thread_local_const};
+use crate::sync::{AtomicU32, SpinLock, drop_safely, lock, thread_local_const, wake_safely};
 
 /// No generation has this number.
 const CLOSED: u32 = 0;
@@ -225,7 +225,7 @@ impl Sender {
         self.slot().open.store(CLOSED, Release);
         drop(inner);
         if let Some(waker) = waker {
-            waker.wake();
+            wake_safely(waker);
         }
         true
     }

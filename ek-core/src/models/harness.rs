@@ -52,7 +52,7 @@ pub(super) fn executor(parallelism: Option<usize>) -> Arc<Executor> {
         thread::spawn(body);
         Ok(Thread::modelled())
     });
-    Executor::start(parallelism, Spin::Never, start_thread).unwrap()
+    runtime::start_executor(parallelism, Spin::Never, start_thread).unwrap()
 }
 
 /// A mailbox that has started, and has no actor yet.

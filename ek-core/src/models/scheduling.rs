@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use loom::sync::Notify;
 
-use super::harness::{Running, executor, launch, mailbox, large_model, send, spawn};
+use super::harness::{Running, executor, large_model, launch, mailbox, send, spawn};
 use crate::mailbox::{Actor, Mailbox};
 use crate::message::{Mail, Payload};
 use crate::runtime::{Executor, Profile, Status, Task, block_in_place, look};

@@ -79,8 +79,11 @@ fn deliver(
             mail.payload = inner.map(|it| Payload::new(*it));
         }
         let mailbox = &address.mailboxes[address.pick(index, None)];
-        let admission =
-            Admission { on_full: OnFull::Overdraw, has_priority: route.priority, origin: Origin::Bus };
+        let admission = Admission {
+            on_full: OnFull::Overdraw,
+            has_priority: route.priority,
+            origin: Origin::Bus,
+        };
         match mailbox.push(&mut mail, admission).map_err(|refusal| Blocked::by(mailbox, refusal)) {
             Ok(()) => Ok(()),
             Err(Blocked::Failed(error)) => Err(*error),

@@ -14,7 +14,7 @@ const YIELD_FOR: Duration = Duration::from_micros(60);
 const TOO_LONG_AWAY: Duration = Duration::from_micros(500);
 
 /// How long a thread keeps away from memory that another is busy with.
-const STAND_BACK_FOR: Duration = Duration::from_micros(5);
+const PAUSE: Duration = Duration::from_micros(5);
 
 /// Whether a waiting thread may spin before it parks.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,13 +26,13 @@ pub(crate) enum Spin {
 /// What a thread has learned about one kind of wait.
 #[derive(Clone, Copy)]
 pub(super) struct Backoff {
-    spinning: Stage,
-    yielding: Stage,
+    spinning: Tactic,
+    yielding: Tactic,
 }
 
 /// Whether one way of waiting is worth trying.
 #[derive(Clone, Copy)]
-pub(super) struct Stage {
+pub(super) struct Tactic {
     /// How many more waits pass this stage over.
     skip: u16,
     /// How many do after its next failure.
@@ -40,7 +40,7 @@ pub(super) struct Stage {
     largest_penalty: u16,
 }
 
-impl Stage {
+impl Tactic {
     pub(super) const fn new(largest_penalty: u16) -> Self {
         Self { skip: 0, penalty: 0, largest_penalty }
     }
@@ -64,7 +64,7 @@ impl Stage {
 
 impl Backoff {
     pub(super) const fn new() -> Self {
-        Self { spinning: Stage::new(255), yielding: Stage::new(1023) }
+        Self { spinning: Tactic::new(255), yielding: Tactic::new(1023) }
     }
 
     /// Spins and then yields until `ready`, for as long as that has been worth it. Returns `ready`.
@@ -98,11 +98,11 @@ fn yield_until(ready: &dyn Fn() -> bool) -> bool {
 }
 
 /// Spins for a few microseconds without touching shared memory. Returns `false` at once if it may not.
-pub(crate) fn stand_back(spin: Spin) -> bool {
+pub(crate) fn pause(spin: Spin) -> bool {
     if spin == Spin::Never {
         return false;
     }
-    let until = Instant::now() + STAND_BACK_FOR;
+    let until = Instant::now() + PAUSE;
     while Instant::now() < until {
         std::hint::spin_loop();
     }

@@ -42,7 +42,7 @@ pub(super) struct GlobalQueue {
 
 /// Whom to wake once the lock is released.
 #[derive(Default)]
-pub(super) struct Wakeups {
+pub(super) struct Recruits {
     pub(super) parkers: SmallVec<[Arc<Parker>; 2]>,
     pub(super) new_threads: usize,
 }
@@ -53,26 +53,26 @@ impl GlobalQueue {
     }
 
     /// Restores the invariant, for an executor that wants this many active workers.
-    pub(super) fn recruit(&mut self, wanted: usize) -> Wakeups {
-        let mut wakeups = Wakeups::default();
+    pub(super) fn recruit(&mut self, wanted: usize) -> Recruits {
+        let mut recruits = Recruits::default();
         while self.tasks.len() > self.searching && self.active < wanted {
-            self.add_searcher(&mut wakeups);
+            self.add_searcher(&mut recruits);
         }
         while self.is_over() && !self.sleeping.is_empty() {
-            self.add_searcher(&mut wakeups);
+            self.add_searcher(&mut recruits);
         }
         if self.active > 0 || self.is_over() {
-            wakeups.parkers.extend(self.idle_monitor.take());
+            recruits.parkers.extend(self.idle_monitor.take());
         }
-        wakeups
+        recruits
     }
 
-    fn add_searcher(&mut self, wakeups: &mut Wakeups) {
+    fn add_searcher(&mut self, recruits: &mut Recruits) {
         self.active += 1;
         self.searching += 1;
         match self.sleeping.pop() {
-            Some(parker) => wakeups.parkers.push(parker),
-            None => wakeups.new_threads += 1,
+            Some(parker) => recruits.parkers.push(parker),
+            None => recruits.new_threads += 1,
         }
     }
 

@@ -41,7 +41,9 @@ enum State {
     BetweenRuns,
     Running(Run),
     /// Another thread has taken its place, until this run ends. Its queue stays empty.
-    Blocked,
+    Blocked {
+        may_block: bool,
+    },
 }
 
 struct Run {
@@ -52,7 +54,7 @@ struct Run {
 }
 
 /// A run, as the monitor sees it.
-pub(super) struct Sighting {
+pub(super) struct RunAge {
     /// How long ago it was first seen.
     pub(super) age: Duration,
     pub(super) may_block: bool,
@@ -64,7 +66,12 @@ impl LocalQueue {
     }
 
     pub(super) fn is_blocked(&self) -> bool {
-        matches!(self.state, State::Blocked)
+        matches!(self.state, State::Blocked { .. })
+    }
+
+    /// Whether it was replaced in a run that had promised not to block.
+    pub(super) fn has_overrun(&self) -> bool {
+        matches!(self.state, State::Blocked { may_block: false })
     }
 
     /// A number for the run that is under way, if one is.
@@ -84,10 +91,11 @@ impl LocalQueue {
         self.backlog += u64::from(cost);
     }
 
-    /// Queues a task ahead of all others.
-    pub(super) fn push_first(&mut self, task: Box<dyn Task>, cost: u32) {
-        self.woken = 0;
-        self.push(task, cost);
+    /// Moves the task that has been passed over for longest to the front.
+    pub(super) fn promote_oldest(&mut self) {
+        if let Some(oldest) = self.tasks.pop_back() {
+            self.tasks.push_front(oldest);
+        }
     }
 
     /// Whether the last task would wait too long.
@@ -96,7 +104,7 @@ impl LocalQueue {
         let running = match &self.state {
             State::BetweenRuns => 0,
             State::Running(run) => u64::from(run.cost),
-            State::Blocked => return !self.is_empty(),
+            State::Blocked { .. } => return !self.is_empty(),
         };
         let waits_too_long =
             |last: &Queued| running + self.backlog - u64::from(last.cost) > LONGEST_WAIT;
@@ -119,7 +127,7 @@ impl LocalQueue {
     }
 
     /// Takes the task that has been passed over for longest.
-    pub(super) fn pop_last(&mut self) -> Option<Box<dyn Task>> {
+    fn pop_last(&mut self) -> Option<Box<dyn Task>> {
         let Queued { task, cost } = self.tasks.pop_back()?;
         self.backlog -= u64::from(cost);
         self.woken = self.woken.min(self.tasks.len());
@@ -146,20 +154,20 @@ impl LocalQueue {
     /// Returns whether the run was blocked.
     #[inline]
     pub(super) fn end_run(&mut self) -> bool {
-        matches!(std::mem::take(&mut self.state), State::Blocked)
+        matches!(std::mem::take(&mut self.state), State::Blocked { .. })
     }
 
     /// Marks the current run as blocked, and gives up the queue. `None` if there is no run to mark.
     pub(super) fn block(&mut self) -> Option<Spilled> {
-        let State::Running(_) = self.state else { return None };
-        self.state = State::Blocked;
+        let State::Running(Run { may_block, .. }) = self.state else { return None };
+        self.state = State::Blocked { may_block };
         Some(self.spill_all())
     }
 
     /// The current run, unless it is known to be blocked.
-    pub(super) fn sight(&mut self, now: Instant) -> Option<Sighting> {
+    pub(super) fn sight(&mut self, now: Instant) -> Option<RunAge> {
         let State::Running(run) = &mut self.state else { return None };
         let first_seen = *run.first_seen.get_or_insert(now);
-        Some(Sighting { age: now - first_seen, may_block: run.may_block })
+        Some(RunAge { age: now - first_seen, may_block: run.may_block })
     }
 }

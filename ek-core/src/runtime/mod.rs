@@ -20,8 +20,9 @@ mod park;
 mod stop;
 mod task;
 mod threads;
+mod worker;
 
-pub(crate) use backoff::{Spin, stand_back};
+pub(crate) use backoff::{Spin, pause};
 pub(crate) use block_on::{block_on, block_until, park_blocked, spin_blocked, spin_briefly};
 pub(crate) use current::{Current, Role};
 pub(crate) use executor::{Executor, Neighbours, StartThread, neighbours, yield_now};
@@ -34,5 +35,6 @@ pub(crate) use threads::subscriber;
 pub(crate) use threads::{
     Environment, Spawner, Thread, cores, spawn, spawn_precise, try_spawn, unblock,
 };
+pub(crate) use worker::start_executor;
 #[cfg(test)]
 pub(crate) use {executor::block_in_place, monitor::look};

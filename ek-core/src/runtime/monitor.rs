@@ -10,8 +10,11 @@ use std::time::{Duration, Instant};
 
 use super::backoff::Spin;
 use super::executor::{Executor, StartThread};
+use super::local_queue::LocalQueue;
 use super::park::Parker;
 use super::threads::spawn_precise;
+use super::worker::start_executor;
+use crate::sync::SpinLock;
 
 const LOOK_EVERY: Duration = Duration::from_micros(500);
 
@@ -19,8 +22,10 @@ const LOOK_EVERY: Duration = Duration::from_micros(500);
 const LOOK_AGAIN: Duration = Duration::from_micros(150);
 
 /// How long a task that has promised not to block may run before it is replaced. It is most likely
-/// computing, and more threads would only share the same cores.
-const LONGEST_BUSY_RUN: Duration = Duration::from_millis(10);
+/// computing, and more threads would only share the same cores. So this doubles each time that
+/// such runs have added a thread for every core, up to the second limit.
+const BUSY_RUN: Duration = Duration::from_millis(10);
+const LONGEST_BUSY_RUN: Duration = Duration::from_secs(2);
 
 /// How many looks must find the pool idle before the monitor sleeps. Waking it costs a sender more
 /// than a few looks cost.
@@ -32,7 +37,7 @@ pub(crate) fn start_pool(
     spin: Spin,
     start_thread: StartThread,
 ) -> io::Result<Arc<Executor>> {
-    let pool = Executor::start(Some(parallelism), spin, start_thread)?;
+    let pool = start_executor(Some(parallelism), spin, start_thread)?;
     let watched = pool.clone();
     match spawn_precise("ek-monitor", move || watch(&watched)) {
         Ok(monitor) => pool.global().threads.push(monitor),
@@ -81,16 +86,16 @@ pub(crate) struct Findings {
 
 pub(crate) fn look(pool: &Arc<Executor>, now: Instant) -> Findings {
     let mut found = Findings::default();
-    let mut next = 0;
-    // A worker that ends meanwhile makes this pass over another, until the next look.
-    while let Some(local) = { pool.global().workers.get(next).cloned() } {
-        next += 1;
+    let overruns = workers(pool).filter(|local| local.lock().has_overrun()).count();
+    let doublings = (overruns / pool.parallelism).min(8);
+    let busy_run = (BUSY_RUN * (1 << doublings)).min(LONGEST_BUSY_RUN);
+    for local in workers(pool) {
         let mut local = local.lock();
         let Some(run) = local.sight(now) else { continue };
         let is_awaited = !local.is_empty() || pool.has_tasks();
         if run.age < LOOK_AGAIN {
             found.suspects |= is_awaited;
-        } else if run.may_block || run.age > LONGEST_BUSY_RUN {
+        } else if run.may_block || run.age > busy_run {
             found.replaced += usize::from(run.may_block && is_awaited);
             pool.replace_blocked(local);
         } else {
@@ -102,4 +107,9 @@ pub(crate) fn look(pool: &Arc<Executor>, now: Instant) -> Findings {
     // Where many tasks block, each look doubles the threads. Those not needed soon sleep again.
     pool.unlock_wanting(pool.global(), pool.parallelism.max(2 * found.replaced));
     found
+}
+
+/// The workers' queues. One that ends meanwhile makes this pass over another, until the next look.
+fn workers(pool: &Executor) -> impl Iterator<Item = Arc<SpinLock<LocalQueue>>> {
+    (0..).map_while(|index| pool.global().workers.get(index).cloned())
 }

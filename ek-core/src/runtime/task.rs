@@ -6,7 +6,7 @@
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-/// How long a run should take at most. It also bounds how long a task waits behind one.
+/// How long a run should take at most.
 const TARGET_RUN: Duration = Duration::from_micros(50);
 
 /// The most messages in one run.
@@ -17,6 +17,10 @@ const SAMPLE_EVERY: u8 = 32;
 
 /// The cost, in nanoseconds, above which every run is timed.
 const ALWAYS_SAMPLE_ABOVE: u32 = 10_000;
+
+/// How many times in a row a worker lingers over one task. Then it parks the task, so that a sender
+/// which could run it on its own thread gets the chance.
+const LINGERS: u8 = 64;
 
 /// The limits of a cost. From the greatest it takes about 30 short runs to count as short again.
 const LEAST_COST: u32 = 50;
@@ -62,9 +66,9 @@ pub(crate) struct Profile {
     /// Whether a long run is likely to be blocked, and not just busy.
     pub(super) may_block: bool,
     /// Whether an idle worker may keep it, and watch for more mail, instead of parking it.
-    pub(super) may_linger: bool,
+    may_linger: bool,
     /// How many more times in a row a worker will do that.
-    pub(super) lingers_left: u8,
+    lingers_left: u8,
     /// How long its next run may take, in nanoseconds. It rises at once, and falls slowly.
     pub(super) cost: u32,
     pub(super) budget: u32,
@@ -123,8 +127,30 @@ impl Profile {
     /// The run that has just ended blocked its thread.
     pub(super) fn note_blocked(&mut self) {
         self.cost = GREATEST_COST;
+        self.sample_next_run();
+    }
+
+    pub(super) fn sample_next_run(&mut self) {
         if !cfg!(test) {
             self.until_sample = 0;
         }
+    }
+
+    /// Its mail is coming from another thread.
+    pub(super) fn allow_lingering(&mut self) {
+        self.lingers_left = LINGERS;
+    }
+
+    /// Its mail is coming from the thread that runs it.
+    #[inline]
+    pub(super) fn stop_lingering(&mut self) {
+        self.lingers_left = 0;
+    }
+
+    /// Whether a worker should linger over it once more.
+    pub(super) fn take_linger(&mut self, is_idle: bool) -> bool {
+        let Some(left) = self.lingers_left.checked_sub(1) else { return false };
+        self.lingers_left = left;
+        self.may_linger || !is_idle
     }
 }

@@ -12,4 +12,4 @@ pub(crate) use primitives::{
     AtomicBool, AtomicU32, AtomicU64, Sleeper, SpinGuard, SpinLock, lock, read, thread_local_const,
     write,
 };
-pub(crate) use unwind::{catch_panic, catch_panic_async, drop_safely};
+pub(crate) use unwind::{catch_panic, catch_panic_async, drop_safely, wake_safely};

@@ -2,7 +2,7 @@
 
 use std::future::poll_fn;
 use std::pin::Pin;
-use std::task::Poll;
+use std::task::{Poll, Waker};
 
 pub(crate) use ek_reactor::__host::catch_panic;
 
@@ -19,4 +19,9 @@ pub(crate) fn catch_panic_async<F: Future + ?Sized>(
 /// Drops a user's value. The panic hook has already reported a panic in its `Drop`.
 pub(crate) fn drop_safely<T>(value: T) {
     let _ = catch_panic(|| drop(value));
+}
+
+/// Fires a waker, which may belong to anybody's executor.
+pub(crate) fn wake_safely(waker: Waker) {
+    let _ = catch_panic(|| waker.wake());
 }
