@@ -4,13 +4,13 @@ use std::fmt;
 use std::hash::Hash;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use super::delivery::{Delivery, Target};
 use super::wait::{Mode, blocked};
 use crate::error::SendError;
-use crate::message::{Broadcast, Event, Mail, Message, RouteKind, TypeTag};
+use crate::message::{Broadcast, Mail, Message, RouteKind, Share, TypeTag, outgoing};
 use crate::routing::{Channel, Query, Router};
 use crate::sync::{Handle, drop_safely};
 
@@ -29,25 +29,24 @@ impl SendCall {
     }
 
     #[inline]
-    pub(super) fn broadcast<T: Broadcast>(target: Target, event: T, topic: Option<&str>) -> Self {
-        Self::new(
-            target,
-            Mail::new(0, Event { data: Arc::new(event), topic: topic.map(Arc::from) }),
-        )
+    pub(super) fn broadcast<T: Broadcast>(event: T, target: impl FnOnce(Share) -> Target) -> Self {
+        let (payload, share) = outgoing(event);
+        Self::new(target(share), Mail::carrying(0, Some(payload)))
     }
 
     #[inline]
     pub(crate) fn publish<T: Broadcast>(channel: Handle<Channel>, event: T) -> Self {
-        Self::broadcast(Target::Channel(channel), event, None)
+        Self::broadcast(event, |share| Target::Channel(channel, share))
     }
 
     pub(crate) fn put<T: Broadcast>(router: &Arc<Router>, topic: &str, payload: T) -> Self {
-        let target = if ek_names::is_reserved(topic) {
-            Target::Nowhere(Box::new(SendError::ReservedTopic(topic.to_owned())))
-        } else {
-            Target::Topic(router.clone())
-        };
-        Self::broadcast(target, payload, Some(topic))
+        Self::broadcast(payload, |share| {
+            if ek_names::is_reserved(topic) {
+                Target::Nowhere(Box::new(SendError::ReservedTopic(topic.to_owned())))
+            } else {
+                Target::Topic(router.clone(), topic.into(), share)
+            }
+        })
     }
 
     pub(crate) fn by_name<T: Message>(router: &Router, target: &str, notice: T) -> Self {
@@ -78,14 +77,14 @@ impl SendCall {
     /// Sends if there is room now and nobody is waiting for it.
     #[inline]
     pub fn try_send(mut self) -> Result<(), SendError> {
-        if self.0.try_fast(Mode::Await(Waker::noop())) {
+        if self.0.try_fast(false) {
             return Ok(());
         }
         self.0.try_once().inspect_err(|_| drop_safely(self.0.mail.take()))
     }
 
     fn poll_send(&mut self, mode: Mode<'_>) -> Poll<Result<(), Box<SendError>>> {
-        if self.0.try_fast(mode) {
+        if self.0.try_fast(mode.blocks()) {
             return Poll::Ready(Ok(()));
         }
         let outcome = self.0.poll_accept(mode);

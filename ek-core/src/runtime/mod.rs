@@ -1,5 +1,5 @@
-//! Threads, and the scheduler that runs tasks on them. This is the only module that starts, parks or
-//! wakes a thread. It knows nothing of mail or plugins.
+//! Threads, and the scheduler that runs tasks on them. This is the only module that starts a thread,
+//! or decides when one sleeps. It knows nothing of mail or plugins.
 //!
 //! ```text
 //!   a send from a worker ──▶ that worker's local queue ──▶ runs next, with no wake-up
@@ -20,8 +20,9 @@ mod park;
 mod stop;
 mod task;
 mod threads;
+mod worker;
 
-pub(crate) use backoff::{Spin, stand_back};
+pub(crate) use backoff::{Spin, pause};
 pub(crate) use block_on::{block_on, block_until, park_blocked, spin_blocked, spin_briefly};
 pub(crate) use current::{Current, Role};
 pub(crate) use executor::{Executor, Neighbours, StartThread, neighbours, yield_now};
@@ -34,5 +35,6 @@ pub(crate) use threads::subscriber;
 pub(crate) use threads::{
     Environment, Spawner, Thread, cores, spawn, spawn_precise, try_spawn, unblock,
 };
+pub(crate) use worker::start_executor;
 #[cfg(test)]
 pub(crate) use {executor::block_in_place, monitor::look};
