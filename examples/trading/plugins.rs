@@ -25,14 +25,14 @@ pub struct Placed {
 #[service]
 pub trait Credit {
     /// Takes `amount` out of the credit line, if it fits.
-    #[on_req]
+    #[on_req(inline)]
     fn reserve(&mut self, amount: u64) -> bool;
 }
 
 #[service]
 pub trait Broker {
     /// Places an order, and returns its id.
-    #[on_req]
+    #[on_req(inline)]
     fn place(&mut self, price: u64) -> Result<u64, String>;
 }
 

@@ -28,7 +28,7 @@ impl Core {
     fn listen_for_signals(&self) -> io::Result<()> {
         let seen_one = Arc::new(AtomicBool::new(false));
         for signal in [Signal::SIGINT, Signal::SIGTERM] {
-            let key = WatchKey { lifetime: Lifetime::UntilClose, number: signal as u64 };
+            let key = WatchKey { lifetime: Lifetime::Engine, number: signal as u64 };
             let seen_one = seen_one.clone();
             let close_wanted = self.router.close_wanted.clone();
             self.router.watches.add_source(key, None, move |event_loop| {

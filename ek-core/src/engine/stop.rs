@@ -161,7 +161,7 @@ impl Core {
         self.router.unsubscribe(&entry.address);
         self.router.directory.release_name(&entry.address);
         for mailbox in &entry.address.mailboxes {
-            self.router.watches.end(Lifetime::UntilRemoval(mailbox.id));
+            self.router.watches.end(Lifetime::Instance(mailbox.id));
         }
     }
 
@@ -214,7 +214,7 @@ impl Core {
 
     /// For an instance that cannot do so itself.
     pub(super) fn cancel_watches(&self, instance: &Instance) {
-        self.router.watches.end(Lifetime::UntilStop(instance.mailbox.id));
+        self.router.watches.end(Lifetime::Start(instance.mailbox.id));
     }
 
     fn await_exit(&self, instance: &Instance, until: &Deadline) -> bool {

@@ -182,7 +182,7 @@ impl<P: 'static> Ctx<P> {
 
 impl PluginContext {
     fn new_key(&self) -> WatchKey {
-        WatchKey { lifetime: Lifetime::UntilStop(self.instance.mailbox.id), number: next_serial() }
+        WatchKey { lifetime: Lifetime::Start(self.instance.mailbox.id), number: next_serial() }
     }
 
     fn trigger(&self, route: u32, callback: Option<Callback>) -> Arc<Trigger> {
@@ -235,7 +235,7 @@ impl PluginContext {
 
     /// After a restart it is watched already.
     fn watch_signal(&self, route: u32, signal: ek_reactor::Signal) -> io::Result<()> {
-        let lifetime = Lifetime::UntilRemoval(self.instance.mailbox.id);
+        let lifetime = Lifetime::Instance(self.instance.mailbox.id);
         let key = WatchKey { lifetime, number: u64::from(route) << 32 | signal as u64 };
         if self.wiring.router.watches.has(key) {
             return Ok(());
@@ -250,7 +250,7 @@ impl PluginContext {
 
     /// Cancels all that this instance has registered, and waits until that has been let go.
     pub(crate) fn cancel_watches(&self) {
-        self.wiring.router.watches.end(Lifetime::UntilStop(self.instance.mailbox.id));
+        self.wiring.router.watches.end(Lifetime::Start(self.instance.mailbox.id));
     }
 }
 

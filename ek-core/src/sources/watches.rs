@@ -23,14 +23,14 @@ pub(crate) struct WatchKey {
     pub(crate) number: u64,
 }
 
-/// When a watch ends, unless it is cancelled before.
+/// What a watch ends with, unless it is cancelled before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Lifetime {
-    /// When this instance stops, restarts or is quarantined.
-    UntilStop(InstanceId),
-    /// When it leaves the engine. A signal that was let go during a restart would end the process.
-    UntilRemoval(InstanceId),
-    UntilClose,
+    /// One start of this instance, until it stops, restarts or is quarantined.
+    Start(InstanceId),
+    /// The instance, until it is removed. A signal let go during a restart would end the process.
+    Instance(InstanceId),
+    Engine,
 }
 
 #[derive(Default)]
@@ -74,8 +74,8 @@ impl Watches {
             });
         }
         let owner = match key.lifetime {
-            Lifetime::UntilStop(owner) | Lifetime::UntilRemoval(owner) => Some(owner),
-            Lifetime::UntilClose => None,
+            Lifetime::Start(owner) | Lifetime::Instance(owner) => Some(owner),
+            Lifetime::Engine => None,
         };
         // It is listed before it can fire, so that its callback finds it there to cancel.
         let mut state = lock(&self.state);
