@@ -99,8 +99,15 @@ impl<S: ?Sized + Service> Probe<S> {
     pub const INLINE: &[InlineMethod] = S::INLINE;
 }
 
+impl<P, S: ?Sized + Serves<P>> Probe<(Marker<P>, S)> {
+    /// The methods of the service that the plugin has written.
+    pub const PROVIDED: fn() -> &'static [(&'static str, bool)] = S::provided;
+}
+
 /// See [`Probe`].
 pub trait Otherwise {
+    /// It does not implement the service, which is reported elsewhere.
+    const PROVIDED: fn() -> &'static [(&'static str, bool)] = || &[];
     /// It cannot be made.
     const FACTORY: Option<ErasedFactory> = None;
     /// It has no `#[handlers]` block.

@@ -97,3 +97,31 @@ tests_with!(on_the_pool,);
 tests_with!(on_a_thread, thread);
 tests_with!(shared, shared);
 tests_with!(in_a_group, shared = "group");
+
+#[test]
+fn a_chain_of_inline_handlers_with_large_locals_fits_its_askers_stack() {
+    #[plugin(manual)]
+    struct Link(Option<LinkRef>);
+
+    #[handlers]
+    impl Link {
+        #[on_req(inline)]
+        fn length(&self, _: &Ctx<Self>) -> usize {
+            let buffer = black_box([1u8; 80 << 10]);
+            let rest = self.0.as_ref().map_or(0, |next| next.length().wait().unwrap());
+            rest + usize::from(black_box(&buffer)[0])
+        }
+    }
+
+    let engine = quiet().start().unwrap();
+    let mut first = None;
+    for name in (0..30).map(|at| format!("link{at}")) {
+        engine.add_plugin_as(&name, Link(first)).unwrap();
+        first = Some(engine.get_named::<Link>(&name).unwrap());
+    }
+    engine.settle().unwrap();
+    let asker = std::thread::Builder::new().stack_size(1 << 20);
+    let asking = asker.spawn(move || first.unwrap().length().wait());
+    assert_eq!(asking.unwrap().join().unwrap(), Ok(30));
+    engine.close().unwrap();
+}

@@ -13,6 +13,7 @@ use peers::{Actix, Kameo, Peer, Ractor, Tokio, Xtra, on_namesake};
 #[derive(Clone, Copy)]
 enum Work {
     /// One ask after another. ek-core blocks unless they are `awaited`, and the rivals always await.
+    /// A blocking ask crosses threads, so theirs must too.
     Ask { awaited: bool },
     /// Senders share the count between them, all to one actor.
     Notices { senders: usize },
@@ -21,21 +22,26 @@ enum Work {
     /// One token goes round this many actors.
     Ring { size: usize },
     /// One ask a millisecond. The result is this percentile of their times.
-    Paced { percentile: usize },
+    Paced { awaited: bool, percentile: usize },
 }
 
 pub fn group() -> Group {
-    let paced = |name, percentile| race(name, Work::Paced { percentile }, 400).rounds(5);
+    let paced = |name, awaited, percentile| {
+        race(name, Work::Paced { awaited, percentile }, 300).rounds(5).times_as_fast(1.0)
+    };
     let rows = vec![
-        race("Ask with .wait()", Work::Ask { awaited: false }, 50_000).times_as_fast(2.0),
+        race("Ask between threads, with .wait()", Work::Ask { awaited: false }, 50_000)
+            .times_as_fast(2.0),
         race("Ask, awaited", Work::Ask { awaited: true }, 50_000).times_as_fast(2.0),
         race("Notices, one sender", Work::Notices { senders: 1 }, 400_000).times_as_fast(2.0),
         race("Notices, four senders", Work::Notices { senders: 4 }, 400_000).times_as_fast(2.0),
         race("Broadcast to 8", Work::Broadcast { subscribers: 8 }, 50_000).times_as_fast(2.0),
         race("Ring of 8", Work::Ring { size: 8 }, 150_000).times_as_fast(2.0),
         race("Ring of 1,000", Work::Ring { size: 1_000 }, 150_000),
-        paced("An ask a millisecond, p50", 50).times_as_fast(1.0),
-        paced("An ask a millisecond, p99", 99).times_as_fast(1.0),
+        paced("An ask a millisecond between threads, p50", false, 50),
+        paced("An ask a millisecond between threads, p99", false, 99),
+        paced("An ask a millisecond, awaited, p50", true, 50),
+        paced("An ask a millisecond, awaited, p99", true, 99),
         Row::new("Start and close 100 plugins", 100, ours::start_and_close)
             .beside(on_namesake::NAME, on_namesake::start_and_close)
             .times_as_fast(10.0),
@@ -66,8 +72,12 @@ fn race(name: &str, work: Work, count: u64) -> Row {
 }
 
 fn set_ups<P: Peer>(work: Work) -> Vec<Entry> {
-    let mut layouts = vec![OneThread];
-    if P::CAN_STEAL_WORK {
+    let mut layouts = Vec::new();
+    if !matches!(work, Work::Ask { awaited: false } | Work::Paced { awaited: false, .. }) {
+        layouts.push(OneThread);
+    }
+    // One that sleeps between asks holds its worker, so on two the answer never changes thread.
+    if P::CAN_STEAL_WORK && !matches!(work, Work::Paced { awaited: false, .. }) {
         layouts.push(TwoWorkers);
     }
     // A thread for each actor of a ring costs a wake-up for each hop, so it is never the best.

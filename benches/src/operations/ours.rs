@@ -55,7 +55,7 @@ pub fn measure(work: Work, count: u64) -> f64 {
         Work::Notices { senders } => notices(senders, count),
         Work::Broadcast { subscribers } => broadcasts(subscribers, count),
         Work::Ring { size } => ring(size, count),
-        Work::Paced { percentile } => paced(percentile, count),
+        Work::Paced { awaited, percentile } => paced(awaited, percentile, count),
     }
 }
 
@@ -98,9 +98,10 @@ fn ring(size: usize, count: u64) -> f64 {
     time
 }
 
-fn paced(wanted: usize, count: u64) -> f64 {
+fn paced(awaited: bool, wanted: usize, count: u64) -> f64 {
     let running = Running::start(1, 1);
-    let times = running.drivers[0].paced(running.adders[0].clone(), count).timeout(LONG).wait();
+    let times =
+        running.drivers[0].paced(running.adders[0].clone(), awaited, count).timeout(LONG).wait();
     running.engine.close().unwrap();
     percentile(times.unwrap().unwrap(), wanted)
 }

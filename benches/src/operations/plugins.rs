@@ -96,12 +96,19 @@ impl Driver {
     }
 
     #[on_req]
-    fn paced(&self, adder: AdderRef, count: u64) -> Result<Vec<Duration>, AskError> {
+    async fn paced(
+        &self,
+        adder: AdderRef,
+        awaited: bool,
+        count: u64,
+    ) -> Result<Vec<Duration>, AskError> {
         let mut times = Vec::new();
         for number in 0..count {
             std::thread::sleep(PACE);
             let begun = Instant::now();
-            assert_eq!(adder.add(number).wait()?, sum_below(number + 1));
+            let ask = adder.add(number);
+            let total = if awaited { ask.await? } else { ask.wait()? };
+            assert_eq!(total, sum_below(number + 1));
             times.push(begun.elapsed());
         }
         Ok(times)

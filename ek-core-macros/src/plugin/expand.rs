@@ -172,7 +172,7 @@ fn plugin_impl(
                 [own #(, #private::with_inline(
                     <#provides as #private::Service>::routes(),
                     <#provides as #private::Service>::INLINE,
-                    #serves::provided(),
+                    #private::Probe::<(#private::Marker<Self>, #provides)>::PROVIDED(),
                 ))*].concat()
             }
 

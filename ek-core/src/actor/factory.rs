@@ -91,12 +91,13 @@ impl Factory {
         name: &str,
         build: impl Fn(&Ctx<P>) -> Result<P, BoxError> + Send + Sync + 'static,
     ) -> Self {
-        Self::new::<P>(name, Arc::new(move |ctx| Box::pin(ready(build(ctx).map(Box::new)))))
+        let build = SafelyDropped(Some(build));
+        Self::new::<P>(name, Arc::new(move |ctx| Box::pin(ready(build.get()(ctx).map(Box::new)))))
     }
 
     pub(crate) fn from_value<P: Plugin + Send>(name: &str, plugin: Box<P>) -> Self {
-        let value = Unstarted(Mutex::new(Some(plugin)));
-        let take = move || value.take().ok_or("its one value is gone".into());
+        let value = SafelyDropped(Some(Mutex::new(Some(plugin))));
+        let take = move || lock(value.get()).take().ok_or("its one value is gone".into());
         let factory = Self::new::<P>(name, Arc::new(move |_| Box::pin(ready(take()))));
         Self { is_value: true, state_is_send: true, ..factory }
     }
@@ -131,17 +132,17 @@ impl Descriptor {
     }
 }
 
-/// A value that is dropped with the factory if its plugin never starts.
-struct Unstarted<P>(Mutex<Option<Box<P>>>);
+/// A user's value that is dropped with the factory, on whichever thread lets go of that last.
+struct SafelyDropped<T>(Option<T>);
 
-impl<P> Unstarted<P> {
-    fn take(&self) -> Option<Box<P>> {
-        lock(&self.0).take()
+impl<T> SafelyDropped<T> {
+    fn get(&self) -> &T {
+        self.0.as_ref().expect("it is held until the drop")
     }
 }
 
-impl<P> Drop for Unstarted<P> {
+impl<T> Drop for SafelyDropped<T> {
     fn drop(&mut self) {
-        drop_safely(self.take());
+        drop_safely(self.0.take());
     }
 }

@@ -197,8 +197,8 @@ impl EngineBuilder {
         self
     }
 
-    /// Sets how many threads of the pool run at once, not counting those that are blocked. It is also
-    /// the number of shared workers, and is at least one. Default: one for each core.
+    /// Sets how many threads of the pool run at once, not counting those that a slow handler holds. It
+    /// is also the number of shared workers, and is at least one. Default: one for each core.
     pub fn workers(mut self, count: usize) -> Self {
         self.settings.workers = count.max(1);
         self

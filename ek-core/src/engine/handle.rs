@@ -105,7 +105,8 @@ impl MainEngine {
         self.core().add(Factory::from_value(name, Box::new(plugin)))
     }
 
-    /// [`add_plugin`](Self::add_plugin), built as by [`EngineBuilder::plugin_with`].
+    /// [`add_plugin`](Self::add_plugin), built as by
+    /// [`plugin_with`](crate::EngineBuilder::plugin_with).
     pub fn add_plugin_with<P: Plugin>(
         &self,
         name: &str,

@@ -21,8 +21,10 @@ use super::waiters::WaiterId;
 use crate::message::oneshot;
 use crate::sync::{Handle, InstanceId, lock, next_serial};
 
-/// How many requests may run in place, one inside another, before the stack is in danger.
+/// How many requests may run in place, one inside another, and how much of the asker's stack they
+/// may have used, before the next is queued.
 const DEEPEST_IN_PLACE: usize = 32;
+const STACK_IN_PLACE: usize = 128 << 10;
 
 static GRAPH: Mutex<Graph> = Mutex::new(Graph { edges: BTreeMap::new(), waiters: BTreeMap::new() });
 
@@ -309,6 +311,8 @@ impl Graph {
 struct Frame {
     asker: Option<InstanceId>,
     target: Handle<Mailbox>,
+    /// Where the thread's stack had got to.
+    stack: usize,
     /// The asker's wait, once the handler has had to wait for another.
     wait: Option<Box<Wait>>,
 }
@@ -322,12 +326,15 @@ impl InPlace {
     /// `None` if requests are nested too deeply on this thread.
     #[inline]
     pub(crate) fn enter(asker: Option<InstanceId>, target: &Arc<Mailbox>) -> Option<Self> {
+        let local = 0u8;
+        let stack = (&raw const local).addr();
         let push = |frames: &RefCell<Vec<Frame>>| {
             let mut frames = frames.borrow_mut();
-            if frames.len() == DEEPEST_IN_PLACE {
+            let used = frames.first().map_or(0, |outermost| outermost.stack.abs_diff(stack));
+            if frames.len() == DEEPEST_IN_PLACE || used > STACK_IN_PLACE {
                 return None;
             }
-            frames.push(Frame { asker, target: Handle::new(target), wait: None });
+            frames.push(Frame { asker, target: Handle::new(target), stack, wait: None });
             Some(Self(()))
         };
         IN_PLACE.try_with(push).ok()?

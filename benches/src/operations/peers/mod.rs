@@ -118,7 +118,7 @@ async fn drive<P: Peer>(work: Work, actors: Vec<P::Address>, count: u64) -> f64 
             check::<P>(&actors, count).await;
             return time;
         }
-        Work::Paced { percentile: wanted } => {
+        Work::Paced { percentile: wanted, .. } => {
             let actor = actors[0].clone();
             let asking = tokio::spawn(async move {
                 let mut times = Vec::new();
