@@ -17,7 +17,7 @@ use crate::time::{Alarm, Clock, after};
 /// How long a blocked sender waits for half a mailbox of room, before any room will do.
 const PATIENCE: Duration = Duration::from_millis(1);
 
-/// How often an awaited call on a worker yields before it sleeps.
+/// How often an awaited call yields before it sleeps.
 const YIELDS: u8 = 16;
 
 #[derive(Clone, Copy)]
@@ -173,7 +173,6 @@ impl Waiter {
                     runtime::yield_now(waker);
                     return Poll::Pending;
                 }
-                (Neighbours::NotAWorker, _) => _ = runtime::spin_briefly(spin, &done),
                 (Neighbours::Waiting | Neighbours::None, _) => {}
             },
         }

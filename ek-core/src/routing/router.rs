@@ -52,7 +52,8 @@ impl Channel {
     ) -> Result<(), Blocked> {
         let _under_way = self.engine.begin_broadcast().ok_or(SendError::Stopped)?;
         let subscribers = self.subscribers.snapshot();
-        let recipients = subscribers.find_room(attempt)?;
+        let recipients = subscribers.choose(attempt);
+        recipients.find_room(attempt)?;
         let from = Some(self.engine.id);
         let share = |payload: &mut _| Event { data: share(payload), topic: None };
         recipients.deliver_own(mail, share, from, |it| missed(it.mailbox.config.plugin));
@@ -130,10 +131,8 @@ impl Router {
     ) -> Result<(), Blocked> {
         let _under_way = self.engine.begin_broadcast().ok_or(SendError::Stopped)?;
         let subscribers = self.directory.subscribers(topic);
-        let recipients = match &subscribers {
-            Some(subscribers) => subscribers.find_room(attempt)?,
-            None => Default::default(),
-        };
+        let recipients = subscribers.as_ref().map(|it| it.choose(attempt)).unwrap_or_default();
+        recipients.find_room(attempt)?;
         let from = Some(self.engine.id);
         let share = |payload: &mut _| Event { data: share(payload), topic: Some(topic.clone()) };
         let Some(bus) = &self.bus else {

@@ -6,6 +6,7 @@
 //! detection cannot see. It overdraws where it has already waited, so that it cannot starve.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
@@ -14,7 +15,7 @@ use smallvec::SmallVec;
 use super::address::Address;
 use crate::error::{Cause, SendError};
 use crate::mailbox::{Admission, Mailbox, OnFull, Phase, Refusal};
-use crate::message::{Event, Mail, Payload};
+use crate::message::{Event, Mail, Payload, Trace};
 use crate::sync::{EngineId, InstanceId, PluginId, SpinLock, drop_safely, lock};
 
 /// The terms of one attempt to send.
@@ -83,13 +84,13 @@ pub(crate) struct Snapshot(pub(crate) Arc<[Arc<Subscription>]>);
 
 /// The mailboxes that one broadcast goes to.
 #[derive(Default)]
-pub(super) struct Recipients<'a>(SmallVec<[Recipient<'a>; 8]>);
-
-struct Recipient<'a> {
-    subscription: &'a Subscription,
-    mailboxes: &'a [Arc<Mailbox>],
-    /// Where this moves a pool's cursor.
-    next: Option<usize>,
+pub(super) struct Recipients<'a> {
+    subscriptions: &'a [Arc<Subscription>],
+    except: Option<PluginId>,
+    /// The instance chosen in each pool that takes it once, in order.
+    chosen: SmallVec<[u32; 4]>,
+    /// Whether those were chosen in turn, and not by a key.
+    moves_cursors: bool,
 }
 
 impl Default for Subscribers {
@@ -132,44 +133,31 @@ impl Subscribers {
 }
 
 impl Snapshot {
-    /// Chooses the mailboxes, or says which of them has no room.
-    #[inline]
-    pub(super) fn find_room(&self, attempt: &Attempt<'_>) -> Result<Recipients<'_>, Blocked> {
-        let recipients = self.choose(attempt);
-        for mailbox in recipients.0.iter().flat_map(|recipient| recipient.mailboxes) {
-            match mailbox.check(Admission::broadcast(attempt.on_full_at(mailbox))) {
-                Ok(()) | Err(Refusal::Gone(_)) => {}
-                Err(refusal) => return Err(Blocked::by(mailbox, refusal)),
-            }
-        }
-        Ok(recipients)
-    }
-
+    /// Chooses the mailboxes.
     #[inline]
     pub(super) fn choose(&self, attempt: &Attempt<'_>) -> Recipients<'_> {
-        let mut recipients = Recipients::default();
-        for subscription in self.0.iter() {
-            if attempt.except.is_none_or(|except| except != subscription.address.id()) {
-                recipients.0.push(subscription.choose(attempt));
-            }
+        let mut recipients = Recipients {
+            subscriptions: &self.0,
+            except: attempt.except,
+            chosen: SmallVec::new(),
+            moves_cursors: attempt.key.is_none(),
+        };
+        for subscription in self.0.iter().filter(|it| it.takes_one_of_many()) {
+            let at = match attempt.key {
+                Some(key) => subscription.address.by_key(key),
+                None => subscription.next_in_turn(attempt),
+            };
+            recipients.chosen.push(at as u32);
         }
         recipients
     }
 }
 
 impl Subscription {
+    /// Whether it is a pool, of which one instance gets each event.
     #[inline]
-    fn choose(&self, attempt: &Attempt<'_>) -> Recipient<'_> {
-        let Address { mailboxes, routes, .. } = &*self.address;
-        if mailboxes.len() == 1 || routes[self.route as usize].all {
-            return Recipient { subscription: self, mailboxes, next: None };
-        }
-        let at = match attempt.key {
-            Some(key) => self.address.by_key(key),
-            None => self.next_in_turn(attempt),
-        };
-        let next = attempt.key.is_none().then_some(at + 1);
-        Recipient { subscription: self, mailboxes: &mailboxes[at..=at], next }
+    fn takes_one_of_many(&self) -> bool {
+        self.address.mailboxes.len() > 1 && !self.address.routes[self.route as usize].all
     }
 
     /// The instance that the sender has waited for, or else the next that is not down.
@@ -192,7 +180,34 @@ pub(crate) struct Missed<'a> {
     pub(crate) count: u64,
 }
 
-impl Recipients<'_> {
+impl<'a> Recipients<'a> {
+    /// Each subscription that gets the event, with the indices of its instances that do.
+    #[inline]
+    fn iter(&self) -> impl Iterator<Item = (&'a Subscription, Range<usize>)> {
+        let mut chosen = self.chosen.iter().map(|&at| at as usize);
+        self.subscriptions.iter().filter_map(move |subscription| {
+            let address = &subscription.address;
+            let one = if subscription.takes_one_of_many() { chosen.next() } else { None };
+            let instances = one.map_or(0..address.mailboxes.len(), |at| at..at + 1);
+            let is_passed_by = self.except.is_some_and(|except| except == address.id());
+            (!is_passed_by).then_some((&**subscription, instances))
+        })
+    }
+
+    /// Fails if a mailbox has no room.
+    #[inline]
+    pub(super) fn find_room(&self, attempt: &Attempt<'_>) -> Result<(), Blocked> {
+        for (subscription, instances) in self.iter() {
+            for mailbox in &subscription.address.mailboxes[instances] {
+                match mailbox.check(Admission::broadcast(attempt.on_full_at(mailbox))) {
+                    Ok(()) | Err(Refusal::Gone(_)) => {}
+                    Err(refusal) => return Err(Blocked::by(mailbox, refusal)),
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// [`deliver`](Self::deliver), for an event that is still its sender's own. It is shared only if
     /// it has to be.
     #[inline]
@@ -203,15 +218,17 @@ impl Recipients<'_> {
         from: Option<EngineId>,
         mut missed: impl FnMut(Missed<'_>),
     ) {
-        if let [only] = &self.0[..]
-            && let [mailbox] = only.mailboxes
-            && let route = &mailbox.config.routes[only.subscription.route as usize]
+        if self.subscriptions.len() == 1
+            && let Some((only, instances)) = self.iter().next()
+            && instances.len() == 1
+            && let route = &only.address.routes[only.route as usize]
             && route.borrows_event
             && mail.payload.as_ref().is_some_and(|payload| payload.type_id() == route.payload.id)
         {
-            only.move_cursor();
-            let mail = Mail::carrying(only.subscription.route, mail.payload.take());
-            return offer(mailbox, mail, from, &mut missed);
+            self.move_cursor(only, &instances);
+            mail.route = only.route;
+            mail.trace = Trace::current();
+            return offer(&only.address.mailboxes[instances.start], mail, from, &mut missed);
         }
         self.deliver(share(&mut mail.payload), from, missed);
     }
@@ -224,29 +241,27 @@ impl Recipients<'_> {
         from: Option<EngineId>,
         mut missed: impl FnMut(Missed<'_>),
     ) {
-        let mut left: usize = self.0.iter().map(|recipient| recipient.mailboxes.len()).sum();
+        let mut left: usize = self.iter().map(|(_, instances)| instances.len()).sum();
         let mut event = Some(event);
-        for recipient in &self.0 {
-            recipient.move_cursor();
-            for mailbox in recipient.mailboxes {
+        for (subscription, instances) in self.iter() {
+            self.move_cursor(subscription, &instances);
+            for mailbox in &subscription.address.mailboxes[instances] {
                 left -= 1;
                 // The last gets the sender's own reference, so that none outlives the handling.
                 let Some(share) = (if left == 0 { event.take() } else { event.clone() }) else {
                     break;
                 };
-                offer(mailbox, Mail::new(recipient.subscription.route, share), from, &mut missed);
+                offer(mailbox, &mut Mail::new(subscription.route, share), from, &mut missed);
             }
         }
         // Its `Drop` is not the sender's fault.
         drop_safely(event);
     }
-}
 
-impl Recipient<'_> {
     #[inline]
-    fn move_cursor(&self) {
-        if let Some(next) = self.next {
-            self.subscription.cursor.store(next, Relaxed);
+    fn move_cursor(&self, subscription: &Subscription, instances: &Range<usize>) {
+        if self.moves_cursors && subscription.takes_one_of_many() {
+            subscription.cursor.store(instances.end, Relaxed);
         }
     }
 }
@@ -254,22 +269,22 @@ impl Recipient<'_> {
 #[inline]
 fn offer(
     mailbox: &Arc<Mailbox>,
-    mut mail: Mail,
+    mail: &mut Mail,
     from: Option<EngineId>,
     missed: &mut impl FnMut(Missed<'_>),
 ) {
-    if mailbox.try_push(&mut mail) {
+    if mailbox.try_push(mail) {
         return;
     }
     let engine = &mailbox.config.engine;
     let pushed = if from != Some(engine.id) && engine.has_reached(Phase::OffTheBus) {
         Err(Refusal::Gone(Cause::Closing))
     } else {
-        mailbox.push(&mut mail, Admission::broadcast(OnFull::Overdraw))
+        mailbox.push(mail, Admission::broadcast(OnFull::Overdraw))
     };
     if let Err(refusal) = pushed {
         let is_overdrawn = matches!(refusal, Refusal::Overdrawn);
         missed(Missed { mailbox, is_overdrawn, count: mailbox.count_refused() });
     }
-    drop_safely(mail);
+    drop_safely(mail.take());
 }

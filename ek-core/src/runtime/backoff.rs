@@ -69,17 +69,13 @@ impl Backoff {
 
     /// Spins and then yields until `ready`, for as long as that has been worth it. Returns `ready`.
     pub(super) fn wait(&mut self, ready: impl Fn() -> bool) -> bool {
-        self.spin(&ready) || self.yielding.attempt(|| yield_until(&ready)) || ready()
-    }
-
-    /// The first stage alone, for a thread that may have other work to do.
-    pub(super) fn spin(&mut self, ready: impl Fn() -> bool) -> bool {
-        self.spinning.attempt(|| {
+        let spin = || {
             (0..SPINS).any(|_| {
                 std::hint::spin_loop();
                 ready()
             })
-        })
+        };
+        self.spinning.attempt(spin) || self.yielding.attempt(|| yield_until(&ready)) || ready()
     }
 }
 

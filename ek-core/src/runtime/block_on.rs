@@ -12,22 +12,13 @@ use super::park::Parker;
 
 thread_local!(static BACKOFF: Cell<Backoff> = const { Cell::new(Backoff::new()) });
 
-fn with_backoff(wait: impl FnOnce(&mut Backoff) -> bool) -> bool {
-    let mut backoff = BACKOFF.get();
-    let ready = wait(&mut backoff);
-    BACKOFF.set(backoff);
-    ready
-}
-
 /// Begins a blocking wait: spins and yields until `ready`, or until it is better to park.
 pub(crate) fn spin_blocked(spin: Spin, ready: impl Fn() -> bool) -> bool {
     block_in_place();
-    spin == Spin::Briefly && with_backoff(|backoff| backoff.wait(ready))
-}
-
-/// Spins for a microsecond or so, for a future on somebody else's executor.
-pub(crate) fn spin_briefly(spin: Spin, ready: impl Fn() -> bool) -> bool {
-    spin == Spin::Briefly && with_backoff(|backoff| backoff.spin(ready))
+    let mut backoff = BACKOFF.get();
+    let is_ready = spin == Spin::Briefly && backoff.wait(ready);
+    BACKOFF.set(backoff);
+    is_ready
 }
 
 /// Parks until woken, or until the deadline.

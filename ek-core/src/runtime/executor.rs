@@ -112,11 +112,10 @@ pub(crate) fn block_in_place() {
 /// What else the worker on this thread has to do.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Neighbours {
-    /// This thread is not a worker.
-    NotAWorker,
     /// The running task has woken others, which run as soon as it yields.
     JustWoken,
     Waiting,
+    /// It has nothing else to do, or this thread is not a worker.
     None,
 }
 
@@ -129,7 +128,7 @@ pub(crate) fn neighbours() -> Neighbours {
         let is_alone = context.local.lock().is_empty() && !context.executor.has_tasks();
         if is_alone { Neighbours::None } else { Neighbours::Waiting }
     };
-    with_context(look).unwrap_or(Neighbours::NotAWorker)
+    with_context(look).unwrap_or(Neighbours::None)
 }
 
 impl Executor {
