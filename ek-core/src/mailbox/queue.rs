@@ -8,9 +8,6 @@ use crate::message::Mail;
 /// The most messages in one chunk. A mailbox of the default size needs only one.
 const CHUNK: usize = 1024;
 
-/// How many places are made ready at a time.
-const STRIDE: usize = 16;
-
 #[derive(Default)]
 #[repr(C)]
 pub(super) struct Queue {
@@ -28,23 +25,16 @@ impl Queue {
 
     #[inline]
     pub(super) fn push(&mut self, mail: &mut Mail) {
-        if self.newest.len().is_multiple_of(STRIDE) && !self.newest.is_empty() {
-            self.make_room();
+        if self.newest.len() == CHUNK {
+            self.begin_chunk();
         }
         self.newest.push_back(mail.take());
     }
 
-    /// Writes to the next few places at once. The receiver's core has them in its cache, and each
-    /// would otherwise hold up the next lock until it had been fetched.
-    #[inline(never)]
-    fn make_room(&mut self) {
-        if self.newest.len() == CHUNK {
-            let full = std::mem::replace(&mut self.newest, VecDeque::with_capacity(CHUNK));
-            self.older.push_back(full);
-        }
-        let len = self.newest.len();
-        self.newest.resize_with(len + STRIDE, Mail::default);
-        std::hint::black_box(&mut self.newest).truncate(len);
+    #[cold]
+    fn begin_chunk(&mut self) {
+        let full = std::mem::replace(&mut self.newest, VecDeque::with_capacity(CHUNK));
+        self.older.push_back(full);
     }
 
     #[inline]
