@@ -40,8 +40,8 @@ pub fn group() -> Group {
         race("Ring of 1,000", Work::Ring { size: 1_000 }, 150_000),
         paced("An ask a millisecond between threads, p50", false, 50),
         paced("An ask a millisecond between threads, p99", false, 99),
-        paced("An ask a millisecond, awaited, p50", true, 50),
-        paced("An ask a millisecond, awaited, p99", true, 99),
+        paced("An ask a millisecond in one group, p50", true, 50),
+        paced("An ask a millisecond in one group, p99", true, 99),
         Row::new("Start and close 100 plugins", 100, ours::start_and_close)
             .beside(on_namesake::NAME, on_namesake::start_and_close)
             .times_as_fast(10.0),

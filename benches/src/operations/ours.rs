@@ -2,8 +2,8 @@
 
 use std::time::Instant;
 
-use ek_core::SendCall;
 use ek_core::prelude::*;
+use ek_core::{EngineBuilder, SendCall};
 
 use super::Work;
 use super::plugins::{Adder, AdderRef, Driver, DriverRef};
@@ -18,8 +18,11 @@ struct Running {
 
 impl Running {
     fn start(adders: usize, drivers: usize) -> Self {
+        Self::start_with(engines::builder(), adders, drivers)
+    }
+
+    fn start_with(mut builder: EngineBuilder, adders: usize, drivers: usize) -> Self {
         let names: Vec<_> = (0..drivers).map(|at| format!("driver{at}")).collect();
-        let mut builder = engines::builder();
         for name in &names {
             builder = builder.plugin_as(name, Driver);
         }
@@ -99,7 +102,12 @@ fn ring(size: usize, count: u64) -> f64 {
 }
 
 fn paced(awaited: bool, wanted: usize, count: u64) -> f64 {
-    let running = Running::start(1, 1);
+    let mut builder = engines::builder();
+    if awaited {
+        // The driver sleeps in its handler, so on the pool its ask would go to another thread.
+        builder = builder.shared_with("driver0", "group").shared_with("adder0", "group");
+    }
+    let running = Running::start_with(builder, 1, 1);
     let times =
         running.drivers[0].paced(running.adders[0].clone(), awaited, count).timeout(LONG).wait();
     running.engine.close().unwrap();
