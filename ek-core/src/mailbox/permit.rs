@@ -29,15 +29,16 @@ impl Permit {
     /// Joins the waiters. Any `mail` is let in as soon as its turn comes.
     pub(crate) fn request(mailbox: Arc<Mailbox>, mail: Option<Mail>) -> Self {
         let place = if mail.is_some() { MailIs::WithWaiters } else { MailIs::WithSender };
+        let joined = Instant::now();
         let id = mailbox.change(|inner, wakeups| {
-            let id = inner.waiters.add(mail);
+            let id = inner.waiters.add(mail, joined);
             // The mailbox may have closed since this sender found it full.
             if inner.life.is_down() || inner.life.closed_by().is_some() {
                 mailbox.release_waiters(inner, wakeups);
             }
             id
         });
-        Self { mailbox, id, mail: place, joined: Instant::now() }
+        Self { mailbox, id, mail: place, joined }
     }
 
     /// Whether its turn has come in the ordinary way. It is cheap enough to spin on.
@@ -53,9 +54,6 @@ impl Permit {
             let Some(waiter) = inner.waiters.waiting.get_mut(&self.id) else {
                 return Poll::Ready(());
             };
-            if waiter.waker.is_none() {
-                waiter.since = Some(self.joined);
-            }
             std::mem::swap(&mut waiter.waker, &mut waker);
             inner.waiters.impatient |= impatient;
             Poll::Pending

@@ -18,7 +18,7 @@ pub(super) type WaiterId = u64;
 pub(super) struct WaitingSender {
     pub(super) mail: Option<Mail>,
     pub(super) waker: Option<Waker>,
-    /// When it went to sleep, until the alarm for a long wait has been raised.
+    /// When it began to wait, until the alarm for a long wait has been raised.
     pub(super) since: Option<Instant>,
 }
 
@@ -40,9 +40,9 @@ impl Waiters {
         self.waiting.is_empty()
     }
 
-    pub(super) fn add(&mut self, mail: Option<Mail>) -> WaiterId {
+    pub(super) fn add(&mut self, mail: Option<Mail>, now: Instant) -> WaiterId {
         self.last_id += 1;
-        self.waiting.insert(self.last_id, WaitingSender { mail, waker: None, since: None });
+        self.waiting.insert(self.last_id, WaitingSender { mail, waker: None, since: Some(now) });
         self.last_id
     }
 
