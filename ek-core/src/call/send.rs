@@ -31,7 +31,7 @@ impl SendCall {
     #[inline]
     pub(super) fn broadcast<T: Broadcast>(event: T, target: impl FnOnce(Share) -> Target) -> Self {
         let (payload, share) = outgoing(event);
-        Self::new(target(share), Mail::carrying(0, Some(payload)))
+        Self::new(target(share), Mail::carrying(0, payload))
     }
 
     #[inline]

@@ -16,12 +16,12 @@ pub(crate) struct Mail {
 impl Mail {
     #[inline]
     pub(crate) fn new<T: Send + 'static>(route: u32, payload: T) -> Self {
-        Self::carrying(route, Some(Payload::new(payload)))
+        Self::carrying(route, Payload::new(payload))
     }
 
     #[inline]
-    pub(crate) fn carrying(route: u32, payload: Option<Payload>) -> Self {
-        Self { payload, reply_to: None, route, trace: Trace::current() }
+    pub(crate) fn carrying(route: u32, payload: Payload) -> Self {
+        Self { payload: Some(payload), reply_to: None, route, trace: Trace::current() }
     }
 
     /// Moves the message out, and leaves one with no payload.

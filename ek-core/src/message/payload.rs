@@ -28,10 +28,6 @@ struct VTable {
     into_any: unsafe fn(*mut Space) -> Box<dyn Any + Send>,
 }
 
-const fn fits<T>() -> bool {
-    size_of::<T>() <= size_of::<Space>() && align_of::<T>() <= align_of::<Space>()
-}
-
 /// # Safety
 /// `space` must hold a valid `T`, which is not used again.
 unsafe fn drop_as<T>(space: *mut Space) {
@@ -44,7 +40,11 @@ unsafe fn drop_as<T>(space: *mut Space) {
 unsafe fn into_any<T: Send + 'static>(space: *mut Space) -> Box<dyn Any + Send> {
     // SAFETY: the caller's promise.
     unsafe {
-        if fits::<T>() { Box::new(space.cast::<T>().read()) } else { space.cast::<Box<T>>().read() }
+        if Payload::fits::<T>() {
+            Box::new(space.cast::<T>().read())
+        } else {
+            space.cast::<Box<T>>().read()
+        }
     }
 }
 
@@ -52,15 +52,16 @@ impl Payload {
     #[inline]
     pub(crate) fn new<T: Send + 'static>(value: T) -> Self {
         let vtable = const {
-            let drop: Option<unsafe fn(*mut Space)> = match (fits::<T>(), needs_drop::<T>()) {
-                (true, false) => None,
-                (true, true) => Some(drop_as::<T>),
-                (false, _) => Some(drop_as::<Box<T>>),
-            };
+            let drop: Option<unsafe fn(*mut Space)> =
+                match (Payload::fits::<T>(), needs_drop::<T>()) {
+                    (true, false) => None,
+                    (true, true) => Some(drop_as::<T>),
+                    (false, _) => Some(drop_as::<Box<T>>),
+                };
             &VTable { id: TypeId::of::<T>(), drop, into_any: into_any::<T> }
         };
         let mut space = MaybeUninit::<Space>::uninit();
-        if fits::<T>() {
+        if Payload::fits::<T>() {
             // SAFETY: `fits` has checked the size and the alignment.
             unsafe { space.as_mut_ptr().cast::<T>().write(value) }
         } else {
@@ -72,7 +73,7 @@ impl Payload {
 
     /// Whether a `T` is stored in place.
     pub(crate) const fn fits<T>() -> bool {
-        fits::<T>()
+        size_of::<T>() <= size_of::<Space>() && align_of::<T>() <= align_of::<Space>()
     }
 
     #[inline]
@@ -90,7 +91,7 @@ impl Payload {
         let space = self.space.get();
         // SAFETY: by the invariant, since `T` is the type of `vtable`. The borrow is that of `self`.
         self.is::<T>().then(|| unsafe {
-            if fits::<T>() { &*space.cast::<T>() } else { &**space.cast::<Box<T>>() }
+            if Payload::fits::<T>() { &*space.cast::<T>() } else { &**space.cast::<Box<T>>() }
         })
     }
 
@@ -101,7 +102,11 @@ impl Payload {
         // SAFETY: by the invariant, as in `get`. The payload is forgotten just below, before any
         // other code can run, so the value has one owner.
         let value = unsafe {
-            if fits::<T>() { space.cast::<T>().read() } else { *space.cast::<Box<T>>().read() }
+            if Payload::fits::<T>() {
+                space.cast::<T>().read()
+            } else {
+                *space.cast::<Box<T>>().read()
+            }
         };
         std::mem::forget(place.take());
         Some(value)
