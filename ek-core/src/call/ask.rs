@@ -1,6 +1,5 @@
 //! A request, from its sending to its reply.
 
-use std::cell::Cell;
 use std::fmt;
 use std::hash::Hash;
 use std::marker::PhantomData;
@@ -9,7 +8,7 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use super::delivery::{Delivery, Target};
-use super::wait::{Mode, blocked};
+use super::wait::{Mode, blocked, is_due_to_yield};
 use crate::error::AskError;
 use crate::mailbox::deadlock::InPlace;
 use crate::message::oneshot::{self, Failure};
@@ -132,7 +131,6 @@ impl Ask {
         assert!(self.progress != Progress::Finished, "an ask was polled after it had finished");
         if self.progress == Progress::Unsent {
             let inline = self.inline(mode);
-            // A loop of awaited asks must let its neighbours run now and then, as if they were queued.
             let yields = inline.is_some() && !mode.blocks() && is_due_to_yield();
             if yields || inline.is_none_or(|inline| inline.answers_later) {
                 self.open_oneshot();
@@ -212,12 +210,4 @@ impl Ask {
         let failure: Failure = Payload::take(&mut answer).expect("a reply is of its route's type");
         failure.into_error(self.delivery.target_name())
     }
-}
-
-/// Counts an awaited `inline` ask on this thread. Returns `true` for one in 256.
-#[inline]
-fn is_due_to_yield() -> bool {
-    thread_local!(static ASKS: Cell<u8> = const { Cell::new(0) });
-    ASKS.set(ASKS.get().wrapping_add(1));
-    ASKS.get() == 0
 }

@@ -3,6 +3,7 @@
 //!
 //! Until it sleeps, a call reads no clock and takes no shared lock. Its timeout runs from then.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::task::{Poll, Waker, ready};
 use std::time::{Duration, Instant};
@@ -41,6 +42,15 @@ pub(super) fn blocked<T>(poll: Poll<T>) -> T {
         Poll::Ready(output) => output,
         Poll::Pending => unreachable!("a blocking call parks instead"),
     }
+}
+
+/// Counts an awaited call on this thread that need not have been pending. Returns `true` for one in
+/// 256, since a loop of such calls must let its neighbours run now and then.
+#[inline]
+pub(super) fn is_due_to_yield() -> bool {
+    thread_local!(static CALLS: Cell<u8> = const { Cell::new(0) });
+    CALLS.set(CALLS.get().wrapping_add(1));
+    CALLS.get() == 0
 }
 
 #[derive(Default)]
@@ -173,7 +183,14 @@ impl Waiter {
                     runtime::yield_now(waker);
                     return Poll::Pending;
                 }
-                (Neighbours::Waiting | Neighbours::None, _) => {}
+                // To yield there would make that executor wake more of its threads.
+                (Neighbours::Unknown, Spin::Briefly) => {
+                    if runtime::spin_in_poll(&done) && is_due_to_yield() {
+                        waker.wake_by_ref();
+                        return Poll::Pending;
+                    }
+                }
+                (Neighbours::Waiting | Neighbours::None | Neighbours::Unknown, _) => {}
             },
         }
         self.yields = YIELDS;

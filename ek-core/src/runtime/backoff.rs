@@ -9,6 +9,10 @@ use std::time::{Duration, Instant};
 const SPINS: u32 = 64;
 const YIELD_FOR: Duration = Duration::from_micros(60);
 
+/// The same, inside a poll by an executor that may have other tasks. To be woken by another thread
+/// costs such a task about as much.
+const YIELD_IN_POLL_FOR: Duration = Duration::from_micros(10);
+
 /// A yield that comes back later than this gave the core to a thread that would not give it back.
 /// A parked thread would have been woken ahead of that one.
 const TOO_LONG_AWAY: Duration = Duration::from_micros(500);
@@ -28,6 +32,7 @@ pub(crate) enum Spin {
 pub(super) struct Backoff {
     spinning: Tactic,
     yielding: Tactic,
+    yield_for: Duration,
 }
 
 /// Whether one way of waiting is worth trying.
@@ -64,7 +69,11 @@ impl Tactic {
 
 impl Backoff {
     pub(super) const fn new() -> Self {
-        Self { spinning: Tactic::new(255), yielding: Tactic::new(1023) }
+        Self { spinning: Tactic::new(255), yielding: Tactic::new(1023), yield_for: YIELD_FOR }
+    }
+
+    pub(super) const fn in_poll() -> Self {
+        Self { yield_for: YIELD_IN_POLL_FOR, ..Self::new() }
     }
 
     /// Spins and then yields until `ready`, for as long as that has been worth it. Returns `ready`.
@@ -75,19 +84,20 @@ impl Backoff {
                 ready()
             })
         };
-        self.spinning.attempt(spin) || self.yielding.attempt(|| yield_until(&ready)) || ready()
+        let give_way = || yield_until(self.yield_for, &ready);
+        self.spinning.attempt(spin) || self.yielding.attempt(give_way) || ready()
     }
 }
 
 /// Returns whether `ready` came true soon enough to have been worth it.
-fn yield_until(ready: &dyn Fn() -> bool) -> bool {
+fn yield_until(limit: Duration, ready: &dyn Fn() -> bool) -> bool {
     let begun = Instant::now();
     loop {
         std::thread::yield_now();
         if ready() {
             return begun.elapsed() < TOO_LONG_AWAY;
         }
-        if begun.elapsed() > YIELD_FOR {
+        if begun.elapsed() > limit {
             return false;
         }
     }

@@ -21,6 +21,15 @@ pub(crate) fn spin_blocked(spin: Spin, ready: impl Fn() -> bool) -> bool {
     is_ready
 }
 
+/// [`spin_blocked`], for a future that another executor is polling. It is much briefer.
+pub(crate) fn spin_in_poll(ready: impl Fn() -> bool) -> bool {
+    thread_local!(static BACKOFF: Cell<Backoff> = const { Cell::new(Backoff::in_poll()) });
+    let mut backoff = BACKOFF.get();
+    let is_ready = backoff.wait(ready);
+    BACKOFF.set(backoff);
+    is_ready
+}
+
 /// Parks until woken, or until the deadline.
 pub(crate) fn park_blocked(parker: &Parker, deadline: Option<Instant>) {
     block_in_place();

@@ -115,8 +115,9 @@ pub(crate) enum Neighbours {
     /// The running task has woken others, which run as soon as it yields.
     JustWoken,
     Waiting,
-    /// It has nothing else to do, or this thread is not a worker.
     None,
+    /// This thread is not a worker, so it belongs to somebody else's executor.
+    Unknown,
 }
 
 #[inline]
@@ -128,7 +129,7 @@ pub(crate) fn neighbours() -> Neighbours {
         let is_alone = context.local.lock().is_empty() && !context.executor.has_tasks();
         if is_alone { Neighbours::None } else { Neighbours::Waiting }
     };
-    with_context(look).unwrap_or(Neighbours::None)
+    with_context(look).unwrap_or(Neighbours::Unknown)
 }
 
 impl Executor {

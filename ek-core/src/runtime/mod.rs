@@ -23,7 +23,7 @@ mod threads;
 mod worker;
 
 pub(crate) use backoff::{Spin, pause};
-pub(crate) use block_on::{block_on, block_until, park_blocked, spin_blocked};
+pub(crate) use block_on::{block_on, block_until, park_blocked, spin_blocked, spin_in_poll};
 pub(crate) use current::{Current, Role};
 pub(crate) use executor::{Executor, Neighbours, StartThread, neighbours, yield_now};
 pub(crate) use monitor::start_pool;
