@@ -14,7 +14,7 @@
 use std::cell::{Cell, RefCell};
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::task::Waker;
 
 use crossbeam_utils::CachePadded;
@@ -34,6 +34,9 @@ pub(crate) struct Executor {
     global: CachePadded<SpinLock<GlobalQueue>>,
     /// Whether the global queue has a task. Idle workers spin on this.
     has_tasks: CachePadded<AtomicBool>,
+    /// Whether a worker that is lingering would search instead. Whoever clears this under the lock of
+    /// the global queue counts that worker as searching.
+    has_volunteer: CachePadded<AtomicBool>,
     /// How many workers it keeps active.
     pub(super) parallelism: usize,
     is_pinned: bool,
@@ -144,6 +147,7 @@ impl Executor {
         let executor = Arc::new(Self {
             global: CachePadded::new(SpinLock::new(global)),
             has_tasks: CachePadded::new(AtomicBool::new(false)),
+            has_volunteer: CachePadded::new(AtomicBool::new(false)),
             parallelism: parallelism.unwrap_or(1),
             is_pinned: parallelism.is_none(),
             spin,
@@ -268,6 +272,17 @@ impl Executor {
         self.unlock(global);
     }
 
+    /// Does `wait`, which must end once the global queue has a task. Meanwhile this worker stands in
+    /// for one that would have to be woken, so afterwards it must see to any such task.
+    pub(super) fn volunteer_during<T>(&self, wait: impl FnOnce() -> T) -> T {
+        let is_volunteer = !self.has_volunteer.swap(true, AcqRel);
+        let result = wait();
+        if is_volunteer && !self.has_volunteer.swap(false, AcqRel) {
+            self.global().searching -= 1;
+        }
+        result
+    }
+
     /// Releases the global queue after a change, and wakes the workers that it needs.
     pub(super) fn unlock(self: &Arc<Self>, global: SpinGuard<'_, GlobalQueue>) {
         self.unlock_wanting(global, self.parallelism);
@@ -280,6 +295,9 @@ impl Executor {
     ) {
         if self.has_tasks() == global.tasks.is_empty() {
             self.has_tasks.store(!global.tasks.is_empty(), Relaxed);
+        }
+        if global.lacks_searcher(workers) && self.has_volunteer.swap(false, AcqRel) {
+            global.searching += 1;
         }
         let Recruits { parkers, new_threads } = global.recruit(workers);
         drop(global);

@@ -52,10 +52,15 @@ impl GlobalQueue {
         self.closed && self.unfinished == 0
     }
 
+    /// Whether the invariant is broken, for an executor that wants this many active workers.
+    pub(super) fn lacks_searcher(&self, wanted: usize) -> bool {
+        self.tasks.len() > self.searching && self.active < wanted
+    }
+
     /// Restores the invariant, for an executor that wants this many active workers.
     pub(super) fn recruit(&mut self, wanted: usize) -> Recruits {
         let mut recruits = Recruits::default();
-        while self.tasks.len() > self.searching && self.active < wanted {
+        while self.lacks_searcher(wanted) {
             self.add_searcher(&mut recruits);
         }
         while self.is_over() && !self.sleeping.is_empty() {

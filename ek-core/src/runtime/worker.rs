@@ -177,9 +177,15 @@ impl Worker {
             task.profile().allow_lingering();
             return Search::Idle;
         }
-        // While it counts as blocked, another worker sees to the global queue.
-        let has_work = || task.is_ready() || (!run.was_blocked && self.executor.has_tasks());
-        if has_work() || self.lingering.wait(has_work) { Search::Idle } else { Search::Spun }
+        let Self { executor, lingering, .. } = self;
+        let has_work = || task.is_ready() || executor.has_tasks();
+        let found = if run.was_blocked {
+            // While it counts as blocked, another worker sees to the global queue.
+            task.is_ready() || lingering.wait(|| task.is_ready())
+        } else {
+            has_work() || executor.volunteer_during(|| lingering.wait(has_work))
+        };
+        if found { Search::Idle } else { Search::Spun }
     }
 
     /// Begins the next run. `ready` is the task that has just run, if it has more to do.
