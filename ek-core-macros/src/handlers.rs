@@ -104,6 +104,8 @@ fn write(krate: &Krate, block: &Block, name: &Ident, handlers: &[Handler]) -> To
     let futures_are_send = futures_are_send(krate, handlers);
     let on_start = hook(krate, ty, handlers, Role::Start);
     let on_stop = hook(krate, ty, handlers, Role::Stop);
+    let stop_hook = stop_hook(krate, handlers);
+    let concurrent = concurrent(krate, &table, handlers);
     let is_annotated = generics.params.is_empty().then(|| quote!(#private::is_annotated::<#ty>();));
     quote! {
         #stub_definition
@@ -128,6 +130,8 @@ fn write(krate: &Krate, block: &Block, name: &Ident, handlers: &[Handler]) -> To
 
                 #on_start
                 #on_stop
+                #stop_hook
+                #concurrent
 
                 #[inline]
                 async fn on_mail(#plugin: &mut Self, #ctx: &#krate::Ctx<Self>, #mail: &mut #krate::Envelope) -> #private::Done {
@@ -187,6 +191,31 @@ fn hook(krate: &Krate, ty: &Type, handlers: &[Handler], role: Role) -> Option<To
         async fn #method(#plugin: &mut Self, #ctx: &#krate::Ctx<Self>) -> #private::Done {
             #(#calls)*
             #private::Ok(())
+        }
+    })
+}
+
+/// The constant that says what the stop hook is like, if the block has one.
+fn stop_hook(krate: &Krate, handlers: &[Handler]) -> Option<TokenStream> {
+    let hooks = handlers.iter().filter(|it| it.mark.role == Role::Stop);
+    let takes_ctx = hooks.map(|hook| hook.ctx.is_some()).max()?;
+    let private = krate.private();
+    let kind = if takes_ctx { quote!(WithCtx) } else { quote!(WithoutCtx) };
+    Some(quote!(const STOP_HOOK: #private::StopHook = #private::StopHook::#kind;))
+}
+
+/// The items that run `concurrent` handlers, if the block has any.
+fn concurrent(krate: &Krate, table: &Table<'_>, handlers: &[Handler]) -> Option<TokenStream> {
+    handlers.iter().find(|it| it.mark.concurrent.is_some())?;
+    let private = krate.private();
+    let Locals { plugin, ctx, mail } = Locals::new();
+    let index = quote!(#private::index(#mail));
+    let dispatch = table.dispatch_where(true, &index, |it, args| it.call(table.self_ty, args));
+    Some(quote! {
+        const HAS_CONCURRENT: bool = true;
+
+        async fn on_concurrent(#plugin: &Self, #ctx: &#krate::Ctx<Self>, #mail: &mut #krate::Envelope) -> #private::Done {
+            #dispatch
         }
     })
 }

@@ -26,6 +26,7 @@ use proc_macro::TokenStream;
 /// | `provides = [Pricing]` | The [`macro@service`] traits that it implements | none |
 /// | `config = Settings` | The type of its table in the configuration file, which `#[new]` may take | none |
 /// | `mailbox = 64` | How many messages its mailbox holds | 1024 |
+/// | `tasks = 32` | With this many of `ctx.task` under way, it takes no more mail | the mailbox's size |
 /// | `overflow = wait \| drop_newest \| drop_oldest` | What a broadcast does at a full mailbox | `wait` |
 /// | `on_panic = continue \| restart \| quarantine` | What follows a handler's panic | `continue` |
 /// | `pool = 4 \| per_core` | How many instances stand behind its name | 1 |
@@ -63,6 +64,9 @@ pub fn service(args: TokenStream, item: TokenStream) -> TokenStream {
 ///
 /// `#[on_req(inline)]` says that the handler is short and cannot hang. An asker that finds the plugin
 /// idle then runs it on its own thread. Without `ctx` it may not block, and any asker may run it.
+///
+/// `#[on_req(concurrent = 32)]` lets up to 32 calls of an `async fn` that takes `&self` overlap.
+/// Notices and events take that key too.
 #[proc_macro_attribute]
 pub fn on_req(_: TokenStream, item: TokenStream) -> TokenStream {
     misplaced("on_req", item)

@@ -62,14 +62,14 @@ pub mod reactor {
     pub use ek_reactor::*;
 }
 
-pub use call::{AskCall, Relay, SendCall, Stub};
+pub use call::{AskCall, OrReturn, Refused, Relay, SendCall, Stub};
 pub use config::Config;
 #[cfg(feature = "config")]
 pub use config::duration;
 pub use engine::{
     EngineBuilder, Graph, Latency, LogPlugin, MainEngine, PluginStats, RouteStats, Stats,
 };
-pub use error::{AskError, BoxError, Cause, PluginError, SendError, Undone};
+pub use error::{AskError, BoxError, Cause, PluginError, SendError, Undone, UserError};
 pub use mailbox::{Counts, Overflow, PluginState};
 pub use message::{Broadcast, Envelope, Message, Reply, Route};
 pub use plugin::bounds::{Addressable, Service};

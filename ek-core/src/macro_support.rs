@@ -7,7 +7,7 @@ pub use std::option::Option::Some;
 pub use std::result::Result::{self, Ok};
 pub use std::time::Duration;
 pub use std::vec::Vec;
-pub use std::{clone::Clone, fmt, unreachable, vec};
+pub use std::{clone::Clone, file, fmt, line, unreachable, vec};
 
 pub use inventory;
 
@@ -18,6 +18,7 @@ use crate::call::Stub;
 use crate::config::Config;
 use crate::error::BoxError;
 use crate::message::{Envelope, Route, TypeTag};
+pub use crate::plugin::StopHook;
 use crate::plugin::bounds::Addressable;
 pub use crate::plugin::bounds::{DependsOn, DependsOnAll, Publishes, Service};
 use crate::plugin::handlers::Construct;
@@ -245,12 +246,12 @@ impl<P, E: Into<BoxError>> Built<P> for Result<P, E> {
 /// The index of the envelope's route.
 #[inline]
 pub fn index(mail: &Envelope) -> u32 {
-    mail.mail.route
+    mail.mail.route()
 }
 
 /// A stub's link, pointed at one of its plugin's services.
 pub fn narrow<S: ?Sized, T: Stub + Narrows<S>>(stub: &T) -> Link {
-    Link::new(&stub.__link().address, T::BASE)
+    stub.__link().narrowed(T::BASE)
 }
 
 /// A dependency on one plugin or provider.
@@ -267,6 +268,11 @@ impl Route {
     #[doc(hidden)]
     pub fn __borrows_event(self) -> Self {
         Self { borrows_event: true, ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn __concurrent(self, limit: usize) -> Self {
+        Self { concurrent: Some(limit), ..self }
     }
 
     #[doc(hidden)]

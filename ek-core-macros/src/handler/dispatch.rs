@@ -73,7 +73,8 @@ impl<'a> Table<'a> {
             let only_borrows =
                 mark.role == Role::Event && mark.batch.is_none() && !handler.takes_topic;
             let borrows = only_borrows.then(|| quote!(.__borrows_event()));
-            let options = quote!(#method #borrows #priority #all #(.batch(#batch))*);
+            let concurrent = mark.concurrent.iter();
+            let options = quote!(#method #borrows #priority #all #(.batch(#batch))* #(.__concurrent(#concurrent))*);
             quote!(#(#cfgs)* #krate::Route::#route #options)
         });
         quote!(#private::vec![#(#routes),*])
@@ -138,16 +139,29 @@ impl<'a> Table<'a> {
         }
     }
 
-    /// Runs the handler whose number is `index`. `call` writes the call, given its arguments.
+    /// Runs the handler whose number is `index`, unless it is `concurrent`. `call` writes the call,
+    /// given its arguments.
     pub(crate) fn dispatch(
         &self,
+        index: &TokenStream,
+        call: impl Fn(&Handler, Vec<TokenStream>) -> TokenStream,
+    ) -> TokenStream {
+        self.dispatch_where(false, index, call)
+    }
+
+    /// [`dispatch`](Self::dispatch), for the handlers that are `concurrent` or for the others.
+    pub(crate) fn dispatch_where(
+        &self,
+        is_concurrent: bool,
         index: &TokenStream,
         call: impl Fn(&Handler, Vec<TokenStream>) -> TokenStream,
     ) -> TokenStream {
         let private = self.krate.private();
         let Locals { mail, .. } = Locals::new();
         let route = Ident::new("__route", Span::mixed_site());
-        let arms = self.handlers.iter().map(|handler| {
+        let handlers =
+            self.handlers.iter().filter(|it| it.mark.concurrent.is_some() == is_concurrent);
+        let arms = handlers.map(|handler| {
             let cfgs = &handler.cfgs;
             let number = self.index_of(handler);
             let (open, args) = self.open(handler);

@@ -50,9 +50,9 @@ pub(crate) fn take_mark(attrs: &mut Vec<Attribute>, errors: &mut Errors) -> Opti
         Vec::new()
     };
     let known: &[&str] = match role {
-        Role::Request => &["priority", "inline"],
-        Role::Notice => &["priority", "batch"],
-        Role::Event => &["all", "batch"],
+        Role::Request => &["priority", "inline", "concurrent"],
+        Role::Notice => &["priority", "batch", "concurrent"],
+        Role::Event => &["all", "batch", "concurrent"],
         Role::Timer => &["every"],
         Role::Signal | Role::New | Role::Start | Role::Stop => &[],
     };
@@ -62,6 +62,7 @@ pub(crate) fn take_mark(attrs: &mut Vec<Attribute>, errors: &mut Errors) -> Opti
         topic,
         priority: false,
         inline: None,
+        concurrent: None,
         all: false,
         batch: None,
         period: Duration::ZERO,
@@ -72,6 +73,7 @@ pub(crate) fn take_mark(attrs: &mut Vec<Attribute>, errors: &mut Errors) -> Opti
             "priority" => mark.priority = key.flag(errors),
             "every" => mark.period = period(&key, errors).unwrap_or_default(),
             "inline" => mark.inline = key.flag(errors).then(|| key.name.span()),
+            "concurrent" => mark.concurrent = key.count("32", errors),
             "all" => mark.all = key.flag(errors),
             _ => mark.batch = key.count("256", errors).or(Some(syn::parse_quote!(1))),
         }
@@ -80,6 +82,14 @@ pub(crate) fn take_mark(attrs: &mut Vec<Attribute>, errors: &mut Errors) -> Opti
         && let Some(batch) = &mark.batch
     {
         errors.at(batch, "priority mail is not batched; keep one of `priority` and `batch`");
+    }
+    if let (Some(limit), true) = (&mark.concurrent, mark.batch.is_some() || mark.inline.is_some()) {
+        let other = if mark.batch.is_some() { "batch" } else { "inline" };
+        errors.at(
+            limit,
+            format!("such a handler cannot overlap; keep one of `concurrent` and `{other}`"),
+        );
+        mark.concurrent = None;
     }
     if errors.count() > errors_before {
         return Some(mark);

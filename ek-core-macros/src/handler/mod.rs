@@ -35,6 +35,8 @@ pub(crate) struct Mark {
     priority: bool,
     /// Where it says `inline`, if it does.
     pub(crate) inline: Option<Span>,
+    /// How many of its calls may overlap.
+    pub(crate) concurrent: Option<Expr>,
     all: bool,
     batch: Option<Expr>,
     period: std::time::Duration,
@@ -50,7 +52,7 @@ pub(crate) struct Handler {
     /// Its `#[deprecated]`, which goes to its stub method.
     pub(crate) deprecation: Vec<Attribute>,
     /// Where `ctx` is declared, if it is.
-    ctx: Option<Span>,
+    pub(crate) ctx: Option<Span>,
     /// Whether a topic handler takes the topic.
     takes_topic: bool,
     /// What a sender gives: for a batch, one element; for an event, the type behind the reference.

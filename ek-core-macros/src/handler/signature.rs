@@ -38,6 +38,9 @@ pub(crate) fn handler(
             "an `inline` handler runs to its end on the asker's thread; remove `async` or `inline`";
         errors.at(asyncness, text);
     }
+    if handler.mark.concurrent.is_some() {
+        check_concurrent(sig, errors);
+    }
     let mut inputs = typed_inputs(sig);
     for attr in inputs.iter().flat_map(|it| &it.attrs).filter(|attr| attr.path().is_ident("cfg")) {
         errors.at(attr, "an argument cannot be conditional; put `#[cfg(..)]` on the whole method");
@@ -117,6 +120,22 @@ fn is_ctx(ty: &Type) -> bool {
 fn check_mailable(ty: &Type, errors: &mut Errors) {
     if let Some(problem) = unmailable(ty) {
         errors.at(ty, problem);
+    }
+}
+
+fn check_concurrent(sig: &Signature, errors: &mut Errors) {
+    if sig.asyncness.is_none() {
+        errors.at(sig.fn_token, "`concurrent` handlers overlap while they await; write `async fn`");
+    }
+    let Some(receiver) = sig.receiver() else { return };
+    let is_exclusive = match &receiver.kind {
+        ReceiverKind::Reference(_, _, mutability) => mutability.is_some(),
+        ReceiverKind::Typed(_, ty) => behind_reference(ty).is_none(),
+        _ => false,
+    };
+    if is_exclusive {
+        let text = "`concurrent` handlers share the plugin; take `&self`, or use `ctx.task`";
+        errors.at(receiver, text);
     }
 }
 

@@ -199,6 +199,13 @@ fn plugin_impl(
                 #on_mail
             }
 
+            const __STOP_HOOK: #private::StopHook = #handlers::STOP_HOOK;
+            const __HAS_CONCURRENT: bool = #handlers::HAS_CONCURRENT;
+
+            fn __on_concurrent(&self, #ctx: &#krate::Ctx<Self>, #mail: &mut #krate::Envelope) -> #done {
+                #handlers::on_concurrent(self, #ctx, #mail)
+            }
+
             #mobility
         }
     }
@@ -238,7 +245,10 @@ fn checks(plugin: &Plugin) -> TokenStream {
     let discovery = (!plugin.manual).then(|| {
         quote! {
             #private::is_constructed::<#ident, #private::Pick<{ #probe::IS_ADDRESSABLE }>>();
-            #private::inventory::submit!(#private::Registration(#probe::FACTORY));
+            #private::inventory::submit!(#private::Registration {
+                factory: #probe::FACTORY,
+                place: (#private::file!(), #private::line!()),
+            });
         }
     });
     quote! {

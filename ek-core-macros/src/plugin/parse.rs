@@ -13,13 +13,14 @@ use super::model::{Dep, Plugin};
 use crate::errors::Errors;
 use crate::keys::{self, Key, Krate};
 
-const KEYS: [&str; 13] = [
+const KEYS: [&str; 14] = [
     "name",
     "deps",
     "publishes",
     "provides",
     "config",
     "mailbox",
+    "tasks",
     "overflow",
     "on_panic",
     "pool",
@@ -129,6 +130,11 @@ impl Plugin {
             }
             "config" => self.config = key.value("Settings", errors),
             "mailbox" => self.mailbox = key.count("64", errors),
+            "tasks" => {
+                if let Some(count) = key.count("32", errors) {
+                    self.options.push(quote!(tasks(#count)));
+                }
+            }
             "overflow" => {
                 let choices = [
                     ("wait", "Wait"),

@@ -22,10 +22,11 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use super::factory::Factory;
-use super::host::{Host, LocalFuture, Shared};
+use super::host::{Host, LocalFuture};
 use super::inbox::{Inbox, Interruption, Next};
+use super::shared::Shared;
 use super::supervisor::{Supervised, Supervisor};
-use crate::mailbox::{Actor, Mailbox};
+use crate::mailbox::{Actor, Listing, Mailbox};
 use crate::message::{Mail, Payload};
 use crate::plugin::{OnPanic, PluginContext};
 use crate::runtime::{self, Current, Executor, Profile, Spawner, Status, Task};
@@ -46,6 +47,7 @@ pub(super) struct ActorCell {
     is_value: bool,
     host: Rc<dyn Host>,
     spawner: Arc<Spawner>,
+    _listing: Listing,
 }
 
 // SAFETY: by the invariants above, whatever in it is not `Send` is used on one thread only, or is
@@ -93,6 +95,7 @@ impl ActorCell {
             is_value: factory.is_value,
             host,
             spawner,
+            _listing: Listing::new(&mailbox),
         });
         mailbox.launch(executor, cell);
     }
@@ -180,6 +183,8 @@ impl Task for ActorCell {
         if self.status == Status::Suspended && self.holds_thread_to_await {
             self.status = self.finish_awaiting();
         }
+        // A handler that is suspended goes on as it was.
+        self.current.is_background = Current::get().is_background;
         self.status
     }
 

@@ -6,11 +6,12 @@ use std::future::ready;
 use std::rc::Rc;
 use std::sync::{Arc, Mutex};
 
-use super::host::{Build, Host, Hosted, Shared};
+use super::host::{Build, Host, Hosted};
+use super::shared::Shared;
 use crate::error::BoxError;
 use crate::message::{Envelope, Route, TypeTag};
 use crate::plugin::handlers::Construct;
-use crate::plugin::{Ctx, Dep, ErasedFactory, Options, Plugin};
+use crate::plugin::{Ctx, Dep, ErasedFactory, Options, Plugin, PluginContext, StopHook};
 use crate::sync::{drop_safely, lock};
 
 /// A request is run in place only if the plugin's handlers, as one future, are at most this large.
@@ -18,7 +19,12 @@ use crate::sync::{drop_safely, lock};
 const LARGEST_IN_PLACE: usize = 64 << 10;
 
 /// A plugin that `discover` finds.
-pub struct Registration(pub Option<ErasedFactory>);
+pub struct Registration {
+    /// `None` if it cannot be built.
+    pub factory: Option<ErasedFactory>,
+    /// The file and line where it is declared.
+    pub place: (&'static str, u32),
+}
 
 inventory::collect!(Registration);
 
@@ -35,6 +41,7 @@ pub(crate) struct Factory {
     pub(crate) futures_are_send: bool,
     /// Whether its `inline` handlers can run on an asker's thread.
     pub(crate) can_run_in_place: bool,
+    pub(crate) stop_hook: StopHook,
     pub(crate) make_host: MakeHost,
 }
 
@@ -56,7 +63,8 @@ pub(crate) struct Descriptor {
 impl Factory {
     fn new<P: Plugin>(name: &str, build: Arc<Build<P>>) -> Self {
         let make_host = move |shared: Rc<Shared>| -> Rc<dyn Host> {
-            let ctx = Ctx::new(shared.inbox.borrow().context.clone());
+            let ctx =
+                Ctx::new(PluginContext { is_lent: true, ..shared.inbox.borrow().context.clone() });
             Rc::new(Hosted { shared, plugin: RefCell::new(None), ctx, build: build.clone() })
         };
         let mobility = P::__mobility();
@@ -68,6 +76,7 @@ impl Factory {
             state_is_send: mobility.state,
             futures_are_send: mobility.futures,
             can_run_in_place: P::__HAS_INLINE && handler_size(P::on_mail_async) <= LARGEST_IN_PLACE,
+            stop_hook: P::__STOP_HOOK,
             make_host: MakeHost(Arc::new(make_host)),
         }
     }
@@ -127,7 +136,7 @@ impl Descriptor {
             let (origin, base) = service.copied().unwrap_or((kind, 0));
             route.origin = Some((origin.id, index - base));
         }
-        routes.push(Route::watch());
+        routes.extend([Route::task(), Route::watch()]);
         Self { kind, default_name, deps, routes: routes.into(), capacity, options }
     }
 }

@@ -4,17 +4,18 @@
     reason = "an actor's parts take turns, and the borrow is what proves that"
 )]
 
-use std::cell::{Cell, RefCell};
-use std::future::poll_fn;
+use std::cell::RefCell;
 use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
-use super::inbox::{Inbox, Interruption, Next};
+use super::concurrent::serve_concurrently;
+use super::inbox::{Interruption, Next};
+use super::shared::Shared;
 use crate::error::BoxError;
-use crate::mailbox::{EngineState, Hook, Phase};
-use crate::message::{Envelope, Trace};
+use crate::mailbox::Hook;
+use crate::message::Envelope;
 use crate::plugin::{Ctx, Plugin};
 use crate::runtime::Status;
 
@@ -23,36 +24,6 @@ pub(super) type LocalFuture<'a, T> = Pin<Box<dyn Future<Output = T> + 'a>>;
 /// Builds a plugin. Its value is boxed at once, since it may be large.
 pub(super) type Build<P> =
     dyn for<'a> Fn(&'a Ctx<P>) -> LocalFuture<'a, Result<Box<P>, BoxError>> + Send + Sync;
-
-/// What the parts of one actor share.
-pub(super) struct Shared {
-    /// How many more messages this run may take.
-    pub(super) budget: Cell<u32>,
-    /// Why the run is ending. Whatever awaits something else leaves this as `Suspended`.
-    pub(super) status: Cell<Status>,
-    pub(super) engine: Arc<EngineState>,
-    pub(super) inbox: RefCell<Inbox>,
-}
-
-impl Shared {
-    /// Counts a message against the budget. Returns whether the run may go on.
-    #[inline]
-    fn spend(&self) -> bool {
-        self.budget.set(self.budget.get().saturating_sub(1));
-        // A close gives each plugin little time, so then none may keep its neighbours waiting.
-        self.budget.get() > 0 && !self.engine.has_reached(Phase::Closing)
-    }
-
-    /// Ends the run. The next goes on from here.
-    fn pause(&self, status: Status) -> impl Future<Output = ()> {
-        let mut status = Some(status);
-        poll_fn(move |_| {
-            let Some(status) = status.take() else { return Poll::Ready(()) };
-            self.status.set(status);
-            Poll::Pending
-        })
-    }
-}
 
 /// One instance's value, or the place for it.
 pub(super) trait Host {
@@ -108,12 +79,25 @@ impl<P: Plugin> Host for Hosted<P> {
                         match inbox.next() {
                             Next::Handler => {
                                 let handler = plugin.on_mail_async(ctx, &mut inbox.envelope);
-                                let outcome = in_span(&inbox.trace, handler).await;
+                                let outcome = inbox.trace.around(handler).await;
                                 inbox.finish(outcome);
                             }
                             Next::Callback => {
                                 let outcome = inbox.call_back(plugin, ctx);
                                 inbox.finish(outcome);
+                            }
+                            Next::Concurrent if P::__HAS_CONCURRENT => {
+                                let overlapping = serve_concurrently(&*plugin, ctx, inbox);
+                                match Box::pin(overlapping).await {
+                                    Some(interruption) => return interruption,
+                                    None if inbox.is_unopened => continue,
+                                    None => {}
+                                }
+                            }
+                            Next::Concurrent => unreachable!("it has no `concurrent` handler"),
+                            Next::HeldByTasks => {
+                                Box::pin(inbox.task_ended()).await;
+                                continue;
                             }
                             Next::Skip => {}
                             Next::Idle => break Status::Idle,
@@ -146,19 +130,4 @@ impl<P: Plugin> Host for Hosted<P> {
             Poll::Pending => Err("an `inline` handler must not await".into()),
         }
     }
-}
-
-#[cfg(not(feature = "tracing"))]
-fn in_span<F: Future>(_: &Trace, handler: F) -> F {
-    handler
-}
-
-#[cfg(feature = "tracing")]
-async fn in_span<F: Future>(trace: &Trace, handler: F) -> F::Output {
-    let mut handler = pin!(handler);
-    poll_fn(|cx| {
-        let _inside = trace.enter();
-        handler.as_mut().poll(cx)
-    })
-    .await
 }

@@ -4,16 +4,19 @@
 //! engine settle, also sees the counts and the state that go with it.
 
 use std::any::{Any, TypeId};
+use std::future::poll_fn;
 use std::sync::Arc;
 use std::time::Instant;
 
 use ek_event::{EVENT_TIMER, EventData};
 use ek_reactor::Tick;
 
-use crate::error::{BoxError, Cause, describe};
-use crate::mailbox::{Activity, Hook, Outcome, Received, Receiver};
-use crate::message::{Envelope, Event, Mail, Payload, RouteKind, Trace};
-use crate::plugin::{OnPanic, PluginContext};
+use crate::error::{BoxError, Cause, Fault};
+use crate::mailbox::deadlock::Wait;
+use crate::mailbox::{Activity, Hook, Outcome, Received, Receiver, Wants};
+use crate::message::oneshot::Failure;
+use crate::message::{Envelope, Event, Mail, Payload, Route, RouteKind, Trace};
+use crate::plugin::{Finished, OnPanic, PluginContext};
 use crate::routing::{Level, LogRecord};
 use crate::runtime::{Current, Role};
 use crate::sources::{Fired, Firings, Trigger};
@@ -25,8 +28,12 @@ const PANICS_TO_QUARANTINE: u32 = 3;
 pub(super) enum Next {
     /// Run the handler of the message in the envelope.
     Handler,
-    /// Run the callback of a timer or watch.
+    /// The same, for a handler that can overlap with others.
+    Concurrent,
+    /// Run the callback of a task, timer or watch.
     Callback,
+    /// Wait for a task to end.
+    HeldByTasks,
     /// Nothing, since the message has expired.
     Skip,
     Idle,
@@ -41,16 +48,27 @@ pub(super) enum Interruption {
     Quarantine,
 }
 
+/// A message whose handler overlaps with others, and so cannot stay in the inbox.
+pub(super) struct Call {
+    pub(super) envelope: Envelope,
+    pub(super) trace: Trace,
+    begun: Option<Instant>,
+}
+
 pub(super) struct Inbox {
     pub(super) envelope: Envelope,
     pub(super) receiver: Receiver,
     pub(super) context: PluginContext,
     /// How many messages the envelope holds.
     messages: u32,
+    /// How many of those are in the background.
+    background: u32,
+    /// The envelope holds a message that has been taken and not yet opened.
+    pub(super) is_unopened: bool,
     /// Panics since a handler last returned.
     pub(super) panics: u32,
     on_panic: OnPanic,
-    /// Whether any route takes batches or is a leaf.
+    /// Whether any route takes batches, is a leaf or is concurrent.
     has_special_routes: bool,
     /// The role to go back to, while a leaf handler runs.
     outer_role: Option<Role>,
@@ -59,18 +77,25 @@ pub(super) struct Inbox {
     pub(super) trace: Trace,
     /// When the handler began, if the engine measures that.
     begun: Option<Instant>,
+    _concurrent_handlers: Option<Box<Wait>>,
 }
 
 impl Inbox {
     pub(super) fn new(context: PluginContext, on_panic: OnPanic) -> Self {
         let routes = &context.wiring.address.routes;
+        let has_concurrent = routes.iter().any(|it| it.concurrent.is_some());
+        let owning = || Box::new(Wait::owning_concurrent_handlers(&context.instance.mailbox));
         Self {
             envelope: Envelope::empty(routes.clone()),
             receiver: Receiver::new(context.instance.mailbox.clone()),
             messages: 1,
+            background: 0,
+            is_unopened: false,
+            _concurrent_handlers: has_concurrent.then(owning),
             panics: 0,
             on_panic,
-            has_special_routes: routes.iter().any(|it| it.batch > 1 || it.inline.is_some()),
+            has_special_routes: has_concurrent
+                || routes.iter().any(|it| it.batch > 1 || it.inline.is_some()),
             outer_role: None,
             callback: None,
             trace: Trace::default(),
@@ -82,9 +107,12 @@ impl Inbox {
     /// Takes the next message from the mailbox.
     #[inline]
     pub(super) fn next(&mut self) -> Next {
-        match self.receiver.recv(&mut self.envelope.mail) {
+        let received =
+            if std::mem::take(&mut self.is_unopened) { Received::Mail } else { self.receive() };
+        match received {
             Received::Mail => self.open(),
             Received::Nothing => Next::Idle,
+            Received::HeldByTasks => Next::HeldByTasks,
             Received::Closed => Next::Closed,
             Received::Shrink => {
                 self.envelope.shrink();
@@ -93,14 +121,38 @@ impl Inbox {
         }
     }
 
+    #[inline]
+    pub(super) fn receive(&mut self) -> Received {
+        self.receiver.recv(&mut self.envelope.mail)
+    }
+
+    /// Waits until a task has ended, or there is priority mail.
+    pub(super) async fn task_ended(&self) {
+        let mut _wait = None;
+        poll_fn(|cx| {
+            let poll = self.receiver.poll_mail(cx.waker(), Wants::UrgentMail);
+            _wait = poll.is_pending().then(|| self.wait_for_fewer_tasks());
+            poll
+        })
+        .await;
+    }
+
+    pub(super) fn wait_for_fewer_tasks(&self) -> Option<Wait> {
+        let mailbox = &self.receiver.mailbox;
+        mailbox.is_at_task_limit().then(|| Wait::for_fewer_tasks(mailbox))
+    }
+
     /// Makes the message in the envelope ready for its handler.
     #[inline]
     pub(super) fn open(&mut self) -> Next {
         let mail = &self.envelope.mail;
-        let next = if mail.has_expired() {
+        self.background = mail.is_background.into();
+        let mut next = if mail.has_expired() {
             Next::Skip
         } else if is_fired(mail) {
             self.open_fired()
+        } else if mail.payload.as_ref().is_some_and(Payload::is::<Finished>) {
+            Next::Callback
         } else {
             Next::Handler
         };
@@ -108,9 +160,15 @@ impl Inbox {
             self.expire();
             return next;
         }
-        self.receiver.mailbox.set_activity(Activity::Handler(self.envelope.mail.route));
+        self.receiver.mailbox.set_activity(Activity::Handler(self.envelope.mail.route()));
+        if self.background > 0 {
+            Current { is_background: true, ..Current::get() }.set();
+        }
         if self.has_special_routes {
             self.open_special();
+            if self.envelope.current().concurrent.is_some() {
+                next = Next::Concurrent;
+            }
         }
         if cfg!(feature = "tracing") {
             let parent = std::mem::take(&mut self.envelope.mail.trace);
@@ -134,6 +192,7 @@ impl Inbox {
         while (self.messages as usize) < limit
             && let Some(mail) = self.receiver.recv_if(|next| fits_batch(&self.envelope, next))
         {
+            self.background += u32::from(mail.is_background);
             self.envelope.append(mail);
             self.messages += 1;
         }
@@ -146,7 +205,7 @@ impl Inbox {
         let Some((trigger, firings)) = fired.and_then(Fired::open) else { return Next::Skip };
         let route = self.envelope.current();
         self.envelope.mail.payload = match route.kind {
-            RouteKind::Watch => {
+            RouteKind::Callback => {
                 self.callback = Some(Box::new((trigger, firings)));
                 return Next::Callback;
             }
@@ -165,18 +224,68 @@ impl Inbox {
     #[cold]
     fn expire(&mut self) {
         drop_safely(self.envelope.mail.take());
-        self.receiver.mailbox.count(Outcome::Expired, self.envelope.mail.route, 1);
+        self.messages = 1;
+        self.count(Outcome::Expired);
     }
 
-    /// Runs the callback of a timer or watch, in place of a handler.
+    /// Takes the open message out, to make way for the next.
+    pub(super) fn detach(&mut self) -> Call {
+        if let Some(asker) = self.envelope.mail.reply_to {
+            asker.begin_overlapping();
+        }
+        Current { is_background: false, ..Current::get() }.set();
+        let empty = Envelope::empty(self.context.wiring.address.routes.clone());
+        let envelope = std::mem::replace(&mut self.envelope, empty);
+        Call { envelope, trace: std::mem::take(&mut self.trace), begun: self.begun }
+    }
+
+    /// Settles a message that was taken out, given its handler's outcome or panic.
+    pub(super) fn finish_detached(
+        &mut self,
+        call: Call,
+        outcome: Result<Result<(), BoxError>, String>,
+    ) -> Option<Interruption> {
+        let next = std::mem::replace(&mut self.envelope, call.envelope);
+        self.trace = call.trace;
+        self.begun = call.begun;
+        self.messages = 1;
+        self.background = self.envelope.mail.is_background.into();
+        let mut interruption = None;
+        match outcome {
+            Ok(outcome) => self.finish(outcome),
+            Err(panic) => interruption = self.panicked(panic),
+        }
+        self.envelope = next;
+        interruption
+    }
+
+    /// Gives up the unopened message, if there is one, since the plugin is about to stop.
+    pub(super) fn put_back(&mut self) {
+        if !std::mem::take(&mut self.is_unopened) {
+            return;
+        }
+        let mail = self.envelope.mail.take();
+        let mailbox = &self.receiver.mailbox;
+        let is_task = mail.route() == Route::of_tasks(&mailbox.config.routes);
+        match mailbox.why_down() {
+            None if is_task => self.dead_letter(vec![mail], &Cause::Restarted),
+            None => self.receiver.put_back(mail),
+            Some(cause) => self.dead_letter(vec![mail], &cause),
+        }
+    }
+
+    /// Runs the callback of a task, timer or watch, in place of a handler.
     pub(super) fn call_back(
         &mut self,
         plugin: &mut dyn Any,
         ctx: &dyn Any,
     ) -> Result<(), BoxError> {
+        let _inside = self.trace.enter();
+        if let Some(Finished(then)) = Payload::take(&mut self.envelope.mail.payload) {
+            return then(plugin, ctx);
+        }
         let Some((trigger, firings)) = self.callback.take().map(|it| *it) else { return Ok(()) };
         let Some(mut callback) = trigger.take_callback() else { return Ok(()) };
-        let _inside = self.trace.enter();
         let outcome = catch_panic(|| callback(plugin, ctx, firings));
         trigger.return_callback(callback);
         outcome.unwrap_or_else(|panic| std::panic::resume_unwind(Box::new(panic)))
@@ -194,7 +303,7 @@ impl Inbox {
 
     #[inline]
     fn settle(&mut self, outcome: Outcome, next: Activity) {
-        let route = self.envelope.mail.route;
+        let route = self.envelope.mail.route();
         if cfg!(feature = "latency") {
             self.context.wiring.timings.end(route, self.begun);
         }
@@ -208,15 +317,30 @@ impl Inbox {
         }
         self.trace = Trace::default();
         self.receiver.mailbox.set_activity(next);
-        self.receiver.mailbox.count(outcome, route, self.messages.into());
+        if self.envelope.is_deferred()
+            && let Some(asker) = self.envelope.mail.reply_to
+        {
+            self.receiver.mailbox.owe_reply(asker);
+        }
+        self.count(outcome);
         self.envelope.send_answer();
+    }
+
+    #[inline]
+    fn count(&mut self, outcome: Outcome) {
+        let (mailbox, route) = (&self.receiver.mailbox, self.envelope.mail.route());
+        if self.background == 0 {
+            return mailbox.count(outcome, route, self.messages.into());
+        }
+        mailbox.count_background(outcome, route, self.messages.into(), self.background.into());
+        Current { is_background: false, ..Current::get() }.set();
     }
 
     #[cold]
     fn failed(&mut self, error: BoxError) {
-        let error = catch_panic(move || describe(&*error)).unwrap_or_else(|panic| panic);
-        self.log_failure("failed", &error);
-        self.envelope.fail(Cause::Failed(error));
+        let fault = Fault::of(error);
+        self.log_failure("failed", &fault.text);
+        self.envelope.fail(Failure::Failed(fault.into()));
         self.settle(Outcome::Failed, Activity::Idle);
     }
 
@@ -229,11 +353,11 @@ impl Inbox {
             OnPanic::Continue if self.panics < PANICS_TO_QUARANTINE => None,
             OnPanic::Restart => Some(Interruption::Restart),
             OnPanic::Continue | OnPanic::Quarantine => {
-                self.quarantine(format!("`{}` panicked: {panic}", self.envelope.route()));
+                self.quarantine(format!("`{}` panicked: {panic}", self.envelope.route()).into());
                 Some(Interruption::Quarantine)
             }
         };
-        self.envelope.fail(Cause::Panicked(panic));
+        self.envelope.fail(Failure::Gone(Cause::Panicked(panic)));
         let next =
             if interruption.is_some() { Activity::Hook(Hook::Recovery) } else { Activity::Idle };
         self.settle(Outcome::Failed, next);
@@ -252,9 +376,14 @@ impl Inbox {
         }
     }
 
-    pub(super) fn quarantine(&mut self, reason: String) {
-        let queued = self.receiver.quarantine(&reason);
-        let PluginContext { wiring, instance } = &self.context;
+    pub(super) fn quarantine(&mut self, fault: Fault) {
+        // Concurrent handlers may panic one after another.
+        if self.receiver.mailbox.is_down() {
+            return;
+        }
+        let queued = self.receiver.quarantine(&fault);
+        let reason = fault.text;
+        let PluginContext { wiring, instance, .. } = &self.context;
         let which = match wiring.address.mailboxes.len() {
             1 => String::new(),
             _ => format!("instance {} ", instance.index),
@@ -266,11 +395,11 @@ impl Inbox {
             wiring.router.announce("ePlugQDown", name, Some(cause.clone()));
         }
         self.dead_letter(queued, &cause);
+        wiring.router.cancel_tasks(&instance.mailbox, &cause);
     }
 
     pub(super) fn dead_letter(&self, mails: Vec<Mail>, cause: &Cause) {
-        let wiring = &self.context.wiring;
-        wiring.router.dead_letter(&wiring.address, &self.receiver.mailbox, mails, cause);
+        self.context.wiring.router.dead_letter(&self.receiver.mailbox, mails, cause);
     }
 }
 
@@ -284,7 +413,7 @@ fn is_fired(mail: &Mail) -> bool {
 fn fits_batch(envelope: &Envelope, next: &Mail) -> bool {
     let declared = envelope.current().payload.id;
     let is_declared = |mail: &Mail| mail.event().is_none_or(|it| (*it.data).type_id() == declared);
-    next.route == envelope.mail.route
+    next.route() == envelope.mail.route()
         && !is_fired(next)
         && is_declared(&envelope.mail)
         && is_declared(next)

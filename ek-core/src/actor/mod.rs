@@ -4,15 +4,18 @@
 //! ```text
 //!   cell         the task that the scheduler runs; it polls one of these two at a time
 //!    ├─ host        the loop over mail, which is the only code compiled for each plugin type
-//!    │   └─ inbox      takes a message, and afterwards counts it and answers its asker
+//!    │   ├─ inbox      takes a message, and afterwards counts it and answers its asker
+//!    │   └─ concurrent overlaps the handlers that allow it
 //!    └─ supervisor  starts, restarts and stops the plugin
 //! ```
 
 mod cell;
+mod concurrent;
 mod factory;
 mod host;
 mod inbox;
 mod scheduler;
+mod shared;
 mod supervisor;
 
 pub use factory::Registration;

@@ -9,9 +9,7 @@ use super::factory::Factory;
 use crate::mailbox::Mailbox;
 use crate::plugin::{OnPanic, PluginContext};
 use crate::routing::{Address, Channel};
-use crate::runtime::{
-    Current, Executor, Role, Spawner, Spin, StartThread, start_executor, start_pool,
-};
+use crate::runtime::{Current, Executor, Pool, Role, Spawner, Spin, StartThread, start_executor};
 use crate::sync::{Handle, InstanceId};
 
 /// How many more instances than the emptiest a shared worker may have, and still take a plugin for
@@ -40,7 +38,7 @@ pub(crate) struct Scheduler {
     spin: Spin,
     spawner: Arc<Spawner>,
     /// It starts with its first instance, as each shared worker does.
-    pool: Option<Arc<Executor>>,
+    pub(crate) pool: Arc<Pool>,
     workers: Vec<SharedWorker>,
     groups: HashMap<String, usize>,
     /// The instances that have not been seen to exit.
@@ -66,8 +64,12 @@ impl Scheduler {
     pub(crate) fn new(workers: usize, spin: Spin, spawner: Arc<Spawner>) -> Self {
         Self {
             spin,
+            pool: Pool::new(
+                workers,
+                spin,
+                start_thread(&spawner, "ek-pool".to_owned(), MANY_TARGETS),
+            ),
             spawner,
-            pool: None,
             workers: std::iter::repeat_with(SharedWorker::default).take(workers).collect(),
             groups: HashMap::new(),
             places: HashMap::new(),
@@ -87,9 +89,9 @@ impl Scheduler {
         let worker = self.choose_worker(home);
         let (executor, place) = match (home, worker) {
             (_, Some(index)) => (self.shared_worker(index)?, Place::Worker(index)),
-            (Home::Pool, _) => (self.pool()?, Place::Pool),
+            (Home::Pool, _) => (self.pool.executor()?.clone(), Place::Pool),
             _ => {
-                let start = self.start_thread(mailbox.name().to_owned(), FEW_TARGETS);
+                let start = start_thread(&self.spawner, mailbox.name().to_owned(), FEW_TARGETS);
                 let executor = start_executor(None, self.spin, start)?;
                 (executor.clone(), Place::OwnThread(executor))
             }
@@ -97,7 +99,9 @@ impl Scheduler {
         let current = Current {
             role,
             worker: worker.and_then(|index| index.try_into().ok()),
+            is_background: false,
             instance: Some(mailbox.id),
+            member: None,
             plugin: Some(mailbox.config.plugin),
             engine: Some(mailbox.config.engine.id),
         };
@@ -124,38 +128,17 @@ impl Scheduler {
         }
     }
 
-    fn pool(&mut self) -> io::Result<Arc<Executor>> {
-        if let Some(pool) = &self.pool {
-            return Ok(pool.clone());
-        }
-        let start = self.start_thread("ek-pool".to_owned(), MANY_TARGETS);
-        Ok(self.pool.insert(start_pool(self.workers.len(), self.spin, start)?).clone())
-    }
-
     fn shared_worker(&mut self, index: usize) -> io::Result<Arc<Executor>> {
         if let Some(executor) = &self.workers[index].executor {
             return Ok(executor.clone());
         }
-        let start = self.start_thread(format!("ek-worker-{index}"), MANY_TARGETS);
+        let start = start_thread(&self.spawner, format!("ek-worker-{index}"), MANY_TARGETS);
         Ok(self.workers[index].executor.insert(start_executor(None, self.spin, start)?).clone())
-    }
-
-    fn start_thread(&self, name: String, targets: usize) -> StartThread {
-        let spawner = self.spawner.clone();
-        Box::new(move |body| {
-            let work = move || {
-                Handle::<Address>::enable_cache(targets);
-                Handle::<Mailbox>::enable_cache(targets);
-                Handle::<Channel>::enable_cache(FEW_TARGETS);
-                body();
-            };
-            spawner.spawn(&name, Box::new(work))
-        })
     }
 
     /// Why the pool could not start a thread, if that has happened since the last call.
     pub(crate) fn take_spawn_error(&self) -> Option<io::Error> {
-        self.pool.as_ref()?.take_spawn_error()
+        self.pool.if_started()?.take_spawn_error()
     }
 
     /// The shared worker that an instance is pinned to.
@@ -194,10 +177,11 @@ impl Scheduler {
 
     /// Lets each executor end once its instances have. Returns those that have none left, to join.
     pub(crate) fn close(&mut self) -> Vec<Arc<Executor>> {
-        let pool_is_empty = !self.places.values().any(|place| matches!(place, Place::Pool));
-        let workers = self.workers.iter().map(|it| (&it.executor, it.instances == 0));
+        // Any instance that is left may have a task there.
+        let pool_is_empty = self.places.is_empty();
+        let workers = self.workers.iter().map(|it| (it.executor.as_ref(), it.instances == 0));
         let mut finished = Vec::new();
-        for (executor, is_empty) in workers.chain([(&self.pool, pool_is_empty)]) {
+        for (executor, is_empty) in workers.chain([(self.pool.if_started(), pool_is_empty)]) {
             if let Some(executor) = executor {
                 executor.close();
                 finished.extend(is_empty.then(|| executor.clone()));
@@ -205,6 +189,19 @@ impl Scheduler {
         }
         finished
     }
+}
+
+fn start_thread(spawner: &Arc<Spawner>, name: String, targets: usize) -> StartThread {
+    let spawner = spawner.clone();
+    Arc::new(move |body| {
+        let work = move || {
+            Handle::<Address>::enable_cache(targets);
+            Handle::<Mailbox>::enable_cache(targets);
+            Handle::<Channel>::enable_cache(FEW_TARGETS);
+            body();
+        };
+        spawner.spawn(&name, Box::new(work))
+    })
 }
 
 impl SharedWorker {

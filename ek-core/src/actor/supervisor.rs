@@ -3,23 +3,33 @@
 //! Every `on_start` that returned `Ok` is followed by exactly one `on_stop`.
 
 use std::future::poll_fn;
+use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::host::{Host, Shared};
+use futures_util::future::select;
+
+use super::host::Host;
 use super::inbox::Interruption;
-use crate::error::{Cause, describe};
+use super::shared::Shared;
+use crate::error::{Cause, Fault};
+use crate::mailbox::deadlock::Wait;
 use crate::mailbox::{Activity, Hook, Mailbox};
-use crate::plugin::PluginContext;
-use crate::runtime::Status;
-use crate::sync::{catch_panic, catch_panic_async};
+use crate::plugin::{Instance, PluginContext};
+use crate::runtime::{Status, StopToken};
+use crate::sync::{Part, catch_panic_async};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(10);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(1);
 const REBUILDS_TO_QUARANTINE: u32 = 3;
 
-/// How long a restart or a quarantine waits for the instance's producers to end.
-const PRODUCER_GRACE: Duration = Duration::from_secs(1);
+/// The longest that a restart or a quarantine waits for producers that are held up by full mailboxes.
+const LONGEST_PRODUCER_WAIT: Duration = Duration::from_secs(15);
+/// How often it looks at their grace meanwhile, at most.
+const SHORTEST_LOOK: Duration = Duration::from_millis(10);
+
+/// How long it waits for the futures of cancelled tasks to be dropped.
+const TASK_GRACE: Duration = Duration::from_secs(1);
 
 /// How a stretch of supervision ends.
 pub(super) enum Supervised {
@@ -35,7 +45,7 @@ pub(super) struct Supervisor {
     /// The plugin was handed over as a value, which a quarantine must keep for its revival.
     keeps_value: bool,
     /// Why an `on_stop` or a `Drop` failed on the way out.
-    stop_failure: Option<String>,
+    stop_failure: Option<Fault>,
 }
 
 impl Supervisor {
@@ -62,6 +72,9 @@ impl Supervisor {
     /// Stops an instance that has ceased to take mail, and starts it again if that is due.
     pub(super) async fn recover(mut self, interruption: Interruption) -> Supervised {
         self.stop().await;
+        if let Interruption::Closed = interruption {
+            self.finish_last_tasks().await;
+        }
         let is_up = match interruption {
             Interruption::Closed => false,
             Interruption::Restart => self.restart().await || self.await_revival().await,
@@ -74,7 +87,7 @@ impl Supervisor {
         &self.context.instance.mailbox
     }
 
-    async fn start(&mut self) -> Result<(), String> {
+    async fn start(&mut self) -> Result<(), Fault> {
         if !self.host.is_built() {
             self.run(Hook::Constructor).await?;
             self.run(Hook::Init).await?;
@@ -84,7 +97,7 @@ impl Supervisor {
         let reason = format!("its timers or signals could not be set up: {error}");
         self.context.wiring.hook_failed(self.mailbox(), reason.clone());
         self.stop().await;
-        Err(reason)
+        Err(reason.into())
     }
 
     fn come_up(&self, again: bool) -> Supervised {
@@ -95,22 +108,57 @@ impl Supervisor {
     }
 
     async fn stop(&mut self) {
-        let producers = &self.context.instance.producers;
-        producers.interrupt();
+        self.context.instance.producers.interrupt();
         self.context.cancel_watches();
+        self.cancel_tasks().await;
         // In a close or a removal, the engine has already waited for them.
         if !self.mailbox().is_leaving() {
-            self.shared.engine.real_clock.timeout(PRODUCER_GRACE, producers.ended()).await;
+            let clock = &self.shared.engine.real_clock;
+            clock.timeout(LONGEST_PRODUCER_WAIT, self.producers_ended()).await;
+            self.context.instance.producers.cut_off();
         }
-        producers.cut_off();
         let stopped = self.run(Hook::Stop).await;
         self.note_stop(stopped);
+    }
+
+    /// Waits until the producers have ended, or have used up their grace.
+    async fn producers_ended(&self) {
+        let Instance { producers, mailbox, .. } = &*self.context.instance;
+        let _wait = Wait::suspected(mailbox, Part::Producers);
+        let grace_left = || producers.tokens().iter().map(StopToken::grace_left).max();
+        while let Some(left) = grace_left().filter(|left| !left.is_zero()) {
+            self.shared.engine.real_clock.timeout(left.max(SHORTEST_LOOK), producers.ended()).await;
+        }
+    }
+
+    /// Cancels the tasks, and gives their futures a moment to be dropped.
+    async fn cancel_tasks(&self) {
+        let mailbox = self.mailbox();
+        if mailbox.tasks() > 0 {
+            let cause = mailbox.why_down().unwrap_or(Cause::Restarted);
+            self.context.wiring.router.cancel_tasks(mailbox, &cause);
+        }
+        if !mailbox.is_leaving() {
+            self.shared.engine.real_clock.timeout(TASK_GRACE, mailbox.leftovers_ended()).await;
+        }
+    }
+
+    /// Runs the callbacks of the tasks that `on_stop` has started, as they end.
+    async fn finish_last_tasks(&mut self) {
+        self.mailbox().set_activity(Activity::Idle);
+        while self.mailbox().tasks() > 0 && !self.mailbox().is_down() {
+            if let Err(panic) = catch_panic_async(self.host.clone().serve().as_mut()).await {
+                self.stop_failure.get_or_insert(format!("a task panicked: {panic}").into());
+                self.shared.inbox.borrow_mut().panicked(panic);
+            }
+        }
     }
 
     /// Drops the plugin, unless nothing could replace it.
     async fn discard(&mut self) {
         self.context.instance.producers.interrupt();
         self.context.cancel_watches();
+        self.cancel_tasks().await;
         if !self.keeps_value {
             let dropped = self.run(Hook::Drop).await;
             self.note_stop(dropped);
@@ -118,7 +166,7 @@ impl Supervisor {
     }
 
     /// A failure on the way out is for `close` to return. An earlier one has only been logged.
-    fn note_stop(&mut self, outcome: Result<(), String>) {
+    fn note_stop(&mut self, outcome: Result<(), Fault>) {
         if self.stop_failure.is_none() && self.mailbox().is_leaving() {
             self.stop_failure = outcome.err();
         }
@@ -126,7 +174,7 @@ impl Supervisor {
 
     /// Builds the plugin again. Quarantines it if that keeps failing.
     async fn restart(&mut self) -> bool {
-        let mut reason = String::new();
+        let mut reason = Fault::default();
         for failures in 0..REBUILDS_TO_QUARANTINE {
             self.discard().await;
             if self.mailbox().is_abandoned() {
@@ -139,7 +187,7 @@ impl Supervisor {
                 Err(failure) => reason = failure,
             }
         }
-        self.shared.inbox.borrow_mut().quarantine(format!("it could not be restarted: {reason}"));
+        self.shared.inbox.borrow_mut().quarantine(reason.within("it could not be restarted"));
         false
     }
 
@@ -181,27 +229,43 @@ impl Supervisor {
     async fn exit(mut self) -> Supervised {
         let unhandled = self.shared.inbox.borrow_mut().receiver.give_up_batch();
         self.shared.inbox.borrow().dead_letter(unhandled, &Cause::OutOfTime);
-        self.context.instance.producers.close();
         self.keeps_value = false;
         self.discard().await;
+        self.context.instance.producers.close();
+        self.mailbox().set_activity(Activity::Hook(Hook::Exit));
+        self.mailbox().leftovers_ended().await;
+        self.give_last_replies().await;
+        // Its `Drop`, or another thread, may have started one.
+        self.cancel_tasks().await;
+        self.mailbox().leftovers_ended().await;
         self.mailbox().set_activity(Activity::Idle);
         let failure = self.stop_failure.take();
         self.mailbox().exit(failure.map(Into::into));
         Supervised::Exited
     }
 
+    /// Waits for each `Reply` that has outlived the plugin, as one in another thread's hands does.
+    async fn give_last_replies(&mut self) {
+        let mailbox = &self.context.instance.mailbox;
+        if mailbox.owed_reply().is_none() {
+            return;
+        }
+        let abandoned = mailbox.until(|it| it.is_abandoned().then_some(()));
+        select(pin!(mailbox.replies_given()), pin!(abandoned)).await;
+        if mailbox.owed_reply().is_some() {
+            self.stop_failure.get_or_insert("a request was still unanswered".to_owned().into());
+        }
+    }
+
     /// Runs one hook. A failure is logged, counted and described.
-    async fn run(&self, hook: Hook) -> Result<(), String> {
+    async fn run(&self, hook: Hook) -> Result<(), Fault> {
         self.mailbox().set_activity(Activity::Hook(hook));
-        let outcome = catch_panic_async(self.host.run_hook(hook).as_mut()).await;
-        let described =
-            outcome.and_then(|it| catch_panic(|| it.map_err(|error| describe(&*error))));
-        let reason = match described {
+        let fault = match catch_panic_async(self.host.run_hook(hook).as_mut()).await {
             Ok(Ok(())) => return Ok(()),
-            Ok(Err(error)) => format!("{hook} failed: {error}"),
-            Err(panic) => format!("{hook} panicked: {panic}"),
+            Ok(Err(error)) => Fault::of(error).within(format_args!("{hook} failed")),
+            Err(panic) => format!("{hook} panicked: {panic}").into(),
         };
-        self.context.wiring.hook_failed(self.mailbox(), reason.clone());
-        Err(reason)
+        self.context.wiring.hook_failed(self.mailbox(), fault.text.clone());
+        Err(fault)
     }
 }

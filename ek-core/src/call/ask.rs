@@ -8,13 +8,15 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use super::delivery::{Delivery, Target};
-use super::wait::{Mode, blocked, is_due_to_yield};
+use super::refused::{OrReturn, Refused};
+use super::wait::{Mode, Woken, blocked, is_due_to_yield};
 use crate::error::AskError;
+use crate::mailbox::Owner;
 use crate::mailbox::deadlock::InPlace;
 use crate::message::oneshot::{self, Failure};
 use crate::message::{Inline, Mail, Message, Payload, RouteKind, TypeTag};
 use crate::routing::{Query, Router};
-use crate::runtime::{Current, yield_now};
+use crate::runtime::yield_now;
 use crate::sync::drop_safely;
 
 /// A request, not yet sent. Finish with [`wait`](Self::wait) or `.await`.
@@ -38,7 +40,19 @@ impl<R: 'static> AskCall<R> {
         Self::new(Delivery::by_name(router, &query, Mail::new(0, request)))
     }
 
-    /// Replaces the deadline, which is 5 s by default and includes waiting for room.
+    /// Says whose `ctx` it came from.
+    pub(crate) fn owned_by(mut self, owner: Owner) -> Self {
+        self.ask.delivery.owner = Some(owner);
+        self
+    }
+
+    /// Has an ask that was never delivered [give the request back](Refused::message).
+    pub fn or_return(self) -> OrReturn<Self> {
+        OrReturn(self)
+    }
+
+    /// Gives up after this long, which includes waiting for room. Without it, the ask gives up once
+    /// the plugin has made no progress towards it for 5 s.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.ask.delivery.waiter.timeout = Some(timeout);
         self
@@ -59,7 +73,17 @@ impl<R: 'static> AskCall<R> {
     /// Sends, and blocks until the reply comes. In a `shared` plugin this always fails.
     #[inline]
     pub fn wait(mut self) -> Result<R, AskError> {
-        blocked(self.poll_reply(Mode::Block))
+        blocked(self.poll_reply(Mode::Block)).map_err(|error| self.give_up(error))
+    }
+
+    #[cold]
+    fn give_up(&mut self, error: AskError) -> AskError {
+        drop_safely(self.ask.delivery.mail.take());
+        error
+    }
+
+    fn refused(&mut self, error: AskError) -> Refused<AskError> {
+        Refused::new(error, self.ask.delivery.take_back())
     }
 
     #[inline]
@@ -75,7 +99,22 @@ impl<R: 'static> Future for AskCall<R> {
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.poll_reply(Mode::Await(cx.waker()))
+        self.poll_reply(Mode::Await(cx.waker())).map_err(|error| self.give_up(error))
+    }
+}
+
+impl<R: 'static> OrReturn<AskCall<R>> {
+    /// As [`AskCall::wait`].
+    pub fn wait(mut self) -> Result<R, Refused<AskError>> {
+        blocked(self.0.poll_reply(Mode::Block)).map_err(|error| self.0.refused(error))
+    }
+}
+
+impl<R: 'static> Future for OrReturn<AskCall<R>> {
+    type Output = Result<R, Refused<AskError>>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.0.poll_reply(Mode::Await(cx.waker())).map_err(|error| self.0.refused(error))
     }
 }
 
@@ -117,7 +156,6 @@ impl Ask {
         self.delivery.waiter.reset();
         if outcome.is_err() {
             self.reply = None;
-            drop_safely(self.delivery.mail.take());
         }
         Poll::Ready(outcome)
     }
@@ -160,8 +198,25 @@ impl Ask {
         else {
             unreachable!("an accepted request has a oneshot and one mailbox");
         };
-        ready!(waiter.poll_reply(reply, mailbox, mode))?;
+        if !ready!(waiter.poll_prompt_reply(reply, mailbox, mode)) {
+            ready!(match self.delivery.helper() {
+                Some(helper) => helper.during(|| self.sleep_for_reply(mode)),
+                None => self.sleep_for_reply(mode),
+            })?;
+        }
         *answer = self.reply.take().and_then(oneshot::Receiver::take);
+        Poll::Ready(Ok(()))
+    }
+
+    #[inline(never)]
+    fn sleep_for_reply(&mut self, mode: Mode<'_>) -> Poll<Result<(), Box<AskError>>> {
+        let reply = self.reply.as_ref().expect("an accepted request has a oneshot");
+        let request = self.delivery.request(reply.sender());
+        while let Some((mailbox, _, waiter)) = self.delivery.destination()
+            && ready!(waiter.poll_reply(reply, mailbox, request, mode))? == Woken::ToMove
+        {
+            self.delivery.move_to_idle(request.asker);
+        }
         Poll::Ready(Ok(()))
     }
 
@@ -183,7 +238,7 @@ impl Ask {
         if !address.spread.runs_in_place {
             return None;
         }
-        let inline = address.routes[self.delivery.mail.route as usize].inline?;
+        let inline = address.routes[self.delivery.mail.route() as usize].inline?;
         // A handler that may block can run only for an asker that was going to block anyway.
         let is_allowed = inline.is_leaf || mode.blocks();
         (is_allowed && Delivery::may_send(mode.blocks())).then_some(inline)
@@ -194,12 +249,12 @@ impl Ask {
         let Some((mailbox, mail, _)) = self.delivery.destination() else { return false };
         let mut _frame = None;
         if !inline.is_leaf {
-            _frame = InPlace::enter(Current::get().instance, mailbox);
+            _frame = InPlace::enter(mailbox);
             if _frame.is_none() {
                 return false;
             }
         }
-        let Some(mut actor) = mailbox.borrow_actor(mail.route) else { return false };
+        let Some(mut actor) = mailbox.borrow_actor(mail) else { return false };
         actor.run_in_place(mail, answer);
         mailbox.return_actor(actor);
         true

@@ -7,13 +7,14 @@ use std::task::{Poll, ready};
 use ek_names::{NOTICE_PREFIX, REQUEST_PREFIX};
 use smallvec::SmallVec;
 
-use super::wait::{Mode, Waiter};
+use super::wait::{Mode, Waiter, Woken};
 use crate::error::{Cause, SendError, escaped};
-use crate::mailbox::{Admission, Mailbox, OnFull, Permit};
-use crate::message::{Mail, RouteKind, Share};
+use crate::mailbox::deadlock::Request;
+use crate::mailbox::{Admission, Loss, Mailbox, OnFull, Owner, Permit, Refusal};
+use crate::message::{Mail, Payload, RouteKind, Share, oneshot};
 use crate::routing::{Address, Attempt, Blocked, BusLink, Channel, Query, Router};
-use crate::runtime::{Current, Role};
-use crate::sync::{Handle, InstanceId, PluginId, lock};
+use crate::runtime::{Current, Pause, Role};
+use crate::sync::{Handle, InstanceId, PluginId, drop_safely, lock};
 
 pub(super) enum Target {
     /// One plugin, by stub or by name.
@@ -38,6 +39,8 @@ pub(super) struct Relayer {
 pub(super) struct Delivery {
     pub(super) mail: Mail,
     pub(super) target: Target,
+    /// The instance whose `ctx` it came from.
+    pub(super) owner: Option<Owner>,
     key: Option<u64>,
     /// The instance that a request or notice goes to, once it has been picked.
     instance: Option<u32>,
@@ -51,18 +54,23 @@ struct Queued {
     permit: Option<Permit>,
     /// The mailboxes where its turn has come.
     waited: SmallVec<[InstanceId; 2]>,
+    /// The way back, if it is a request. Its mail may be among the waiters.
+    asker: Option<oneshot::Sender>,
+    /// It lasts as long as the permit.
+    pause: Option<Pause>,
 }
 
 impl Delivery {
     #[inline]
-    pub(super) fn new(target: Target, mail: Mail) -> Self {
-        Self { mail, target, key: None, instance: None, waiter: Waiter::default(), queued: None }
+    pub(super) fn new(target: Target, mail: Mail, owner: Option<Owner>) -> Self {
+        let waiter = Waiter::default();
+        Self { mail, target, owner, key: None, instance: None, waiter, queued: None }
     }
 
     pub(super) fn by_name(router: &Router, query: &Query<'_>, mut mail: Mail) -> Self {
         let target = match router.resolve(query) {
             Ok((address, route)) => {
-                mail.route = route;
+                mail.set_route(route);
                 match &router.bus {
                     Some(bus) => Target::Mirrored(address, bus.clone()),
                     None => Target::Plugin(address),
@@ -70,7 +78,7 @@ impl Delivery {
             }
             Err(error) => Target::Nowhere(Box::new(error)),
         };
-        Self::new(target, mail)
+        Self::new(target, mail, None)
     }
 
     #[inline]
@@ -94,7 +102,7 @@ impl Delivery {
         let (Target::Plugin(address) | Target::Mirrored(address, _)) = &self.target else {
             return None;
         };
-        let mailbox = pick(address, &mut self.instance, self.mail.route, self.key);
+        let mailbox = pick(address, &mut self.instance, self.mail.route(), self.key);
         Some((mailbox, &mut self.mail, &mut self.waiter))
     }
 
@@ -109,7 +117,7 @@ impl Delivery {
     #[inline]
     pub(super) fn try_fast(&mut self, blocks: bool) -> bool {
         let Target::Plugin(address) = &self.target else { return false };
-        let route = self.mail.route;
+        let route = self.mail.route();
         let is_plain = !address.routes[route as usize].priority
             && self.queued.is_none()
             && self.mail.payload.is_some()
@@ -120,9 +128,57 @@ impl Delivery {
         pick(address, &mut self.instance, route, self.key).try_push(&mut self.mail)
     }
 
+    /// What this thread is while it waits or is refused, if that is not what it usually is.
+    #[inline]
+    pub(super) fn helper(&self) -> Option<Current> {
+        self.owner.filter(|_| Current::get().role == Role::Outside)?.as_helper()
+    }
+
+    /// The request with this asker, as its waits need to know it.
+    pub(super) fn request(&self, asker: oneshot::Sender) -> Request {
+        let address = self.address();
+        let route = address.map(|address| &address.routes[self.mail.route() as usize]);
+        Request {
+            asker,
+            has_priority: route.is_some_and(|route| route.priority),
+            is_movable: self.key.is_none() && address.is_some_and(|it| it.mailboxes.len() > 1),
+            is_certain: Current::get().role != Role::Helper { is_awaited: false },
+        }
+    }
+
+    fn address(&self) -> Option<&Handle<Address>> {
+        match &self.target {
+            Target::Plugin(address) | Target::Mirrored(address, _) => Some(address),
+            _ => None,
+        }
+    }
+
+    /// Moves an accepted request that is still queued to an idle instance of its pool, if there is one.
+    pub(super) fn move_to_idle(&mut self, asker: oneshot::Sender) {
+        let (Some(address), Some(from)) = (self.address(), self.instance) else { return };
+        let Some(idle) = address.find_idle() else { return };
+        let Some(mut mail) = address.mailboxes[from as usize].withdraw(asker) else { return };
+        let has_priority = self.request(asker).has_priority;
+        let admission = Admission { has_priority, ..Admission::OWN };
+        let mut push = |to: usize| address.mailboxes[to].push(&mut mail, admission).map(|()| to);
+        match push(idle).or_else(|_| push(from as usize)) {
+            Ok(instance) => self.instance = Some(instance as u32),
+            Err(Refusal::Gone(cause)) => asker.fail(cause),
+            Err(Refusal::Full | Refusal::Overdrawn) => unreachable!("such mail needs no room"),
+        }
+        drop_safely(mail);
+    }
+
     /// Sends if there is room now.
     pub(super) fn try_once(&mut self) -> Result<(), SendError> {
-        self.attempt(OnFull::Fail).map_err(|blocked| match blocked {
+        let Err(blocked) = self.attempt(OnFull::Fail) else { return Ok(()) };
+        let outcome = match self.helper() {
+            Some(helper) => {
+                helper.during(|| self.attempt(OnFull::Fail).inspect_err(|it| self.count_loss(it)))
+            }
+            None => Err(blocked).inspect_err(|blocked| self.count_loss(blocked)),
+        };
+        outcome.map_err(|blocked| match blocked {
             Blocked::Full(mailbox) => SendError::Full { target: mailbox.name().to_owned() },
             Blocked::Failed(error) => *error,
         })
@@ -136,10 +192,26 @@ impl Delivery {
                 SendError::WouldBlock { target: self.target_name(), inline: role == Role::Leaf };
             return Poll::Ready(Err(error.into()));
         }
+        // Most mail is accepted whoever sends it, and to find out who that is takes a lock.
+        if self.queued.is_none() && self.attempt(OnFull::Wait).is_ok() {
+            return Poll::Ready(Ok(()));
+        }
+        match self.helper() {
+            Some(helper) => helper.during(|| self.poll_accept_slowly(mode)),
+            None => self.poll_accept_slowly(mode),
+        }
+    }
+
+    #[inline(never)]
+    fn poll_accept_slowly(&mut self, mode: Mode<'_>) -> Poll<Result<(), Box<SendError>>> {
         loop {
-            let outcome = match ready!(self.poll_turn(mode)) {
+            let turn = ready!(self.poll_turn(mode));
+            if let Some(queued) = &mut self.queued {
+                queued.pause = None;
+            }
+            let outcome = match turn {
                 Ok(Turn::Accepted) => Ok(()),
-                Ok(Turn::Send) => self.attempt(OnFull::Wait),
+                Ok(Turn::Send) => self.attempt(OnFull::Wait).inspect_err(|it| self.count_loss(it)),
                 Err(error) => Err(error.into()),
             };
             if let Some(queued) = &mut self.queued {
@@ -154,31 +226,80 @@ impl Delivery {
         }
     }
 
+    /// Notes a refusal that `close` must report.
+    #[cold]
+    fn count_loss(&self, blocked: &Blocked) {
+        let Blocked::Failed(error) = blocked else { return };
+        let engine = match &self.target {
+            Target::Plugin(address) | Target::Mirrored(address, _) => &address.config.engine,
+            Target::Channel(channel, _) => &channel.engine,
+            Target::Topic(router, ..) => &router.engine,
+            // What a relay cannot deliver stays in its queue.
+            Target::Relayed(..) | Target::Nowhere(_) => return,
+        };
+        match &**error {
+            SendError::Overdrawn { target, .. } => engine.count_loss(target, Loss::Overdrawn),
+            _ if !engine.is_closing_on_sender() => {}
+            SendError::Stopped => engine.count_loss(&self.target_name(), Loss::Refused),
+            SendError::TargetGone { target, cause: Cause::Closing | Cause::Quarantined(_) } => {
+                engine.count_loss(target, Loss::Refused);
+            }
+            _ => {}
+        }
+    }
+
     #[cold]
     fn join_waiters(&mut self, mailbox: Arc<Mailbox>, mode: Mode<'_>) {
-        if let Some(asker) = self.mail.reply_to {
-            let engine = &mailbox.config.engine;
-            let timeout = *self.waiter.timeout.get_or_insert(engine.limits.ask_timeout);
-            asker.set_timeout(timeout, Some(engine.clock.now()));
+        let asker = self.mail.reply_to;
+        if let (Some(asker), Some(timeout)) = (asker, self.waiter.timeout) {
+            asker.set_timeout(timeout, Some(mailbox.config.engine.clock.now()));
         }
-        let leaves_mail = matches!(self.target, Target::Plugin(_))
-            && (self.mail.reply_to.is_some() || mode.blocks());
+        let leaves_mail =
+            matches!(self.target, Target::Plugin(_)) && (asker.is_some() || mode.blocks());
         let mail = leaves_mail.then(|| self.mail.take());
-        self.queued.get_or_insert_default().permit = Some(Permit::request(mailbox, mail));
+        let queued = self.queued.get_or_insert_default();
+        queued.asker = asker;
+        queued.pause = Current::get().pause_grace();
+        queued.permit = Some(Permit::request(mailbox, mail));
     }
 
     /// Waits for its turn, if it is among the waiters of a mailbox.
-    #[inline]
     fn poll_turn(&mut self, mode: Mode<'_>) -> Poll<Result<Turn, SendError>> {
-        let Some(Queued { permit: Some(permit), waited }) = &mut self.queued else {
+        let request = self.queued.as_ref().and_then(|it| it.asker).map(|asker| self.request(asker));
+        let Some(Queued { permit: Some(permit), waited, .. }) = &mut self.queued else {
             return Poll::Ready(Ok(Turn::Send));
         };
-        let outcome = ready!(self.waiter.poll_turn(permit, mode));
-        waited.push(permit.mailbox.id);
+        let mut idle = None;
+        let outcome = loop {
+            let outcome = ready!(self.waiter.poll_turn(permit, request, mode));
+            if let (Ok(Woken::ToMove), Target::Plugin(address) | Target::Mirrored(address, _)) =
+                (&outcome, &self.target)
+            {
+                idle = address.find_idle();
+            }
+            if outcome != Ok(Woken::ToMove) || idle.is_some() {
+                break outcome;
+            }
+        };
         if permit.is_accepted_or_take_back(&mut self.mail) {
             return Poll::Ready(Ok(Turn::Accepted));
         }
-        Poll::Ready(outcome.map(|()| Turn::Send))
+        match idle {
+            Some(idle) => self.instance = Some(idle as u32),
+            None => waited.push(permit.mailbox.id),
+        }
+        Poll::Ready(outcome.map(|_| Turn::Send))
+    }
+
+    /// Takes the payload of mail that was not accepted.
+    pub(super) fn take_back(&mut self) -> Option<Payload> {
+        let mut payload = self.mail.take().payload;
+        if let Target::Channel(_, share) | Target::Relayed(_, share) | Target::Topic(_, _, share) =
+            &self.target
+        {
+            (share.restore)(&mut payload);
+        }
+        payload
     }
 
     fn attempt(&mut self, on_full: OnFull) -> Result<(), Blocked> {
@@ -194,18 +315,18 @@ impl Delivery {
             Target::Mirrored(address, bus) => {
                 bus.find_room(&attempt)?;
                 send_direct(address, instance, mail, &attempt)?;
-                let is_request = address.routes[mail.route as usize].kind == RouteKind::Request;
+                let is_request = address.routes[mail.route() as usize].kind == RouteKind::Request;
                 let prefix = if is_request { REQUEST_PREFIX } else { NOTICE_PREFIX };
                 bus.mirror([prefix, address.name()].concat(), Arc::new(()));
                 Ok(())
             }
-            Target::Channel(channel, share) => channel.publish(mail, *share, &attempt, |_| ()),
+            Target::Channel(channel, share) => channel.publish(mail, share, &attempt, |_| ()),
             Target::Relayed(relayer, share) => {
                 let attempt = Attempt { except: Some(relayer.plugin), ..attempt };
                 let missed = |plugin| lock(&relayer.missed).push(plugin);
-                relayer.channel.publish(mail, *share, &attempt, missed)
+                relayer.channel.publish(mail, share, &attempt, missed)
             }
-            Target::Topic(router, topic, share) => router.put(topic, mail, *share, &attempt),
+            Target::Topic(router, topic, share) => router.put(topic, mail, share, &attempt),
             Target::Nowhere(error) => Err(Blocked::Failed(error.clone())),
         }
     }
@@ -239,17 +360,17 @@ fn send_direct(
     attempt: &Attempt<'_>,
 ) -> Result<(), Blocked> {
     loop {
-        let mailbox = pick(address, instance, mail.route, attempt.key);
-        let has_priority = address.routes[mail.route as usize].priority;
+        let mailbox = pick(address, instance, mail.route(), attempt.key);
+        let has_priority = address.routes[mail.route() as usize].priority;
         let admission =
             Admission { has_priority, ..Admission::direct(attempt.on_full_at(mailbox)) };
         let Err(refusal) = mailbox.push(mail, admission) else { return Ok(()) };
         let blocked = Blocked::by(mailbox, refusal);
         let Blocked::Failed(error) = &blocked else { return Err(blocked) };
         let SendError::TargetGone { cause, .. } = &**error else { return Err(blocked) };
-        if let Some((successor, route)) = address.successor(mail.route) {
+        if let Some((successor, route)) = address.successor(mail.route()) {
             *address = Handle::new(&successor);
-            mail.route = route;
+            mail.set_route(route);
         } else if !matches!(cause, Cause::Quarantined(_))
             || attempt.key.is_some()
             || address.is_down()

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::ask::AskCall;
 use super::delivery::{Delivery, Target};
 use super::send::SendCall;
+use crate::mailbox::Owner;
 use crate::message::Mail;
 use crate::routing::{Address, Endpoint};
 use crate::sync::Handle;
@@ -15,31 +16,38 @@ use crate::sync::Handle;
 pub struct Link {
     pub(crate) address: Handle<Address>,
     base: u32,
+    /// The instance whose `ctx` the stub came from.
+    owner: Option<Owner>,
 }
 
 impl Link {
     #[inline]
-    pub(crate) fn new(address: &Arc<Address>, base: u32) -> Self {
-        Self { address: Handle::new(address), base }
+    pub(crate) fn new(address: &Arc<Address>, base: u32, owner: Option<Owner>) -> Self {
+        Self { address: Handle::new(address), base, owner }
     }
 
     #[inline]
-    pub(crate) fn to(endpoint: &Endpoint) -> Self {
-        Self::new(&endpoint.address, endpoint.base)
+    pub(crate) fn to(endpoint: &Endpoint, owner: Option<Owner>) -> Self {
+        Self::new(&endpoint.address, endpoint.base, owner)
+    }
+
+    /// The same, for the routes that begin at `base`.
+    pub(crate) fn narrowed(&self, base: u32) -> Self {
+        Self { base, ..self.clone() }
     }
 
     /// A request on the stub's route `index`.
     #[inline]
     pub fn ask<T: Send + 'static, R: 'static>(&self, index: u32, request: T) -> AskCall<R> {
         let target = Target::Plugin(self.address.clone());
-        AskCall::new(Delivery::new(target, Mail::new(self.base + index, request)))
+        AskCall::new(Delivery::new(target, Mail::new(self.base + index, request), self.owner))
     }
 
     /// A notice on the stub's route `index`.
     #[inline]
     pub fn notify<T: Send + 'static>(&self, index: u32, notice: T) -> SendCall {
         let target = Target::Plugin(self.address.clone());
-        SendCall::new(target, Mail::new(self.base + index, notice))
+        SendCall::new(target, Mail::new(self.base + index, notice), self.owner)
     }
 }
 

@@ -4,11 +4,14 @@
 mod ask;
 mod delivery;
 mod link;
+mod refused;
 mod relay;
 mod send;
+mod timeout;
 mod wait;
 
 pub use ask::AskCall;
 pub use link::{Link, Stub};
+pub use refused::{OrReturn, Refused};
 pub use relay::Relay;
 pub use send::SendCall;

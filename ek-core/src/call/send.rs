@@ -8,8 +8,10 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use super::delivery::{Delivery, Target};
+use super::refused::{OrReturn, Refused};
 use super::wait::{Mode, blocked};
 use crate::error::SendError;
+use crate::mailbox::Owner;
 use crate::message::{Broadcast, Mail, Message, RouteKind, Share, TypeTag, outgoing};
 use crate::routing::{Channel, Query, Router};
 use crate::sync::{Handle, drop_safely};
@@ -17,21 +19,28 @@ use crate::sync::{Handle, drop_safely};
 /// A notice or a broadcast, not yet sent. Finish with [`send`](Self::send),
 /// [`try_send`](Self::try_send) or `.await`.
 ///
-/// `Ok` means that the message was accepted, by every subscriber if it is a broadcast. An error, or
+/// `Ok` means that the message was accepted, by every running subscriber if it is a broadcast. An error, or
 /// dropping the call while it waits, means that nobody got it.
 #[must_use = "nothing is sent until you call `.send()` or `.try_send()`, or `.await` it"]
 pub struct SendCall(Delivery);
 
 impl SendCall {
     #[inline]
-    pub(super) fn new(target: Target, mail: Mail) -> Self {
-        Self(Delivery::new(target, mail))
+    pub(super) fn new(target: Target, mail: Mail, owner: Option<Owner>) -> Self {
+        Self(Delivery::new(target, mail, owner))
+    }
+
+    /// Says whose `ctx` it came from.
+    #[inline]
+    pub(crate) fn owned_by(mut self, owner: Owner) -> Self {
+        self.0.owner = Some(owner);
+        self
     }
 
     #[inline]
     pub(super) fn broadcast<T: Broadcast>(event: T, target: impl FnOnce(Share) -> Target) -> Self {
         let (payload, share) = outgoing(event);
-        Self::new(target(share), Mail::carrying(0, payload))
+        Self::new(target(share), Mail::carrying(0, payload), None)
     }
 
     #[inline]
@@ -39,12 +48,12 @@ impl SendCall {
         Self::broadcast(event, |share| Target::Channel(channel, share))
     }
 
-    pub(crate) fn put<T: Broadcast>(router: &Arc<Router>, topic: &str, payload: T) -> Self {
+    pub(crate) fn put<T: Broadcast>(router: &Arc<Router>, topic: Arc<str>, payload: T) -> Self {
         Self::broadcast(payload, |share| {
-            if ek_names::is_reserved(topic) {
-                Target::Nowhere(Box::new(SendError::ReservedTopic(topic.to_owned())))
+            if ek_names::is_reserved(&topic) {
+                Target::Nowhere(Box::new(SendError::ReservedTopic(topic.to_string())))
             } else {
-                Target::Topic(router.clone(), topic.into(), share)
+                Target::Topic(router.clone(), topic, share)
             }
         })
     }
@@ -68,30 +77,63 @@ impl SendCall {
         self
     }
 
+    /// Has a failed send [give the message back](Refused::message).
+    pub fn or_return(self) -> OrReturn<Self> {
+        OrReturn(self)
+    }
+
     /// Sends, blocking while there is no room. In a `shared` plugin this always fails.
     #[inline]
     pub fn send(mut self) -> Result<(), SendError> {
-        blocked(self.poll_send(Mode::Block)).map_err(|error| *error)
+        blocked(self.poll_send(Mode::Block)).map_err(|error| self.give_up(*error))
     }
 
     /// Sends if there is room now and nobody is waiting for it.
     #[inline]
     pub fn try_send(mut self) -> Result<(), SendError> {
-        if self.0.try_fast(false) {
-            return Ok(());
-        }
-        self.0.try_once().inspect_err(|_| drop_safely(self.0.mail.take()))
+        self.try_once().map_err(|error| self.give_up(error))
+    }
+
+    #[inline]
+    fn try_once(&mut self) -> Result<(), SendError> {
+        if self.0.try_fast(false) { Ok(()) } else { self.0.try_once() }
     }
 
     fn poll_send(&mut self, mode: Mode<'_>) -> Poll<Result<(), Box<SendError>>> {
         if self.0.try_fast(mode.blocks()) {
             return Poll::Ready(Ok(()));
         }
-        let outcome = self.0.poll_accept(mode);
-        if let Poll::Ready(Err(_)) = outcome {
-            drop_safely(self.0.mail.take());
-        }
-        outcome
+        self.0.poll_accept(mode)
+    }
+
+    #[cold]
+    fn give_up(&mut self, error: SendError) -> SendError {
+        drop_safely(self.0.mail.take());
+        error
+    }
+
+    fn refused(&mut self, error: SendError) -> Refused<SendError> {
+        Refused::new(error, self.0.take_back())
+    }
+}
+
+impl OrReturn<SendCall> {
+    /// As [`SendCall::send`].
+    pub fn send(mut self) -> Result<(), Refused<SendError>> {
+        blocked(self.0.poll_send(Mode::Block)).map_err(|error| self.0.refused(*error))
+    }
+
+    /// As [`SendCall::try_send`].
+    pub fn try_send(mut self) -> Result<(), Refused<SendError>> {
+        self.0.try_once().map_err(|error| self.0.refused(error))
+    }
+}
+
+impl Future for OrReturn<SendCall> {
+    type Output = Result<(), Refused<SendError>>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.0.poll_send(Mode::Await(cx.waker())).map_err(|error| self.0.refused(*error))
     }
 }
 
@@ -100,7 +142,7 @@ impl Future for SendCall {
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.poll_send(Mode::Await(cx.waker())).map_err(|error| *error)
+        self.poll_send(Mode::Await(cx.waker())).map_err(|error| self.give_up(*error))
     }
 }
 

@@ -8,11 +8,13 @@ use std::sync::Arc;
 use std::task::{Poll, Waker, ready};
 use std::time::{Duration, Instant};
 
+use super::timeout::{Limit, Timeout};
 use crate::error::{AskError, SendError};
-use crate::mailbox::deadlock::Wait;
+use crate::mailbox::deadlock::{self, Request, Wait};
 use crate::mailbox::{Mailbox, Permit};
 use crate::message::oneshot;
 use crate::runtime::{self, Current, Neighbours, Parker, Spin};
+use crate::sync::Part;
 use crate::time::{Alarm, Clock, after};
 
 /// How long a blocked sender waits for half a mailbox of room, before any room will do.
@@ -53,8 +55,17 @@ pub(super) fn is_due_to_yield() -> bool {
     CALLS.get() == 0
 }
 
+/// Why a wait has ended without an error.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Woken {
+    Done,
+    /// The caller is to look for an idle instance of the pool, and then wait again.
+    ToMove,
+}
+
 #[derive(Default)]
 pub(super) struct Waiter {
+    /// The call's own.
     pub(super) timeout: Option<Duration>,
     yields: u8,
     sleep: Option<Sleep>,
@@ -62,7 +73,7 @@ pub(super) struct Waiter {
 
 /// What a call has once it has slept.
 struct Sleep {
-    since: Instant,
+    timeout: Timeout,
     alarm: Option<Alarm>,
     recorded: Option<Wait>,
 }
@@ -85,81 +96,102 @@ impl Waiter {
         }
     }
 
-    /// Waits until the permit's turn has come.
+    fn limit(&self, at: &Mailbox, request: Option<&Request>) -> Limit {
+        match (self.timeout, request) {
+            (Some(timeout), _) => Limit::Absolute(timeout),
+            (None, Some(_)) => Limit::WithoutProgress(at.config.engine.limits.ask_timeout),
+            (None, None) => Limit::None,
+        }
+    }
+
+    /// Waits until the permit's turn has come. `request` is `None` for any other mail.
     pub(super) fn poll_turn(
         &mut self,
         permit: &Permit,
+        request: Option<Request>,
         mode: Mode<'_>,
-    ) -> Poll<Result<(), SendError>> {
+    ) -> Poll<Result<Woken, SendError>> {
         let mailbox = &permit.mailbox;
         if ready!(self.wait_briefly(mailbox, mode, || permit.has_turn())) {
-            return Poll::Ready(Ok(()));
+            return Poll::Ready(Ok(Woken::Done));
         }
+        let limit = self.limit(mailbox, request.as_ref());
         let clock = mailbox.config.engine.clock_for_call();
         let wakeup = Wakeup::new(mode);
         loop {
             let now = clock.now();
             let sleep = self.sleep.get_or_insert_with(|| Sleep::since(now));
-            let deadline = self.timeout.map(|timeout| after(sleep.since, timeout));
-            let patience = Some(sleep.since + PATIENCE).filter(|&until| {
+            let wake_at = sleep.wake_at(limit, request);
+            let patience = Some(sleep.timeout.since + PATIENCE).filter(|&until| {
                 let is_real_thread = wakeup.parker.is_some() && !clock.is_virtual();
-                is_real_thread && now < until && deadline.is_none_or(|deadline| until < deadline)
+                is_real_thread && now < until && wake_at.is_none_or(|at| until < at)
             });
             if permit.poll(&wakeup.waker, patience.is_none()).is_ready() {
-                return Poll::Ready(Ok(()));
+                return Poll::Ready(Ok(Woken::Done));
             }
-            if let Some(after) = self.timeout.filter(|_| deadline <= Some(now)) {
-                let target = mailbox.name().to_owned();
-                return Poll::Ready(Err(SendError::Timeout { target, after }));
+            if wake_at.is_some_and(|at| now >= at) {
+                if let Some(after) = sleep.look(now, limit, mailbox, request) {
+                    let (target, backlog, doing) = state_of(mailbox);
+                    return Poll::Ready(Err(SendError::Timeout { target, after, backlog, doing }));
+                }
+                if request.is_some_and(|it| it.is_movable) {
+                    return Poll::Ready(Ok(Woken::ToMove));
+                }
+                continue;
             }
-            if let (None, Some(waiter)) = (&sleep.recorded, Current::get().instance) {
+            if let (None, Some(waiter)) = (&sleep.recorded, Current::get().instance)
+                // It is more likely to be feeding its plugin than to be holding it up.
+                && waiter != mailbox.id.part(Part::Helpers)
+            {
                 sleep.recorded = Some(Wait::for_room(waiter, permit));
             }
-            ready!(sleep.until(patience.or(deadline), clock, &wakeup));
+            ready!(sleep.until(patience.or(wake_at), clock, &wakeup));
         }
     }
 
-    /// Waits until the request has been answered.
+    /// Waits a moment for the reply. Returns whether it has come.
     #[inline]
+    pub(super) fn poll_prompt_reply(
+        &mut self,
+        reply: &oneshot::Receiver,
+        from: &Mailbox,
+        mode: Mode<'_>,
+    ) -> Poll<bool> {
+        self.wait_briefly(from, mode, || reply.is_answered())
+    }
+
+    /// Sleeps until the request has been answered.
     pub(super) fn poll_reply(
         &mut self,
         reply: &oneshot::Receiver,
         from: &Arc<Mailbox>,
+        request: Request,
         mode: Mode<'_>,
-    ) -> Poll<Result<(), Box<AskError>>> {
-        if ready!(self.wait_briefly(from, mode, || reply.is_answered())) {
-            return Poll::Ready(Ok(()));
-        }
-        self.sleep_for_reply(reply, from, mode)
-    }
-
-    fn sleep_for_reply(
-        &mut self,
-        reply: &oneshot::Receiver,
-        from: &Arc<Mailbox>,
-        mode: Mode<'_>,
-    ) -> Poll<Result<(), Box<AskError>>> {
-        let engine = &from.config.engine;
-        let timeout = self.timeout.unwrap_or(engine.limits.ask_timeout);
-        let clock = engine.clock_for_call();
+    ) -> Poll<Result<Woken, Box<AskError>>> {
+        let limit = self.limit(from, Some(&request));
+        let clock = from.config.engine.clock_for_call();
         let wakeup = Wakeup::new(mode);
         while reply.poll(&wakeup.waker).is_pending() {
             let now = clock.now();
             let sleep = self.sleep.get_or_insert_with(|| Sleep::since(now));
-            reply.sender().set_timeout(timeout, Some(sleep.since));
-            let deadline = after(sleep.since, timeout);
-            if now >= deadline {
-                let target = from.name().to_owned();
-                let error = AskError::Timeout { target, after: timeout, delivered: true };
-                return Poll::Ready(Err(error.into()));
-            }
             if let (None, Some(asker)) = (&sleep.recorded, Current::get().instance) {
-                let wait = Wait::for_reply(asker, from, reply.sender());
+                let wait = Wait::for_reply(asker, from, request);
                 sleep.recorded = Some(wait.map_err(|cycle| AskError::Deadlock { cycle })?);
             }
-            ready!(sleep.until(Some(deadline), clock, &wakeup));
+            let wake_at = sleep.wake_at(limit, Some(request));
+            if wake_at.is_none_or(|at| now < at) {
+                ready!(sleep.until(wake_at, clock, &wakeup));
+            } else if let Some(after) = sleep.look(now, limit, from, Some(request)) {
+                let (target, backlog, doing) = state_of(from);
+                let error = AskError::Timeout { target, after, delivered: true, backlog, doing };
+                return Poll::Ready(Err(error.into()));
+            } else if request.is_movable {
+                // The other instances may have come to wait for this one, so the wait is judged anew.
+                sleep.recorded = None;
+                return Poll::Ready(Ok(Woken::ToMove));
+            }
         }
-        Poll::Ready(Ok(()))
+        Poll::Ready(Ok(Woken::Done))
     }
 
     /// Gives `done` a moment to come true, unless this wait has had that. Returns whether it has.
@@ -198,6 +230,11 @@ impl Waiter {
     }
 }
 
+/// A plugin's name, its backlog and what it is doing, for a timeout's error.
+fn state_of(mailbox: &Mailbox) -> (String, u64, String) {
+    (mailbox.name().to_owned(), mailbox.counts().queued, mailbox.doing())
+}
+
 impl Wakeup {
     fn new(mode: Mode<'_>) -> Self {
         match mode {
@@ -212,15 +249,38 @@ impl Wakeup {
 
 impl Sleep {
     fn since(since: Instant) -> Self {
-        Self { since, alarm: None, recorded: None }
+        Self { timeout: Timeout::new(since), alarm: None, recorded: None }
+    }
+
+    /// When to wake. It also tells the plugin how long an asker will wait.
+    fn wake_at(&self, limit: Limit, request: Option<Request>) -> Option<Instant> {
+        if let (Some(request), Some(duration)) = (request, limit.duration()) {
+            request.asker.set_timeout(duration, Some(self.timeout.since));
+        }
+        self.timeout.wake_at(limit, request.is_some_and(|it| it.is_movable))
+    }
+
+    /// Looks for progress. Returns the timeout, if it has passed.
+    fn look(
+        &mut self,
+        now: Instant,
+        limit: Limit,
+        at: &Mailbox,
+        request: Option<Request>,
+    ) -> Option<Duration> {
+        let progress = || deadlock::progress(at, request.map(|it| it.asker));
+        limit.duration().filter(|_| self.timeout.look(now, limit, progress))
     }
 
     /// Sleeps until woken, or until the deadline.
     fn until(&mut self, deadline: Option<Instant>, clock: &Arc<Clock>, on: &Wakeup) -> Poll<()> {
         // A test must hear of every call that is asleep, with a deadline or without.
         let needs_alarm = clock.is_virtual() || (on.parker.is_none() && deadline.is_some());
+        if let (true, Some(_), Some(wait)) = (clock.is_virtual(), &on.parker, &self.recorded) {
+            wait.note_blocking();
+        }
         if needs_alarm {
-            let at = deadline.unwrap_or_else(|| after(self.since, Duration::MAX));
+            let at = deadline.unwrap_or_else(|| after(self.timeout.since, Duration::MAX));
             self.alarm = Some(clock.wake_at(at, Current::get().instance, on.waker.clone()));
         }
         let Some(parker) = &on.parker else { return Poll::Pending };

@@ -18,7 +18,7 @@ use super::registry::Registry;
 use super::settings::{Override, Settings};
 use super::watchdog;
 use crate::actor::{Factory, Registration};
-use crate::error::{BoxError, PluginError};
+use crate::error::{BoxError, Fault, PluginError};
 use crate::mailbox::EngineState;
 use crate::plugin::bounds::Addressable;
 use crate::plugin::handlers::Construct;
@@ -27,7 +27,8 @@ use crate::routing::Router;
 use crate::runtime::{Environment, Spawner, Spin, unblock};
 use crate::time::Clock;
 
-/// Chooses an engine's plugins and settings. The order of calls does not matter.
+/// Chooses an engine's plugins and settings. The order of calls matters only as the last tie-break
+/// in the order of stopping.
 #[derive(Default)]
 #[must_use = "nothing runs until `start` is called"]
 pub struct EngineBuilder {
@@ -217,7 +218,8 @@ impl EngineBuilder {
         self
     }
 
-    /// Sets the deadline of an ask that has no `.timeout` of its own. Default: 5 s.
+    /// Sets how long an ask that has no `.timeout` of its own waits for a plugin that makes no
+    /// progress towards it. Default: 5 s.
     pub fn ask_timeout(mut self, timeout: Duration) -> Self {
         self.settings.limits.ask_timeout = timeout;
         self
@@ -251,10 +253,7 @@ impl EngineBuilder {
 impl EngineBuilder {
     /// Starts every plugin, or none: after a failure, those already started are stopped in reverse.
     pub fn start(mut self) -> Result<MainEngine, PluginError> {
-        let no_thread = |error| PluginError::StartFailed {
-            plugin: "the engine".into(),
-            reason: format!("{error}"),
-        };
+        let no_thread = |error| PluginError::start_failed("the engine", Fault::of(error));
         self.environment.capture();
         let mut problems = Vec::new();
         let (settings, plugins) = self.configured(&mut problems);
@@ -273,6 +272,12 @@ impl EngineBuilder {
         }
         core.start_all(plugins)?;
         Ok(engine)
+    }
+
+    /// [`start`](Self::start)s the engine and [`run`](MainEngine::run)s it. SIGINT and SIGTERM are
+    /// handled from the first, so one that comes during the start drains the engine too.
+    pub fn run(self) -> Result<(), PluginError> {
+        self.handle_signals().start()?.run()
     }
 
     /// [`start`](Self::start), without blocking the caller's executor.
@@ -334,7 +339,9 @@ impl EngineBuilder {
         }
         let mut by_type = self.by_type.clone();
         if self.discover {
-            by_type.extend(inventory::iter::<Registration>.into_iter().filter_map(|it| it.0));
+            let mut found: Vec<_> = inventory::iter::<Registration>.into_iter().collect();
+            found.sort_by_key(|it| it.place);
+            by_type.extend(found.into_iter().filter_map(|it| it.factory));
         }
         let mut taken: HashSet<_> =
             factories.iter().map(|it| (it.kind.id, it.name.clone())).collect();

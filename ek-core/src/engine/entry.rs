@@ -10,11 +10,11 @@ use super::settings::Settings;
 use super::stats::{Latency, PluginStats, RouteStats};
 use crate::actor::{Descriptor, Factory};
 use crate::error::PluginError;
-use crate::mailbox::{Activity, Counts, EngineState, MailboxConfig, PluginState, deadlock};
-use crate::message::RouteKind;
+use crate::mailbox::{Counts, EngineState, MailboxConfig, PluginState};
+use crate::message::{Mail, RouteKind};
 use crate::plugin::{Instance, OnPanic, Placement, Timings};
 use crate::routing::{Address, NameSlot, Spread};
-use crate::sync::PluginId;
+use crate::sync::{InstanceIds, PluginId};
 
 /// Past this a mailbox or a pool is a slip, which would otherwise show as memory running out.
 const LARGEST_MAILBOX: usize = u32::MAX as usize;
@@ -47,6 +47,10 @@ impl Candidate {
             format!("has a mailbox of {capacity}; the range is 1 to {LARGEST_MAILBOX}")
         } else if !(1..=LARGEST_POOL).contains(&size) {
             format!("has a pool of {size}; the range is 1 to {LARGEST_POOL}")
+        } else if descriptor.options.tasks == Some(0) {
+            "has `tasks = 0`; it must be at least 1".to_owned()
+        } else if descriptor.routes.len() > Mail::MOST_ROUTES {
+            format!("has more than {} routes", Mail::MOST_ROUTES)
         } else if factory.is_value
             && (size > 1 || descriptor.options.placement == Placement::PerCore)
         {
@@ -101,13 +105,14 @@ impl Entry {
         let config = MailboxConfig {
             plugin: PluginId::new(),
             name: factory.name.clone(),
+            instances: InstanceIds::new(if checked.is_ok() { size } else { 0 }),
             capacity: capacity as u64,
+            task_limit: options.tasks.unwrap_or(capacity).try_into().unwrap_or(u32::MAX),
             routes: descriptor.routes.clone(),
             overflow: options.overflow,
             engine: engine.clone(),
         };
         let spread = Spread {
-            instances: if checked.is_ok() { size } else { 0 },
             per_core: placement == Placement::PerCore,
             // A test's own thread must stay free to move the time.
             runs_in_place: factory.can_run_in_place
@@ -154,28 +159,10 @@ impl Entry {
         by_precedence.into_iter().find(|state| states.contains(state)).unwrap_or(Exited)
     }
 
-    /// What an instance is doing, to follow "is" or "is stuck".
-    pub(super) fn doing(&self, instance: &Instance) -> String {
-        let mut doing = match instance.mailbox.activity() {
-            Activity::Idle => "waiting for its worker".to_owned(),
-            Activity::Hook(hook) => format!("in {hook}"),
-            Activity::Handler(route) => {
-                format!("in `{}`", self.address.routes[route as usize].name)
-            }
-        };
-        if self.instances.len() > 1 {
-            doing += &format!(" (instance {})", instance.index);
-        }
-        if let Some(whom) = deadlock::describe(instance.mailbox.id) {
-            doing += &format!(", waiting for {whom}");
-        }
-        doing
-    }
-
     /// What each instance that is not at rest is doing.
     pub(super) fn busy(&self) -> impl Iterator<Item = String> {
         let busy = self.instances.iter().filter(|it| it.mailbox.at_rest().is_none());
-        busy.map(|it| format!("{}, with {} queued", self.doing(it), it.mailbox.counts().queued))
+        busy.map(|it| format!("{}, with {} queued", it.mailbox.doing(), it.mailbox.counts().queued))
     }
 
     /// The sums over its instances.
@@ -200,13 +187,14 @@ impl Entry {
         }
         let mut routes = Vec::new();
         for (at, (route, counts)) in self.address.routes.iter().zip(by_route).enumerate() {
-            if route.kind != RouteKind::Watch || counts.accepted > 0 {
+            if route.kind != RouteKind::Callback || counts.accepted > 0 {
                 let latency = self.timings.of(at).map(|[p50, p99, max]| Latency { p50, p99, max });
                 routes.push(RouteStats::new(route.name, counts, latency));
             }
         }
+        let tasks = self.address.mailboxes.iter().map(|it| u64::from(it.tasks())).sum();
         let counts = instances.iter().map(|&(_, counts)| counts).sum();
         let name = self.name().to_string();
-        PluginStats { name, state: self.state(), counts, peak, waited, instances, routes }
+        PluginStats { name, state: self.state(), counts, tasks, peak, waited, instances, routes }
     }
 }

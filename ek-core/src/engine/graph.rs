@@ -84,7 +84,8 @@ impl Graph {
                 ));
             }
             let _ = writeln!(graph.routes, "{}", escaped(name));
-            for route in entry.address.routes.iter().filter(|route| route.kind != RouteKind::Watch)
+            for route in
+                entry.address.routes.iter().filter(|route| route.kind != RouteKind::Callback)
             {
                 let _ = writeln!(graph.routes, "  {}", escaped(&route.described(without_paths)));
                 let source = match route.kind {

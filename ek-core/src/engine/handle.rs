@@ -56,13 +56,13 @@ impl MainEngine {
         let wanted = TypeTag::of::<P>();
         let found = self.core().registry().the_one(&self.core().settings, wanted, "")?;
         let found = found.ok_or_else(|| PluginError::UnknownName(wanted.name.to_owned()))?;
-        Ok(Stub::__from_link(Link::to(&found)))
+        Ok(Stub::__from_link(Link::to(&found, None)))
     }
 
     /// [`get`](Self::get), for the plugin with this name.
     pub fn get_named<P: ?Sized + Addressable>(&self, name: &str) -> Result<P::Ref, PluginError> {
         let found = self.core().registry().endpoint(name, TypeTag::of::<P>())?;
-        Ok(Stub::__from_link(Link::to(&found)))
+        Ok(Stub::__from_link(Link::to(&found, None)))
     }
 
     /// Broadcasts an event to every plugin that handles its type.
@@ -72,7 +72,7 @@ impl MainEngine {
 
     /// Broadcasts on a topic of the bus.
     pub fn put<T: Broadcast>(&self, topic: &str, payload: T) -> SendCall {
-        SendCall::put(&self.core().router, topic, payload)
+        SendCall::put(&self.core().router, topic.into(), payload)
     }
 
     /// Asks `"plugin.route"`, or the only request of `"plugin"` that takes this type. Several
@@ -149,10 +149,11 @@ impl MainEngine {
     /// What has become of each plugin's mail. It still answers after a close.
     pub fn stats(&self) -> Stats {
         let entries = self.core().registry().in_start_order();
-        Stats { plugins: entries.iter().map(|entry| entry.stats()).collect() }
+        let unheard = self.core().router.engine.unheard.load(std::sync::atomic::Ordering::Relaxed);
+        Stats { plugins: entries.iter().map(|entry| entry.stats()).collect(), unheard }
     }
 
-    /// Returns when no mail is queued or running, on the bus either. After 30 s it fails, naming
+    /// Returns when no mail is queued or running, on the bus either, and no task is under way. After 30 s it fails, naming
     /// who is busy.
     pub fn settle(&self) -> Result<(), PluginError> {
         self.core().settle()
@@ -169,8 +170,8 @@ impl MainEngine {
         self.close()
     }
 
-    /// Stops producers and outside senders, lets all mail be handled, and stops the plugins in
-    /// reverse order. Fails with [`PluginError::Unfinished`] if that left anything undone.
+    /// Stops producers and outside senders, lets all mail and tasks finish, and stops each plugin
+    /// before those that it may send to. Fails with [`PluginError::Unfinished`] if any work was lost.
     ///
     /// Calling it again gives the same result. From inside a plugin it starts the close, and returns
     /// [`PluginError::FromInside`] since it cannot wait for it.

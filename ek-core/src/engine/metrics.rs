@@ -23,6 +23,7 @@ impl Entry {
         };
         gauge!("ek_running", &labels)
             .increment(change(|it| (it.state == PluginState::Running).into()) as f64);
+        gauge!("ek_tasks", &labels).increment(change(|it| it.tasks) as f64);
         gauge!("ek_queue_peak", &labels).set(now.peak as f64);
         counter!("ek_restarts_total", &labels).increment(change(|it| it.restarts) as u64);
         counter!("ek_refused_total", &labels).increment(change(|it| it.refused) as u64);
@@ -30,7 +31,13 @@ impl Entry {
         counter!("ek_waited_microseconds_total", &labels)
             .increment(change(|it| it.waited.as_micros() as u64) as u64);
         for (at, route) in now.routes.iter().enumerate() {
-            let before = exported.as_deref().and_then(|it| it.routes.get(at));
+            let before = exported.as_deref().and_then(|it| {
+                // The routes for tasks and timers appear with their first mail.
+                it.routes
+                    .get(at)
+                    .filter(|it| it.name == route.name)
+                    .or_else(|| it.route(route.name))
+            });
             let labels = [labels[0].clone(), ("route", route.name.to_owned())];
             let earlier = before.map_or([0; 6], RouteStats::totals);
             for ((name, count), earlier) in COUNT_NAMES.into_iter().zip(route.totals()).zip(earlier)

@@ -18,6 +18,7 @@ mod signals;
 mod start;
 mod stats;
 mod stop;
+mod stop_order;
 #[cfg(feature = "testing")]
 mod under_test;
 mod watchdog;

@@ -3,12 +3,21 @@
 
 use std::any::TypeId;
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 /// One plugin. Others are referred to by their place in the list.
+#[derive(Default)]
 pub(super) struct Node {
     pub(super) deps: Vec<usize>,
-    pub(super) publishes: Vec<TypeId>,
-    pub(super) subscribes: Vec<TypeId>,
+    pub(super) publishes: Vec<Subject>,
+    pub(super) subscribes: Vec<Subject>,
+}
+
+/// What a broadcast goes by.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) enum Subject {
+    Type(TypeId),
+    Topic(Arc<str>),
 }
 
 #[derive(Default)]
@@ -22,7 +31,7 @@ struct Sort<'a> {
     nodes: &'a [Node],
     /// For each node, its dependencies that are not yet placed.
     unmet: Vec<BTreeSet<usize>>,
-    events: HashMap<TypeId, Event>,
+    events: HashMap<Subject, Event>,
 }
 
 /// The order; and each cycle of dependencies that had to be cut to make one, from its first
@@ -35,9 +44,9 @@ pub(super) fn sort(nodes: &[Node]) -> (Vec<usize>, Vec<Vec<usize>>) {
         node.deps.iter().for_each(|&dep| dependents[dep].push(at));
         node.publishes
             .iter()
-            .for_each(|&it| sort.events.entry(it).or_default().publishers.push(at));
-        for &event in &node.subscribes {
-            sort.events.entry(event).or_default().subscribers.insert(at);
+            .for_each(|it| sort.events.entry(it.clone()).or_default().publishers.push(at));
+        for event in &node.subscribes {
+            sort.events.entry(event.clone()).or_default().subscribers.insert(at);
         }
     }
     let mut unplaced: BTreeSet<_> = (0..nodes.len()).collect();
@@ -59,7 +68,7 @@ pub(super) fn sort(nodes: &[Node]) -> (Vec<usize>, Vec<Vec<usize>>) {
             sort.unmet[dependent].remove(&next);
         }
         for event in &nodes[next].subscribes {
-            let Event { publishers, subscribers } = sort.events.entry(*event).or_default();
+            let Event { publishers, subscribers } = sort.events.entry(event.clone()).or_default();
             // With one left, that one may be a publisher that was waiting for all but itself.
             if subscribers.remove(&next) && subscribers.len() <= 1 {
                 helped.extend(&*publishers);

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::entry::{Candidate, Entry};
-use super::order::{self, Node};
+use super::order::{self, Node, Subject};
 use super::registry::{Needs, Registry};
 use super::settings::Settings;
 use crate::error::PluginError;
@@ -41,7 +41,7 @@ impl Registry {
         entries.extend(others);
         let mut needs: Vec<_> =
             entries.iter().map(|entry| self.needs(settings, entry, problems)).collect();
-        let (order, cycles) = sort(&entries, &needs);
+        let (order, cycles) = order::sort(&nodes(&entries, &needs));
         for cycle in cycles {
             problems.push(PluginError::DepCycle(
                 cycle.iter().map(|&at| entries[at].name().to_string()).collect(),
@@ -70,17 +70,27 @@ pub(super) fn find_unheard(plan: &Plan, problems: &mut Vec<PluginError>) {
     }
 }
 
-/// The order in which to start `entries`, with ties left as they are.
-pub(super) fn sort(entries: &[Arc<Entry>], needs: &[Needs]) -> (Vec<usize>, Vec<Vec<usize>>) {
+/// Who depends on whom among `entries`, and the types that each publishes and takes.
+pub(super) fn nodes(entries: &[Arc<Entry>], needs: &[Needs]) -> Vec<Node> {
     let places: HashMap<_, _> =
         entries.iter().enumerate().map(|(at, it)| (it.address.id(), at)).collect();
     let node = |(entry, needs): (&Arc<Entry>, &Needs)| {
         let events = entry.address.routes.iter().filter(|route| route.kind == RouteKind::Event);
         Node {
-            deps: needs.first.iter().map(|dep| places[&dep.address.id()]).collect(),
-            publishes: entry.descriptor.options.publishes.iter().map(|event| event.id).collect(),
-            subscribes: events.map(|route| route.payload.id).collect(),
+            deps: needs
+                .first
+                .iter()
+                .filter_map(|dep| places.get(&dep.address.id()).copied())
+                .collect(),
+            publishes: entry
+                .descriptor
+                .options
+                .publishes
+                .iter()
+                .map(|event| Subject::Type(event.id))
+                .collect(),
+            subscribes: events.map(|route| Subject::Type(route.payload.id)).collect(),
         }
     };
-    order::sort(&entries.iter().zip(needs).map(node).collect::<Vec<_>>())
+    entries.iter().zip(needs).map(node).collect()
 }

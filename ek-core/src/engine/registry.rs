@@ -38,8 +38,6 @@ pub(super) struct Registry {
     /// The name slots of removed plugins, for as long as a stub remembers them.
     vacant: HashMap<Arc<str>, Weak<NameSlot>>,
     pub(super) started: usize,
-    /// Plugins have been added since the start, so the order of stopping must be worked out anew.
-    pub(super) changed: bool,
     pub(super) closing: bool,
 }
 

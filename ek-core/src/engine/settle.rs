@@ -1,4 +1,7 @@
-//! Waiting until no mail is queued or running.
+//! Waiting until no mail is queued or running, and no task is under way.
+//!
+//! Periodic timers go on meanwhile, since mail may be waiting for one. What they set off is in the
+//! *background*. Once only that is left they are held back, or they might never let the engine settle.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -6,6 +9,7 @@ use std::sync::Arc;
 use super::core::Core;
 use crate::error::PluginError;
 use crate::mailbox::Mailbox;
+use crate::sources::Hold;
 use crate::sync::InstanceId;
 use crate::time::Deadline;
 
@@ -20,9 +24,39 @@ impl Core {
     pub(super) fn settle(&self) -> Result<(), PluginError> {
         self.may_settle()?;
         let until = self.deadline(self.settings.settle_timeout);
-        let is_bus_quiet = || self.fence(&until) == Some(true);
-        let settle = || wait_for_rest(|| self.mailboxes(), is_bus_quiet, &until);
-        if self.router.watches.gate.hold_during(settle) { Ok(()) } else { Err(self.who_is_busy()) }
+        self.come_to_rest(|| self.fence(&until) == Some(true), &until)
+            .map(drop)
+            .ok_or_else(|| self.who_is_busy())
+    }
+
+    /// Waits for a moment at which the whole engine is at rest and `is_quiet` holds. Returns the hold on
+    /// its timers, or `None` at the deadline.
+    pub(super) fn come_to_rest(
+        &self,
+        is_quiet: impl Fn() -> bool,
+        until: &Deadline,
+    ) -> Option<Hold<'_>> {
+        let is_quiet = || is_quiet() & !self.fire_due_timers(|_| true);
+        loop {
+            until.wait(async {
+                for mailbox in self.mailboxes() {
+                    mailbox.foreground_done().await;
+                }
+            })?;
+            let hold = self.router.watches.gate.hold();
+            let has_foreground = |mailbox: &Mailbox| mailbox.foreground() > 0;
+            if wait_for_rest(|| self.mailboxes(), is_quiet, has_foreground, until) {
+                return Some(hold);
+            }
+            if until.has_passed() {
+                return None;
+            }
+        }
+    }
+
+    /// Returns whether these instances have one-off timers that are due and have yet to run.
+    pub(super) fn fire_due_timers(&self, of: impl Fn(InstanceId) -> bool) -> bool {
+        self.router.watches.fire_due(self.router.engine.clock.now(), of)
     }
 
     pub(super) fn mailboxes(&self) -> Vec<Arc<Mailbox>> {
@@ -57,7 +91,7 @@ impl Core {
     ) -> bool {
         loop {
             let listed = self.router.engine.take_unsettled();
-            if listed.is_empty() {
+            if listed.is_empty() && !self.fire_due_timers(|_| true) {
                 return true;
             }
             let all_at_rest = async {
@@ -73,23 +107,25 @@ impl Core {
 }
 
 /// Waits for a moment at which all `mailboxes` are at rest and `is_quiet` holds. Returns whether one
-/// came in time.
+/// came in time, and before `gives_up` held for a mailbox that was not at rest.
 ///
 /// They cannot be read at one instant. But if each is found at rest twice, having accepted nothing in
 /// between, then all were at rest together in between.
 pub(super) fn wait_for_rest(
     mailboxes: impl Fn() -> Vec<Arc<Mailbox>>,
     is_quiet: impl Fn() -> bool,
+    gives_up: impl Fn(&Mailbox) -> bool,
     until: &Deadline,
 ) -> bool {
+    let rest = |it: &Mailbox| it.at_rest().map(Some).or_else(|| gives_up(it).then_some(None));
     let look = || {
         until.wait(async {
             let mut accepted = Vec::new();
             for mailbox in mailboxes() {
-                accepted.push((mailbox.id, mailbox.until(Mailbox::at_rest).await));
+                accepted.push((mailbox.id, mailbox.until(rest).await?));
             }
-            accepted
-        })
+            Some(accepted)
+        })?
     };
     let Some(mut before) = look() else { return false };
     loop {

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use ek_reactor::Signal;
 
 use super::core::Core;
-use crate::error::PluginError;
+use crate::error::{Fault, PluginError};
 use crate::sources::{Lifetime, WatchKey};
 
 impl Core {
@@ -16,10 +16,10 @@ impl Core {
     pub(super) fn handle_signals(&self) -> Result<(), PluginError> {
         let outcome = self.signals.get_or_init(|| match self.listen_for_signals() {
             // A closed engine has no use for them.
-            Err(error) if !self.registry().closing => Err(PluginError::StartFailed {
-                plugin: "the engine".into(),
-                reason: format!("it cannot handle signals: {error}"),
-            }),
+            Err(error) if !self.registry().closing => Err(PluginError::start_failed(
+                "the engine",
+                Fault::of(error).within("it cannot handle signals"),
+            )),
             _ => Ok(()),
         });
         outcome.clone()

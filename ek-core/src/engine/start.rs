@@ -8,13 +8,13 @@ use super::entry::{Candidate, Entry};
 use super::plan::Plan;
 use super::registry::{Needs, Registry};
 use crate::actor::{Factory, Home};
-use crate::error::{Cause, PluginError};
+use crate::error::{Cause, Fault, PluginError};
 use crate::mailbox::deadlock::Wait;
 use crate::mailbox::{Mailbox, PluginState};
 use crate::plugin::{Instance, Placement, PluginContext, Wiring};
 use crate::routing::Endpoint;
 use crate::runtime::{Current, Role};
-use crate::sync::InstanceId;
+use crate::sync::{InstanceId, Part};
 
 impl Core {
     /// Starts every plugin. On failure the caller must close the engine, which stops those started.
@@ -101,6 +101,7 @@ impl Core {
         let wiring = Arc::new(Wiring {
             router: self.router.clone(),
             spawner: self.spawner.clone(),
+            pool: self.scheduler().pool.clone(),
             file: self.settings.file.clone(),
             address: entry.address.clone(),
             timings: entry.timings.clone(),
@@ -111,12 +112,16 @@ impl Core {
             entry.instances.iter().map(|it| Wait::for_start(starter, &it.mailbox)).collect();
         for instance in &entry.instances {
             let home = home.unwrap_or(Home::Worker(instance.index));
-            let context = PluginContext { wiring: wiring.clone(), instance: instance.clone() };
+            let context = PluginContext {
+                wiring: wiring.clone(),
+                instance: instance.clone(),
+                is_lent: false,
+            };
             let launched =
                 self.scheduler().launch(&entry.factory, context, options.on_panic, role, home);
             if let Err(error) = launched {
-                self.abandon(entry, instance, Cause::NeverStarted);
-                instance.mailbox.exit(Some(format!("it has no thread: {error}").into()));
+                self.abandon(instance, Cause::NeverStarted);
+                instance.mailbox.exit(Some(Fault::of(error).within("it has no thread").into()));
             }
         }
         waits
@@ -128,6 +133,8 @@ impl Core {
         // Its requests to a `per_core` pool are to stay on their thread.
         let stays = needs.first.iter().any(|dep| dep.placement == Placement::PerCore);
         Some(match &entry.placement {
+            // A test must see when a handler is awaiting, which it cannot while that holds a thread.
+            Placement::Default if self.settings.under_test && !futures_are_send => Home::OwnThread,
             Placement::Default if state_is_send => Home::Pool,
             Placement::Default | Placement::Thread => Home::OwnThread,
             Placement::Shared if state_is_send && futures_are_send && !stays => Home::Pool,
@@ -151,23 +158,20 @@ impl Core {
         // Every instance is waited for, so that those which do start are stopped in their turn.
         for instance in instances {
             let reason = match until.wait(instance.mailbox.until(Mailbox::start_outcome)) {
-                Some(outcome) => outcome.err().map(String::from),
-                None => Some(format!("it was still {} after {timeout:?}", entry.doing(instance))),
+                Some(outcome) => outcome.err().map(|fault| *fault),
+                None => Some(
+                    format!("it was still {} after {timeout:?}", instance.mailbox.doing()).into(),
+                ),
             };
             failure = failure.or(reason);
         }
-        match failure {
-            Some(reason) => {
-                Err(PluginError::StartFailed { plugin: entry.name().to_string(), reason })
-            }
-            None => Ok(()),
-        }
+        failure.map_or(Ok(()), |fault| Err(PluginError::start_failed(entry.name(), fault)))
     }
 
     /// Gives up on instances that have not started. One that is hung stops if it ever returns.
     fn abandon_unstarted(&self, entry: &Entry) {
         for instance in entry.instances.iter().filter(|it| it.mailbox.start_outcome().is_none()) {
-            self.abandon(entry, instance, Cause::NeverStarted);
+            self.abandon(instance, Cause::NeverStarted);
             self.cancel_watches(instance);
         }
     }
@@ -190,7 +194,6 @@ impl Core {
         problems.into_iter().try_for_each(Err)?;
         self.connect(&mut registry, &entry, &needs)?;
         registry.insert(&entry);
-        registry.changed = true;
         let waits = self.launch(&mut registry, &entry, needs, starter);
         drop(registry);
 
@@ -217,7 +220,7 @@ impl Core {
 
     pub(super) fn revive(&self, name: &str) -> Result<(), PluginError> {
         let entry = self.running(name)?;
-        let _waits = self.wait_for(&entry, "revive")?;
+        let _waits = self.wait_for(&entry, &[], "revive")?;
         let revived: Vec<_> =
             entry.instances.iter().filter(|it| it.mailbox.revive()).cloned().collect();
         if revived.is_empty() {
@@ -235,11 +238,13 @@ impl Core {
         if registry.closing { Err(PluginError::Stopped) } else { registry.named(name).cloned() }
     }
 
-    /// Records that this thread is to wait for a plugin to start or stop, unless the plugin would
+    /// Records that this thread is to wait for a plugin to start or stop, and for these parts of it to
+    /// end, unless the plugin would
     /// have to wait for this thread.
     pub(super) fn wait_for(
         &self,
         entry: &Entry,
+        parts: &[Part],
         operation: &'static str,
     ) -> Result<Vec<Wait>, PluginError> {
         let refusal = PluginError::FromInside(operation);
@@ -247,8 +252,12 @@ impl Core {
             return Err(refusal);
         }
         let Some(waiter) = may_wait(operation)? else { return Ok(Vec::new()) };
-        let waits = entry.instances.iter().map(|it| Wait::for_change(waiter, &it.mailbox));
-        waits.collect::<Option<_>>().ok_or(refusal)
+        let mut waits = Vec::new();
+        for mailbox in &entry.address.mailboxes {
+            waits.push(Wait::for_change(waiter, mailbox));
+            waits.extend(parts.iter().map(|&part| Wait::for_part(waiter, mailbox, part)));
+        }
+        waits.into_iter().collect::<Option<_>>().ok_or(refusal)
     }
 }
 

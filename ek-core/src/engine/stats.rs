@@ -15,6 +15,8 @@ use crate::mailbox::{Counts, PluginState};
 pub struct Stats {
     /// The plugins, in the order they started.
     pub plugins: Vec<PluginStats>,
+    /// How many events were published or put when nobody at all subscribed to them.
+    pub unheard: u64,
 }
 
 /// One plugin. It derefs to its [`Counts`].
@@ -28,6 +30,8 @@ pub struct PluginStats {
     pub state: PluginState,
     /// The sums over its instances.
     pub counts: Counts,
+    /// How many [tasks](crate::Ctx::task) are under way. They are among `queued` too.
+    pub tasks: u64,
     /// The most messages seen waiting in one of its mailboxes. That is sampled whenever the plugin
     /// fetches mail or a sender finds no room, so a brief peak may have been up to twice as high.
     pub peak: u64,
@@ -131,7 +135,7 @@ pub(super) const COUNT_NAMES: [&str; 6] =
 impl Stats {
     fn table(&self) -> Vec<Vec<String>> {
         let mut heading = [&["plugin", "state"], &COUNT_NAMES[..]].concat();
-        heading.extend(["queued", "peak", "waited", "restarts"]);
+        heading.extend(["queued", "refused", "tasks", "peak", "waited", "restarts"]);
         let plain_columns = heading.len();
         if self.plugins.iter().flat_map(|it| &it.routes).any(|route| route.latency.is_some()) {
             heading.extend(["p50", "p99", "max"]);
@@ -140,7 +144,7 @@ impl Stats {
         for plugin in &self.plugins {
             let mut row = vec![plugin.name.clone(), plugin.state.to_string()];
             row.extend(RouteStats::new("", plugin.counts, None).cells());
-            row.push(plugin.peak.to_string());
+            row.extend([plugin.refused, plugin.tasks, plugin.peak].map(|count| count.to_string()));
             row.push(format!("{:.1?}", plugin.waited));
             row.push(plugin.restarts.to_string());
             rows.push(row);
@@ -177,6 +181,6 @@ impl fmt::Display for Stats {
             }
             writeln!(f)?;
         }
-        Ok(())
+        writeln!(f, "events with no subscriber: {}", self.unheard)
     }
 }

@@ -1,5 +1,6 @@
 //! Taking plugins down: all of them at close, or one while the rest run. Both drain first.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -8,12 +9,14 @@ use super::core::Core;
 use super::entry::Entry;
 use super::settle::wait_for_rest;
 use super::stats::PluginStats;
-use super::{plan, watchdog};
-use crate::error::{Cause, PluginError, Undone};
-use crate::mailbox::{Mailbox, Phase, PluginState};
+use super::stop_order::stop_order;
+use super::watchdog;
+use crate::error::{Cause, Fault, PluginError, Undone};
+use crate::mailbox::{Activity, Hook, Loss, Mailbox, Phase, PluginState};
 use crate::plugin::Instance;
 use crate::routing::Level;
-use crate::sources::Lifetime;
+use crate::sources::{Hold, Lifetime};
+use crate::sync::Part;
 use crate::time::Deadline;
 
 /// What each plugin gets once the deadline has passed.
@@ -33,15 +36,16 @@ impl Core {
     fn close_all_plugins(&self, until: &Deadline) -> Vec<Undone> {
         let engine = &self.router.engine;
         let entries = self.begin_closing();
-        let mailboxes = entries.iter().flat_map(|entry| &entry.address.mailboxes);
-        let mailboxes = mailboxes.map(|mailbox| (mailbox.id, mailbox.clone())).collect();
-        let dead_before: Vec<_> = entries.iter().map(|entry| entry.counts().dead).collect();
+        let mailboxes = self.mailboxes().into_iter().map(|mailbox| (mailbox.id, mailbox)).collect();
+        let dead = |entry: &Arc<Entry>| (entry.address.id(), entry.counts().dead);
+        let dead_before: HashMap<_, _> = entries.iter().map(dead).collect();
 
         let mut undone = stop_producers(&entries, until);
         until.or_after(GRACE).wait(engine.outside_broadcasts_ended());
         undone.extend(self.drain_bus(until));
         engine.enter(Phase::OffTheBus);
-        if !self.settle_listed(&mailboxes, until) {
+        let hold = self.drain(until);
+        if hold.is_none() {
             for entry in &entries {
                 for busy in entry.busy() {
                     let text = format!("is still {busy} at the deadline for closing");
@@ -49,18 +53,26 @@ impl Core {
                 }
             }
         }
-        for (entry, dead_before) in entries.iter().zip(dead_before).rev() {
+        // From here on a tick could find those that it sends to stopped.
+        let hold = hold.unwrap_or_else(|| self.router.watches.gate.hold());
+        self.router.announce_dropped_lines();
+        let entries = self.in_stop_order(&entries);
+        for entry in &entries {
+            let dead_before = dead_before[&entry.address.id()];
             undone.extend(self.stop(entry, Cause::Closing, until, dead_before));
             // What `on_stop` sent runs its course before the next plugin stops.
             self.settle_listed(&mailboxes, until);
         }
 
         engine.enter(Phase::Closed);
+        until.or_after(GRACE).wait(engine.outside_broadcasts_ended());
         self.fence(&until.or_after(GRACE));
-        for entry in entries.iter().rev() {
+        undone.extend(self.losses(&entries));
+        for entry in &entries {
             self.disconnect(entry);
         }
         self.router.close();
+        drop(hold);
         watchdog::stop(self);
         let finished = self.scheduler().close();
         finished.iter().for_each(|executor| executor.join());
@@ -69,18 +81,62 @@ impl Core {
         undone
     }
 
-    /// Turns away outside senders. Returns the plugins, in an order that they could start in.
+    /// Lets mail and tasks run their course. Returns the hold on the timers, or `None` at the deadline.
+    fn drain(&self, until: &Deadline) -> Option<Hold<'_>> {
+        let hold = self.come_to_rest(|| true, until)?;
+        let mut owing = self.mailboxes();
+        owing.retain(|mailbox| mailbox.owed_reply().is_some());
+        if owing.is_empty() {
+            return Some(hold);
+        }
+        drop(hold);
+        self.await_replies(&owing, until);
+        self.come_to_rest(|| true, until)
+    }
+
+    /// Gives a timer or another thread a moment to use the `Reply`s that these owe. It is only a moment,
+    /// since a plugin may be keeping them for its `on_stop`.
+    fn await_replies(&self, mailboxes: &[Arc<Mailbox>], until: &Deadline) {
+        if !self.settings.under_test {
+            until.wait_at_most(GRACE, async {
+                for mailbox in mailboxes {
+                    mailbox.replies_given().await;
+                }
+            });
+        }
+    }
+
+    fn in_stop_order(&self, entries: &[Arc<Entry>]) -> Vec<Arc<Entry>> {
+        let registry = self.registry();
+        let needs = |entry: &Arc<Entry>| registry.needs(&self.settings, entry, &mut Vec::new());
+        let needs: Vec<_> = entries.iter().map(needs).collect();
+        drop(registry);
+        stop_order(&self.router, entries, &needs)
+    }
+
+    /// The mail that was lost in other ways than by a plugin's stopping with some left.
+    fn losses(&self, entries: &[Arc<Entry>]) -> Vec<Undone> {
+        let mut losses = Vec::new();
+        for entry in entries {
+            let lost = entry.address.mailboxes.iter().map(|it| it.lost_to_quarantine()).sum();
+            if let count @ 1.. = lost {
+                losses.push(Undone::Quarantined { plugin: entry.name().to_string(), count });
+            }
+        }
+        for ((plugin, loss), count) in self.router.engine.losses() {
+            losses.push(match loss {
+                Loss::Refused => Undone::Refused { plugin, count },
+                Loss::Overdrawn => Undone::Overdrawn { plugin, count },
+            });
+        }
+        losses
+    }
+
+    /// Turns away outside senders. Returns the plugins, in the order they started.
     fn begin_closing(&self) -> Vec<Arc<Entry>> {
         let mut registry = self.registry();
         registry.closing = true;
-        let mut entries = registry.in_start_order();
-        if registry.changed {
-            let needs = |entry: &Arc<Entry>| registry.needs(&self.settings, entry, &mut Vec::new());
-            let needs: Vec<_> = entries.iter().map(needs).collect();
-            // Plugins added one by one can form a cycle, which is no reason not to stop them.
-            let (order, _) = plan::sort(&entries, &needs);
-            entries = order.into_iter().map(|at| entries[at].clone()).collect();
-        }
+        let entries = registry.in_start_order();
         drop(registry);
         self.router.close_wanted.stop();
         self.router.engine.enter(Phase::Closing);
@@ -108,7 +164,11 @@ impl Core {
 
     pub(super) fn remove(&self, name: &str) -> Result<PluginStats, PluginError> {
         let entry = self.running(name)?;
-        let _waits = self.wait_for(&entry, "remove_plugin")?;
+        let _waits = self.wait_for(
+            &entry,
+            &[Part::Tasks, Part::ConcurrentHandlers, Part::Producers],
+            "remove_plugin",
+        )?;
         let dependents = self.registry().dependents_of(name);
         if !dependents.is_empty() {
             let text =
@@ -136,7 +196,10 @@ impl Core {
         undone.extend(self.drain_bus(until));
         self.router.unsubscribe(&entry.address);
         mailboxes.iter().for_each(|mailbox| mailbox.drain());
-        wait_for_rest(|| mailboxes.to_vec(), || true, until);
+        let is_own = |id| mailboxes.binary_search_by_key(&id, |mailbox| mailbox.id).is_ok();
+        let is_quiet = || !self.fire_due_timers(is_own);
+        wait_for_rest(|| mailboxes.to_vec(), is_quiet, |_| false, until);
+        self.await_replies(mailboxes, until);
         undone.extend(self.stop(entry, Cause::Removed, until, dead_before));
 
         let mut registry = self.registry();
@@ -175,17 +238,26 @@ impl Core {
             instance.mailbox.stop(cause.clone());
         }
         let until = &until.or_after(GRACE);
-        let late: Vec<_> = running.iter().filter(|(it, _)| !self.await_exit(it, until)).collect();
-        for (instance, _) in &late {
-            self.abandon(entry, instance, Cause::OutOfTime);
+        let mut late = Vec::new();
+        for &(instance, finished_before) in &running {
+            if !self.await_exit(instance, until) {
+                // It may only have been waiting for its tasks, or for a `Reply`.
+                let activity = instance.mailbox.activity();
+                let was_waiting = matches!(activity, Activity::Idle | Activity::Hook(Hook::Exit));
+                late.push((instance, finished_before, was_waiting));
+            }
+        }
+        for (instance, ..) in &late {
+            self.abandon(instance, Cause::OutOfTime);
         }
 
         // One that was only slow has now lost its backlog, and may yet get through `on_stop`.
         let until = &self.deadline(GRACE);
         let mut undone = Vec::new();
-        for &(instance, finished_before) in late {
-            if finished(instance) == finished_before || !self.await_exit(instance, until) {
-                let doing = entry.doing(instance);
+        for (instance, finished_before, was_waiting) in late {
+            let is_moving = was_waiting || finished(instance) != finished_before;
+            if !is_moving || !self.await_exit(instance, until) {
+                let doing = instance.mailbox.doing();
                 self.router.log(
                     Level::Error,
                     &plugin,
@@ -194,10 +266,12 @@ impl Core {
                 undone.push(Undone::Stuck { plugin: plugin.clone(), doing });
                 self.scheduler().mark_stuck(instance.mailbox.id);
                 self.cancel_watches(instance);
+                instance.producers.cut_off();
             }
         }
-        for reason in running.iter().filter_map(|(instance, _)| instance.mailbox.stop_failure()) {
-            undone.push(Undone::StopFailed { plugin: plugin.clone(), reason: reason.into() });
+        for fault in running.iter().filter_map(|(instance, _)| instance.mailbox.stop_failure()) {
+            let Fault { text: reason, source } = *fault;
+            undone.push(Undone::StopFailed { plugin: plugin.clone(), reason, source });
         }
         let counts = entry.counts();
         if let count @ 1.. = counts.dead - dead_before + counts.queued {
@@ -206,10 +280,11 @@ impl Core {
         undone
     }
 
-    /// Stops waiting for an instance, and gives up on its mail.
-    pub(super) fn abandon(&self, entry: &Entry, instance: &Instance, cause: Cause) {
+    /// Stops waiting for an instance, and gives up on its mail and its tasks.
+    pub(super) fn abandon(&self, instance: &Instance, cause: Cause) {
         let queued = instance.mailbox.abandon(cause.clone());
-        self.router.dead_letter(&entry.address, &instance.mailbox, queued, &cause);
+        self.router.dead_letter(&instance.mailbox, queued, &cause);
+        self.router.cancel_tasks(&instance.mailbox, &cause);
     }
 
     /// For an instance that cannot do so itself.
@@ -236,7 +311,16 @@ impl Core {
 /// Tells every producer to stop, then waits for them. Their mail is still taken meanwhile.
 fn stop_producers(entries: &[Arc<Entry>], until: &Deadline) -> Vec<Undone> {
     let instances = || entries.iter().flat_map(|entry| &entry.instances);
-    instances().for_each(|instance| instance.producers.close());
+    instances().for_each(|instance| instance.producers.drain());
+    // One that never looks at its signal, and is always waiting for room, would never use up its grace.
+    let all_ended = async {
+        for instance in instances() {
+            instance.producers.ended().await;
+        }
+    };
+    if until.wait_at_most(until.half_left(), all_ended).is_none() {
+        instances().flat_map(|it| it.producers.tokens()).for_each(|it| it.cut_off_if_unheeded());
+    }
     let until = &until.or_after(GRACE);
     let mut undone = Vec::new();
     for instance in instances() {

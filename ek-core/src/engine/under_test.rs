@@ -3,14 +3,16 @@
 
 use std::any::TypeId;
 use std::future::poll_fn;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
 use super::handle::MainEngine;
 use crate::error::PluginError;
-use crate::mailbox::{Counts, Mailbox, deadlock};
+use crate::mailbox::{Counts, Mailbox, Parked, deadlock};
 use crate::message::{Route, RouteKind};
-use crate::sources::{Callback, Trigger};
+use crate::sources::{Callback, Recurrence, Trigger};
+use crate::sync::Part;
+use crate::time::Clock;
 
 impl MainEngine {
     pub(crate) fn ask_timeout(&self) -> Duration {
@@ -26,9 +28,10 @@ impl MainEngine {
     /// Has a plugin's first instance run a callback.
     pub(crate) fn run_callback(&self, plugin: &str, callback: Callback) {
         let Ok(entry) = self.core().registry().named(plugin).cloned() else { return };
-        let route = entry.address.routes.len() as u32 - 1;
+        let route = Route::of_watches(&entry.address.routes);
         let gate = &self.core().router.watches.gate;
-        Trigger::new(&entry.address.mailboxes[0], route, gate, Some(callback)).fire(|_| ());
+        Trigger::new(&entry.address.mailboxes[0], route, Recurrence::once(), gate, Some(callback))
+            .fire(|_| ());
     }
 
     /// Ready when each instance is at rest, or asleep in a call that only time can end. It looks
@@ -37,11 +40,8 @@ impl MainEngine {
         let core = self.core();
         let clock = &core.router.engine.clock;
         clock.observe(cx.waker());
-        let still = |mailbox: &Mailbox| {
-            let is_asleep =
-                || deadlock::describe(mailbox.id).is_some() && clock.is_asleep(mailbox.id);
-            (mailbox.at_rest().is_some() || is_asleep()).then(|| mailbox.counts())
-        };
+        let waker = cx.waker().clone();
+        let still = |mailbox: &Mailbox| is_still(mailbox, clock, &waker).then(|| mailbox.counts());
         let mut look = || -> Poll<Vec<Counts>> {
             let mut counts = Vec::new();
             for mailbox in core.mailboxes() {
@@ -62,4 +62,25 @@ impl MainEngine {
         let until = self.core().deadline(self.core().settings.settle_timeout);
         until.wait(poll_fn(|cx| self.poll_still(cx))).ok_or_else(|| self.core().who_is_busy())
     }
+}
+
+/// Whether an instance and its tasks can do nothing more for now. If a task is why not, `waker` fires
+/// when that next parks.
+fn is_still(mailbox: &Mailbox, clock: &Clock, waker: &Waker) -> bool {
+    let handlers = [mailbox.id, mailbox.id.part(Part::ConcurrentHandlers)];
+    let actor_is_still = || match mailbox.parked() {
+        Some(Parked::Idle) => true,
+        Some(Parked::Awaiting) => handlers.into_iter().any(|id| clock.is_asleep(id)),
+        None => {
+            handlers.into_iter().any(|id| clock.is_asleep(id) && deadlock::blocked_calls(id) > 0)
+        }
+    };
+    let tasks_are_still = || {
+        let awake = mailbox.running_tasks().iter().filter(|task| !task.is_parked(waker)).count();
+        // One that blocks in a call is never parked.
+        let tasks = mailbox.id.part(Part::Tasks);
+        awake == 0 || (clock.is_asleep(tasks) && awake <= deadlock::blocked_calls(tasks))
+    };
+    // Each can wake the other.
+    actor_is_still() && tasks_are_still() && actor_is_still()
 }

@@ -8,11 +8,12 @@ use std::time::{Duration, Instant};
 
 use super::core::Core;
 use super::entry::Entry;
+use crate::mailbox::deadlock::Wait;
 use crate::mailbox::{Activity, Mailbox};
 use crate::plugin::Instance;
 use crate::routing::Level;
 use crate::runtime::spawn;
-use crate::sync::{InstanceId, lock};
+use crate::sync::{InstanceId, Part, lock};
 
 /// What an instance was doing, and since when.
 struct Sighting {
@@ -20,6 +21,8 @@ struct Sighting {
     progress: (Activity, u64),
     since: Instant,
     reported: bool,
+    /// A handler that gets no further may be waiting for a thread that is sending for it.
+    _suspicion: Option<Wait>,
 }
 
 struct Watchdog {
@@ -59,6 +62,8 @@ impl Watchdog {
         let mut activity = None;
         while stop.sleep(tick) {
             let is_active = self.look_at_plugins() | self.look_at_bus() | self.look_at_threads();
+            core.router.watches.gate.retry();
+            core.router.announce_dropped_lines();
             // It asks to hear of activity a tick before it relies on that, so that no actor can have
             // just missed the request.
             activity = match activity {
@@ -103,15 +108,20 @@ impl Watchdog {
         let progress = (activity, counts.finished() + counts.restarts);
         let unmoved = earlier.filter(|earlier| earlier.progress == progress);
         let since = unmoved.map_or_else(Instant::now, |it| it.since);
-        let is_stuck = activity != Activity::Idle && since.elapsed() >= limit;
+        let is_busy = activity != Activity::Idle;
+        let is_stuck = (is_busy || mailbox.tasks() > 0) && since.elapsed() >= limit;
         if is_stuck && !unmoved.is_some_and(|it| it.reported) {
-            self.alarm(
-                entry.name(),
-                format!("has been stuck for {limit:?} {}", entry.doing(instance)),
-            );
+            // Tasks may rightly take long, so they are a fault only once they hold mail up.
+            let level =
+                if is_busy || mailbox.is_at_task_limit() { Level::Error } else { Level::Warn };
+            let text = format!("has been stuck for {limit:?} {}", mailbox.doing());
+            self.core.router.log(level, entry.name(), text);
         }
-        self.sightings.insert(mailbox.id, Sighting { progress, since, reported: is_stuck });
-        self.report_long_waits(mailbox, || entry.doing(instance));
+        let _suspicion =
+            (is_busy && unmoved.is_some()).then(|| Wait::suspected(mailbox, Part::Helpers));
+        self.sightings
+            .insert(mailbox.id, Sighting { progress, since, reported: is_stuck, _suspicion });
+        self.report_long_waits(mailbox, || mailbox.doing());
 
         let has_reservations = mailbox.release_reservations();
         let is_active = activity != Activity::Idle

@@ -13,17 +13,17 @@ use crate::sync::{AtomicU32, AtomicU64};
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[non_exhaustive]
 pub struct Counts {
-    /// Messages let into the mailbox.
+    /// Messages let into the mailbox. Each task counts as one message, from its start.
     pub accepted: u64,
     /// Messages whose handler returned. A request that replies with an `Err` is handled.
     pub handled: u64,
     /// Messages whose handler panicked, and notices and events whose handler returned `Err`.
     pub failed: u64,
-    /// Requests not started because the asker had given up.
+    /// Requests not started because the asker had given up, and timers cancelled before they ran.
     pub expired: u64,
     /// Broadcasts dropped under an [`Overflow`](crate::Overflow) policy.
     pub dropped: u64,
-    /// Messages that became [dead letters](crate::DeadLetter).
+    /// Messages that became [dead letters](crate::DeadLetter), and tasks that were cancelled.
     pub dead: u64,
     /// Messages waiting, or being handled now.
     pub queued: u64,
@@ -76,32 +76,43 @@ pub(super) struct Arrivals {
     pub(super) dead: u64,
 }
 
-/// One route's counts that only the actor changes, so that they need no read-modify-write.
+/// The counts that only the actor changes, so that they need no read-modify-write. They are on cache
+/// lines of their own.
+pub(super) struct Outcomes(Box<[Line]>);
+
 #[derive(Default)]
 #[repr(align(64))]
-pub(super) struct Outcomes {
-    handled: AtomicU64,
-    failed: AtomicU64,
-    expired: AtomicU64,
+struct Line([AtomicU64; Line::COUNTERS]);
+
+impl Line {
+    const COUNTERS: usize = 8;
 }
 
 impl Outcomes {
+    const PER_ROUTE: usize = 3;
+
+    pub(super) fn new(routes: usize) -> Self {
+        let lines = (routes * Self::PER_ROUTE).div_ceil(Line::COUNTERS);
+        Self(std::iter::repeat_with(Line::default).take(lines).collect())
+    }
+
     #[inline]
-    pub(super) fn add(&self, outcome: Outcome, messages: u64) {
-        let counter = match outcome {
-            Outcome::Handled => &self.handled,
-            Outcome::Failed => &self.failed,
-            Outcome::Expired => &self.expired,
-        };
+    fn counter(&self, outcome: Outcome, route: u32) -> &AtomicU64 {
+        let index = route as usize * Self::PER_ROUTE + outcome as usize;
+        &self.0[index / Line::COUNTERS].0[index % Line::COUNTERS]
+    }
+
+    #[inline]
+    pub(super) fn add(&self, outcome: Outcome, route: u32, messages: u64) {
+        let counter = self.counter(outcome, route);
         counter.store(counter.load(Relaxed) + messages, Release);
     }
 
     /// Under the mailbox's lock nothing is accepted, so `queued` is one that the route really had.
-    pub(super) fn with(&self, arrivals: &Arrivals) -> Counts {
+    pub(super) fn with(&self, route: u32, arrivals: &Arrivals) -> Counts {
         let &Arrivals { accepted, dropped, dead } = arrivals;
-        let handled = self.handled.load(Acquire);
-        let failed = self.failed.load(Acquire);
-        let expired = self.expired.load(Acquire);
+        let [handled, failed, expired] = [Outcome::Handled, Outcome::Failed, Outcome::Expired]
+            .map(|outcome| self.counter(outcome, route).load(Acquire));
         let queued = accepted - handled - failed - expired - dropped - dead;
         Counts { accepted, handled, failed, expired, dropped, dead, queued, ..Counts::default() }
     }
@@ -117,6 +128,8 @@ pub(crate) enum Hook {
     Drop,
     /// Between a panic and the restart or quarantine that follows.
     Recovery,
+    /// Once it has been dropped, while what it started is ending.
+    Exit,
 }
 
 impl fmt::Display for Hook {
@@ -128,6 +141,7 @@ impl fmt::Display for Hook {
             Self::Stop => "`on_stop`",
             Self::Drop => "its `Drop`",
             Self::Recovery => "recovery from a panic",
+            Self::Exit => "its wait for tasks, producers or replies to end",
         })
     }
 }
@@ -145,8 +159,15 @@ pub(crate) enum Activity {
 pub(super) struct AtomicActivity(AtomicU32);
 
 impl AtomicActivity {
-    const HOOKS: [Hook; 6] =
-        [Hook::Constructor, Hook::Init, Hook::Start, Hook::Stop, Hook::Drop, Hook::Recovery];
+    const HOOKS: [Hook; 7] = [
+        Hook::Constructor,
+        Hook::Init,
+        Hook::Start,
+        Hook::Stop,
+        Hook::Drop,
+        Hook::Recovery,
+        Hook::Exit,
+    ];
     const FIRST_HANDLER: u32 = 1 + Self::HOOKS.len() as u32;
 
     #[inline]

@@ -1,16 +1,18 @@
-//! What the mailboxes of one engine share: its limits, its clocks, and how far it is in closing.
+//! What the mailboxes of one engine share: its limits, its clocks, how far it is in closing, and
+//! what it has lost.
 
+use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::task::{Poll, Waker};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender};
 use crossbeam_utils::CachePadded;
 
-use crate::runtime::{Current, Spin};
+use crate::runtime::{Current, Role, Spin};
 use crate::sync::{EngineId, InstanceId, lock};
 use crate::time::Clock;
 
@@ -38,6 +40,17 @@ pub(crate) enum Phase {
     Closed,
 }
 
+/// A way of losing mail that `close` must report.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Loss {
+    /// It came from inside the engine, and was refused during the close.
+    Refused,
+    Overdrawn,
+}
+
+/// Logs an alarm about the plugin with this name.
+type RaiseAlarm = Box<dyn Fn(&str, String) + Send + Sync>;
+
 pub(crate) struct EngineState {
     pub(crate) id: EngineId,
     pub(crate) limits: Limits,
@@ -45,6 +58,12 @@ pub(crate) struct EngineState {
     pub(crate) clock: Arc<Clock>,
     pub(crate) real_clock: Arc<Clock>,
     phase: AtomicU8,
+    closing_since: OnceLock<Instant>,
+    /// By the name of the plugin that the mail was for.
+    losses: Mutex<BTreeMap<(String, Loss), u64>>,
+    /// How many events have had no subscriber at all.
+    pub(crate) unheard: CachePadded<AtomicU64>,
+    pub(crate) raise_alarm: OnceLock<RaiseAlarm>,
     /// The watchdog sleeps while nothing happens, and this says that it wants to hear when
     /// something does.
     unwatched: AtomicBool,
@@ -86,6 +105,10 @@ impl EngineState {
             clock: virtual_clock.unwrap_or_else(|| real_clock.clone()),
             real_clock,
             phase: AtomicU8::new(Phase::Open as u8),
+            closing_since: OnceLock::new(),
+            losses: Mutex::default(),
+            unheard: CachePadded::default(),
+            raise_alarm: OnceLock::new(),
             unwatched: AtomicBool::new(false),
             activity: crossbeam_channel::bounded(1),
             unsettled: Mutex::default(),
@@ -101,7 +124,29 @@ impl EngineState {
     }
 
     pub(crate) fn enter(&self, phase: Phase) {
+        self.closing_since.get_or_init(Instant::now);
         self.phase.store(phase as u8, SeqCst);
+    }
+
+    /// How long ago the close began. It is zero until then.
+    pub(super) fn closing_for(&self) -> Duration {
+        self.closing_since.get().map_or(Duration::ZERO, Instant::elapsed)
+    }
+
+    /// Whether it is closing, and this thread works for one of its plugins.
+    pub(crate) fn is_closing_on_sender(&self) -> bool {
+        let sender = Current::get();
+        // A helper has no engine once it is no longer let in.
+        let is_inside = sender.engine.map_or(sender.plugin.is_some(), |engine| engine == self.id);
+        is_inside && self.has_reached(Phase::Closing)
+    }
+
+    pub(crate) fn count_loss(&self, target: &str, loss: Loss) {
+        *lock(&self.losses).entry((target.to_owned(), loss)).or_default() += 1;
+    }
+
+    pub(crate) fn losses(&self) -> BTreeMap<(String, Loss), u64> {
+        lock(&self.losses).clone()
     }
 
     #[inline]
@@ -112,16 +157,19 @@ impl EngineState {
     /// `None` if this thread may no longer broadcast through this engine.
     #[inline]
     pub(crate) fn begin_broadcast(&self) -> Option<Broadcasting<'_>> {
-        if Current::get().engine == Some(self.id) {
+        let sender = Current::get();
+        let is_inside = sender.engine == Some(self.id);
+        if is_inside && !matches!(sender.role, Role::Helper { .. }) {
             return (!self.has_reached(Phase::Closed)).then_some(Broadcasting(None));
         }
         // It is counted before it looks, and a close looks after it has changed the phase. So one
         // of the two sees the other.
         self.outside_broadcasts.fetch_add(1, SeqCst);
-        Some(Broadcasting(Some(self))).filter(|_| !self.has_reached(Phase::Closing))
+        let too_late = if is_inside { Phase::Closed } else { Phase::Closing };
+        Some(Broadcasting(Some(self))).filter(|_| !self.has_reached(too_late))
     }
 
-    /// Waits for the broadcasts from outside that were admitted before the close began.
+    /// Waits for the broadcasts that have been admitted from threads which are not the engine's.
     pub(crate) fn outside_broadcasts_ended(&self) -> impl Future<Output = ()> {
         poll_fn(|cx| {
             lock(&self.closer).clone_from(cx.waker());

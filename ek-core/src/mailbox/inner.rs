@@ -4,6 +4,7 @@ use std::task::Waker;
 use std::time::Duration;
 
 use super::counts::Arrivals;
+use super::in_flight::InFlight;
 use super::lifecycle::Lifecycle;
 use super::queue::Queue;
 use super::waiters::Waiters;
@@ -69,6 +70,19 @@ pub(super) struct Observer {
     pub(super) at_taken: u64,
 }
 
+/// An actor that is awaiting something else, and is also to be woken by mail.
+pub(super) struct Listener {
+    pub(super) waker: Waker,
+    pub(super) wants: Wants,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Wants {
+    AnyMail,
+    /// A task's output, or priority mail.
+    UrgentMail,
+}
+
 #[repr(C)] // What both sides write for every message comes first, on the lock's cache line.
 pub(super) struct Inner {
     /// Messages that have entered, less those that left without being taken.
@@ -79,12 +93,23 @@ pub(super) struct Inner {
     pub(super) slot: Slot,
     /// By route.
     pub(super) arrivals: Box<[Arrivals]>,
+    /// What `entered` was once the latest request had.
+    pub(super) last_request: u64,
     pub(super) peak: u64,
     pub(super) buffers: Buffers,
     /// It is on the closing engine's list of instances to wait for.
     pub(super) is_listed: bool,
     pub(super) observers: Vec<Observer>,
+    /// `None` while there has been none of late.
+    pub(super) in_flight: Option<Box<InFlight>>,
     pub(super) priority: Queue,
+    pub(super) listener: Option<Listener>,
+    /// How many of the unfinished messages are in the background.
+    pub(super) background: u64,
+    /// The depth of the overdraft at its last alarm.
+    pub(super) overdrawn_to: u64,
+    /// How much mail its quarantine has lost, unless it has been revived since.
+    pub(super) lost_to_quarantine: u64,
     pub(super) life: Lifecycle,
     pub(super) waiters: Waiters,
     pub(super) waited: Duration,
@@ -109,7 +134,13 @@ impl Inner {
             slot: Slot::default(),
             queue: Queue::default(),
             arrivals: vec![Arrivals::default(); routes].into(),
+            last_request: 0,
             peak: 0,
+            in_flight: None,
+            listener: None,
+            background: 0,
+            overdrawn_to: 0,
+            lost_to_quarantine: 0,
             buffers: Buffers::Unused,
             is_listed: false,
             observers: Vec::new(),
@@ -126,19 +157,43 @@ impl Inner {
     /// Counts a message as accepted, and queues it.
     #[inline]
     pub(super) fn push(&mut self, mail: &mut Mail) {
-        self.count_entry(mail.route);
+        self.count_entry(mail);
         self.queue.push(mail);
     }
 
     pub(super) fn push_priority(&mut self, mail: &mut Mail) {
-        self.count_entry(mail.route);
+        self.count_entry(mail);
         self.priority.push(mail);
     }
 
     #[inline]
-    fn count_entry(&mut self, route: u32) {
-        self.arrivals[route as usize].accepted += 1;
+    fn count_entry(&mut self, mail: &Mail) {
+        self.count_accepted(mail);
         self.entered += 1;
+        if mail.reply_to.is_some() {
+            self.last_request = self.entered;
+        }
+    }
+
+    #[inline]
+    pub(super) fn count_accepted(&mut self, mail: &Mail) {
+        self.arrivals[mail.route() as usize].accepted += 1;
+        if mail.is_background {
+            self.background += 1;
+        }
+    }
+
+    pub(super) fn in_flight(&mut self) -> &mut InFlight {
+        self.in_flight.get_or_insert_default()
+    }
+
+    #[inline]
+    pub(super) fn has_output(&self) -> bool {
+        self.in_flight.as_ref().is_some_and(|it| !it.outputs.is_empty())
+    }
+
+    pub(super) fn late_producers(&self) -> usize {
+        self.in_flight.as_ref().map_or(0, |it| it.late_producers)
     }
 
     /// Whether a message can enter with no other check.

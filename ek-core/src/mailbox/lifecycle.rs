@@ -19,7 +19,7 @@
 
 use std::fmt;
 
-use crate::error::Cause;
+use crate::error::{Cause, Fault};
 
 /// Where a plugin is in its life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -63,9 +63,9 @@ pub(super) enum State {
 pub(super) struct Lifecycle {
     pub(super) state: State,
     /// How its start, or its latest revival, went. `None` until that is known.
-    pub(super) start: Option<Result<(), Box<str>>>,
+    pub(super) start: Option<Result<(), Box<Fault>>>,
     /// Why its last `on_stop` or `Drop` failed.
-    pub(super) stop_failure: Option<Box<str>>,
+    pub(super) stop_failure: Option<Box<Fault>>,
 }
 
 impl Lifecycle {
@@ -96,6 +96,14 @@ impl Lifecycle {
         matches!(self.state, State::Quarantined(_) | State::Abandoned(_) | State::Exited(_))
     }
 
+    pub(super) fn why_down(&self) -> Option<Cause> {
+        match &self.state {
+            State::Quarantined(reason) => Some(Cause::Quarantined(reason.clone())),
+            State::Abandoned(cause) | State::Exited(cause) => Some(cause.clone()),
+            State::Starting | State::Running | State::Draining | State::Stopping(_) => None,
+        }
+    }
+
     pub(super) fn started(&mut self) {
         self.start = Some(Ok(()));
         if let State::Starting = self.state {
@@ -103,10 +111,10 @@ impl Lifecycle {
         }
     }
 
-    pub(super) fn quarantine(&mut self, reason: &str) {
-        self.start.get_or_insert_with(|| Err(reason.into()));
+    pub(super) fn quarantine(&mut self, reason: &Fault) {
+        self.start.get_or_insert_with(|| Err(reason.clone().into()));
         if self.closed_by().is_none() {
-            self.state = State::Quarantined(reason.to_owned());
+            self.state = State::Quarantined(reason.text.clone());
         }
     }
 
@@ -140,7 +148,7 @@ impl Lifecycle {
     }
 
     /// `failure` is why it did not start or, if it did, why it did not stop cleanly.
-    pub(super) fn exit(&mut self, failure: Option<Box<str>>) {
+    pub(super) fn exit(&mut self, failure: Option<Box<Fault>>) {
         self.state = State::Exited(self.closed_by().cloned().unwrap_or(Cause::NeverStarted));
         match self.start {
             Some(_) => self.stop_failure = failure,

@@ -10,9 +10,11 @@
 mod counts;
 pub(crate) mod deadlock;
 mod engine_state;
+mod in_flight;
 mod inner;
 mod lifecycle;
 mod observe;
+mod owner;
 mod permit;
 mod queue;
 mod receiver;
@@ -20,12 +22,16 @@ mod sender;
 mod shared;
 mod transitions;
 mod waiters;
+mod work;
 
 pub use counts::Counts;
 pub(crate) use counts::{Activity, Hook, Outcome};
-pub(crate) use engine_state::{EngineState, Limits, Phase};
-pub(crate) use inner::Actor;
+pub(crate) use engine_state::{EngineState, Limits, Loss, Phase};
+pub(crate) use inner::{Actor, Wants};
 pub use lifecycle::PluginState;
+#[cfg(feature = "testing")]
+pub(crate) use observe::Parked;
+pub(crate) use owner::{Listing, Owner};
 pub(crate) use permit::Permit;
 pub(crate) use receiver::{Received, Receiver};
 pub(crate) use sender::{Admission, OnFull, Origin, Refusal};

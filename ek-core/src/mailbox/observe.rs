@@ -5,20 +5,38 @@ use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use super::counts::{Activity, Counts, Outcome};
+use super::deadlock;
 use super::inner::{Buffers, Inner, Observer, Place};
 use super::lifecycle::State;
 use super::shared::{Mailbox, NEVER, wake_observers};
+use crate::message::{Mail, Route};
 
 impl Mailbox {
     /// For the actor alone.
     #[inline]
     pub(crate) fn count(&self, outcome: Outcome, route: u32, messages: u64) {
-        self.receiver.outcomes[route as usize].add(outcome, messages);
+        self.receiver.outcomes.add(outcome, route, messages);
     }
 
-    pub(crate) fn count_dead(&self, route: u32) {
+    /// [`count`](Self::count), for messages of which some are in the background.
+    pub(crate) fn count_background(&self, outcome: Outcome, route: u32, messages: u64, some: u64) {
         let mut inner = self.lock();
-        inner.arrivals[route as usize].dead += 1;
+        inner.background -= some;
+        self.count(outcome, route, messages);
+    }
+
+    /// For the actor alone. Counts timers that it has cancelled before they were due.
+    pub(crate) fn count_expired_timers(&self, timers: u64) {
+        let route = Route::of_watches(&self.config.routes);
+        let mut inner = self.lock();
+        inner.arrivals[route as usize].accepted += timers;
+        self.count(Outcome::Expired, route, timers);
+    }
+
+    pub(crate) fn count_dead(&self, mail: &Mail) {
+        let mut inner = self.lock();
+        inner.arrivals[mail.route() as usize].dead += 1;
+        inner.background -= u64::from(mail.is_background);
         wake_observers(inner);
     }
 
@@ -27,6 +45,15 @@ impl Mailbox {
         let mut inner = self.lock();
         inner.refused += 1;
         inner.refused
+    }
+
+    pub(crate) fn count_lost_to_quarantine(&self) {
+        self.lock().lost_to_quarantine += 1;
+    }
+
+    /// How much mail its quarantine has lost, unless it has been revived since.
+    pub(crate) fn lost_to_quarantine(&self) -> u64 {
+        self.lock().lost_to_quarantine
     }
 
     pub(crate) fn count_failed_hook(&self) {
@@ -44,16 +71,57 @@ impl Mailbox {
     }
 
     /// Shows `each` the index and the counts of every route, and returns the totals.
-    pub(crate) fn counts_by_route(&self, mut each: impl FnMut(usize, Counts)) -> Counts {
-        let inner = self.lock();
-        let routes = self.receiver.outcomes.iter().zip(&inner.arrivals).enumerate();
-        let totals = routes.map(|(route, (outcomes, arrivals))| {
-            let counts = outcomes.with(arrivals);
+    pub(crate) fn counts_by_route(&self, each: impl FnMut(usize, Counts)) -> Counts {
+        self.counts_in(&self.lock(), each)
+    }
+
+    fn counts_in(&self, inner: &Inner, mut each: impl FnMut(usize, Counts)) -> Counts {
+        let totals = inner.arrivals.iter().enumerate().map(|(route, arrivals)| {
+            let counts = self.receiver.outcomes.with(route as u32, arrivals);
             each(route, counts);
             counts
         });
         let Inner { refused, failed_hooks, restarts, .. } = *inner;
         Counts { refused, failed_hooks, restarts, ..totals.sum() }
+    }
+
+    /// How much it has to do. This is zero while it is idle.
+    pub(crate) fn load(&self) -> u64 {
+        self.depth() + u64::from(self.tasks()) + u64::from(self.activity() != Activity::Idle)
+    }
+
+    /// How many messages it has finished with, tasks apart.
+    pub(crate) fn progress(&self) -> u64 {
+        let of_tasks = Route::of_tasks(&self.config.routes) as usize;
+        let mut finished = 0;
+        self.counts_by_route(|route, counts| {
+            if route != of_tasks {
+                finished += counts.finished();
+            }
+        });
+        finished
+    }
+
+    /// What the instance is doing, to follow "is" or "is stuck".
+    pub(crate) fn doing(&self) -> String {
+        let late_producers = self.lock().late_producers();
+        let mut doing = match self.activity() {
+            Activity::Hook(hook) => format!("in {hook}"),
+            Activity::Handler(route) => format!("in `{}`", self.config.routes[route as usize].name),
+            Activity::Idle if self.tasks() > 0 => format!("waiting for {} task(s)", self.tasks()),
+            Activity::Idle if late_producers > 0 => "waiting for a producer".to_owned(),
+            Activity::Idle if self.at_rest().is_some() => "idle".to_owned(),
+            Activity::Idle => "waiting for its worker".to_owned(),
+        };
+        let instances = self.config.instances;
+        if instances.is_pool() {
+            let index = instances.iter().take_while(|&id| id != self.id).count();
+            doing += &format!(" (instance {index})");
+        }
+        if let Some(whom) = deadlock::describe(self.id) {
+            doing += &format!(", waiting for {whom}");
+        }
+        doing
     }
 
     /// The greatest depth seen, and how long senders have waited for room.
@@ -74,13 +142,50 @@ impl Mailbox {
 
     /// How much has been accepted, if the engine has nothing to wait for here.
     pub(crate) fn at_rest(&self) -> Option<u64> {
-        at_rest(&self.lock())
+        self.rest_in(&self.lock())
+    }
+
+    fn rest_in(&self, inner: &Inner) -> Option<u64> {
+        let is_idle =
+            inner.slot.place() == Place::Idle && self.tasks() == 0 && inner.late_producers() == 0;
+        (is_idle || is_gone(inner)).then(|| inner.arrivals.iter().map(|route| route.accepted).sum())
+    }
+
+    /// How much it has yet to finish that is not in the background.
+    pub(crate) fn foreground(&self) -> u64 {
+        let inner = self.lock();
+        if is_gone(&inner) {
+            return 0;
+        }
+        let is_in_hook = matches!(self.activity(), Activity::Hook(_));
+        let messages = self.counts_in(&inner, |_, _| ()).queued - inner.background;
+        messages + inner.late_producers() as u64 + u64::from(is_in_hook)
+    }
+
+    /// Waits until it has no [`foreground`](Self::foreground) work.
+    pub(crate) fn foreground_done(&self) -> impl Future<Output = ()> {
+        let is_done = |mailbox: &Self| (mailbox.foreground() == 0).then_some(());
+        std::future::poll_fn(move |cx| self.poll_until(cx, |it| it.foreground().max(1), is_done))
+    }
+
+    /// Whether the actor is parked: with no mail, or until a waker fires.
+    #[cfg(feature = "testing")]
+    pub(crate) fn parked(&self) -> Option<Parked> {
+        let inner = self.lock();
+        let is_held =
+            inner.listener.as_ref().is_some_and(|it| it.wants == super::Wants::UrgentMail);
+        match inner.slot.place() {
+            Place::Idle => Some(Parked::Idle),
+            Place::Suspended if is_held && self.activity() == Activity::Idle => Some(Parked::Idle),
+            Place::Suspended => Some(Parked::Awaiting),
+            Place::Away | Place::Borrowed => is_gone(&inner).then_some(Parked::Idle),
+        }
     }
 
     /// Whether it is at rest. If so, its next mail lists it as unsettled again.
     pub(crate) fn unlist_if_at_rest(&self) -> bool {
         let mut inner = self.lock();
-        let is_at_rest = at_rest(&inner).is_some();
+        let is_at_rest = self.rest_in(&inner).is_some();
         inner.is_listed &= !is_at_rest;
         is_at_rest
     }
@@ -136,8 +241,16 @@ impl Mailbox {
     }
 }
 
-fn at_rest(inner: &Inner) -> Option<u64> {
-    let is_at_rest = inner.slot.place() == Place::Idle
-        || matches!(inner.life.state, State::Abandoned(_) | State::Exited(_));
-    is_at_rest.then(|| inner.arrivals.iter().map(|route| route.accepted).sum())
+/// Why an actor is parked.
+#[cfg(feature = "testing")]
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Parked {
+    /// It has no mail that it may take.
+    Idle,
+    /// A hook or handler is awaiting something.
+    Awaiting,
+}
+
+fn is_gone(inner: &Inner) -> bool {
+    matches!(inner.life.state, State::Abandoned(_) | State::Exited(_))
 }

@@ -70,6 +70,10 @@ impl Queue {
         remove(&mut self.newest)
     }
 
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Mail> {
+        self.older.iter().flatten().chain(&self.newest)
+    }
+
     pub(super) fn len(&self) -> usize {
         self.older.iter().map(VecDeque::len).sum::<usize>() + self.newest.len()
     }

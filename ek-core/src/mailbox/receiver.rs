@@ -3,11 +3,12 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::task::Poll;
+use std::task::{Poll, Waker};
 
-use super::inner::{Buffers, Inner};
+use super::inner::{Buffers, Inner, Listener, Wants};
 use super::lifecycle::State;
 use super::shared::{AT_ONCE, Mailbox, Overflow};
+use crate::error::Fault;
 use crate::message::Mail;
 
 #[derive(PartialEq, Eq)]
@@ -16,6 +17,8 @@ pub(crate) enum Received {
     Nothing,
     /// Nothing, and it has been idle for so long that it should give back spare memory.
     Shrink,
+    /// Nothing until one of its tasks ends, unless priority mail comes.
+    HeldByTasks,
     /// There will be no more.
     Closed,
 }
@@ -24,22 +27,98 @@ pub(crate) struct Receiver {
     pub(crate) mailbox: Arc<Mailbox>,
     /// Swapped out of the queue, and still counted in its depth.
     batch: VecDeque<Mail>,
+    /// Tasks' outputs and other mail take turns, so that neither starves.
+    took_output: bool,
 }
 
 impl Receiver {
     pub(crate) fn new(mailbox: Arc<Mailbox>) -> Self {
-        Self { mailbox, batch: VecDeque::new() }
+        Self { mailbox, batch: VecDeque::new(), took_output: false }
     }
 
-    /// Whether it has mail that was swapped out with the last message.
+    /// Whether it has more to hand out, without a look at what has come since the last message.
     #[inline]
     pub(crate) fn has_batch(&self) -> bool {
-        !self.batch.is_empty()
+        !self.batch.is_empty() || self.has_output()
+    }
+
+    #[inline]
+    fn has_output(&self) -> bool {
+        self.mailbox.receiver.has_output.load(Acquire)
     }
 
     /// Moves the next message, if there is one, into `into`.
     #[inline]
     pub(crate) fn recv(&mut self, into: &mut Mail) -> Received {
+        if self.mailbox.tasks() > 0 {
+            return self.recv_beside_tasks(into);
+        }
+        match self.recv_mail(into) {
+            // Another thread may have started a task in time.
+            Received::Closed if self.is_held_at_close() => Received::HeldByTasks,
+            received => received,
+        }
+    }
+
+    #[inline(never)]
+    fn recv_beside_tasks(&mut self, into: &mut Mail) -> Received {
+        let is_at_limit = self.mailbox.is_at_task_limit();
+        let had_its_turn = std::mem::take(&mut self.took_output);
+        let must_yield = had_its_turn && (!is_at_limit || self.is_interrupted());
+        if !must_yield && self.recv_output(into) {
+            return Received::Mail;
+        }
+        let received = if is_at_limit {
+            self.recv_locked(into, |inner| !inner.priority.is_empty())
+        } else {
+            self.recv_mail(into)
+        };
+        match received {
+            Received::Mail => received,
+            _ if self.recv_output(into) => Received::Mail,
+            Received::Closed if self.is_held_at_close() => Received::HeldByTasks,
+            Received::Nothing if is_at_limit => Received::HeldByTasks,
+            _ => received,
+        }
+    }
+
+    #[cold]
+    fn is_held_at_close(&self) -> bool {
+        self.mailbox.tasks() > 0 && !self.mailbox.is_abandoned()
+    }
+
+    fn recv_output(&mut self, into: &mut Mail) -> bool {
+        let Some(output) = self.has_output().then(|| self.mailbox.take_output()).flatten() else {
+            return false;
+        };
+        *into = output;
+        self.took_output = true;
+        true
+    }
+
+    /// Ready when [`recv`](Self::recv) may have something. Until then, `waker` fires when it does.
+    pub(crate) fn poll_mail(&self, waker: &Waker, wants: Wants) -> Poll<()> {
+        if wants == Wants::AnyMail && !self.batch.is_empty() {
+            return Poll::Ready(());
+        }
+        let mut listener = Some(Listener { waker: waker.clone(), wants });
+        self.mailbox.change(|inner, _| {
+            if self.mailbox.has(inner, wants) {
+                return Poll::Ready(());
+            }
+            std::mem::swap(&mut inner.listener, &mut listener);
+            Poll::Pending
+        })
+    }
+
+    /// Makes a message that it has handed out the next one again.
+    pub(crate) fn put_back(&mut self, mail: Mail) {
+        self.mailbox.change(|inner, _| inner.entered += 1);
+        self.batch.push_front(mail);
+    }
+
+    #[inline]
+    fn recv_mail(&mut self, into: &mut Mail) -> Received {
         if !self.is_interrupted()
             && let Some(mail) = self.batch.pop_front()
         {
@@ -100,27 +179,32 @@ impl Receiver {
             (false, _) => inner.priority.pop(),
         };
         let Some(mail) = next else {
-            mailbox.senders.has_mail.store(is_closed, Release);
+            mailbox.senders.has_mail.store(is_closed || inner.has_output(), Release);
             return if is_closed {
                 Received::Closed
             } else {
                 free_buffers(&mut inner, &mut self.batch)
             };
         };
-        // Senders can drop the oldest message only while it is within their reach.
-        if !inner.queue.is_empty()
-            && self.batch.is_empty()
-            && mailbox.config.overflow != Overflow::DropOldest
-        {
-            inner.queue.swap_oldest(&mut self.batch);
+        // Others change this only under the lock, so here it needs no read-modify-write.
+        let taken = mailbox.receiver.taken.load(Relaxed);
+        if !inner.queue.is_empty() && self.batch.is_empty() {
+            // Senders can drop the oldest message, or move a request to another instance of the pool,
+            // only while it is within their reach.
+            let must_stay = mailbox.config.overflow == Overflow::DropOldest
+                || (mailbox.config.instances.is_pool() && inner.last_request > taken + 1);
+            if !must_stay {
+                inner.queue.swap_oldest(&mut self.batch);
+            }
         }
-        let has_more = !inner.queue.is_empty() || !inner.priority.is_empty() || is_closed;
+        let has_more = !inner.queue.is_empty()
+            || !inner.priority.is_empty()
+            || inner.has_output()
+            || is_closed;
         mailbox.senders.has_mail.store(has_more, Release);
         if inner.buffers != Buffers::Used {
             inner.buffers = Buffers::Used;
         }
-        // Others change this only under the lock, so here it needs no read-modify-write.
-        let taken = mailbox.receiver.taken.load(Relaxed);
         mailbox.receiver.taken.store(taken + 1, Release);
         inner.note_depth(taken);
         drop(inner);
@@ -130,7 +214,7 @@ impl Receiver {
     }
 
     /// Refuses mail until it is revived. The caller must dead-letter what this returns.
-    pub(crate) fn quarantine(&mut self, reason: &str) -> Vec<Mail> {
+    pub(crate) fn quarantine(&mut self, reason: &Fault) -> Vec<Mail> {
         let queued = self.mailbox.quarantine(reason);
         let mut all = self.give_up_batch();
         all.extend(queued);
@@ -163,6 +247,7 @@ fn free_buffers(inner: &mut Inner, batch: &mut VecDeque<Mail>) -> Received {
     inner.queue = Default::default();
     inner.priority = Default::default();
     inner.waiters.shrink();
+    inner.in_flight.take_if(|in_flight| in_flight.is_empty());
     *batch = VecDeque::new();
     Received::Shrink
 }

@@ -7,7 +7,7 @@ use super::inner::{Actor, Inner, Place};
 use super::lifecycle::State;
 use super::shared::{Mailbox, MailboxConfig, Overflow};
 use crate::error::Cause;
-use crate::message::Mail;
+use crate::message::{Mail, oneshot};
 use crate::runtime::{Current, Status, pause};
 use crate::sync::SpinGuard;
 
@@ -40,9 +40,14 @@ pub(crate) enum Origin {
     Bus,
     /// The engine has already judged who may send it, once for all subscribers.
     Broadcast,
+    /// It is the plugin's own timer or watch, or a request that another instance of its pool had.
+    Own,
 }
 
 impl Admission {
+    pub(crate) const OWN: Self =
+        Self { on_full: OnFull::Force, has_priority: false, origin: Origin::Own };
+
     pub(crate) fn direct(on_full: OnFull) -> Self {
         Self { on_full, has_priority: false, origin: Origin::Direct }
     }
@@ -63,6 +68,9 @@ enum Entry {
     Plainly,
     ByDropping,
 }
+
+/// An overdraft raises its first alarm at this fraction of its limit, and another at each doubling.
+const FIRST_ALARM: u64 = 64;
 
 /// How often an asker tries to borrow an actor that others keep borrowing.
 const BORROW_ATTEMPTS: u32 = 16;
@@ -107,25 +115,49 @@ impl Mailbox {
 
     #[inline(never)]
     fn push_slowly(&self, mail: &mut Mail, admission: Admission) -> Result<(), Refusal> {
-        self.change(|inner, wakeups| {
+        let alarming_depth = self.change(|inner, wakeups| {
             match self.admit(inner, admission)? {
                 Entry::Plainly if admission.has_priority => inner.push_priority(mail),
                 Entry::Plainly => inner.push(mail),
                 Entry::ByDropping => self.push_by_dropping(inner, mail),
             }
             wakeups.actor = self.notify(inner);
-            if self.config.engine.has_reached(Phase::Closing) {
-                self.list_as_unsettled(inner);
-            }
-            Ok(())
-        })
+            self.list_as_unsettled(inner);
+            Ok(self.alarming_depth(inner))
+        })?;
+        if let Some(depth) = alarming_depth
+            && let Some(raise_alarm) = self.config.engine.raise_alarm.get()
+        {
+            let (limit, doing) = (self.overdraft_limit(), self.doing());
+            let depth = format!("{depth} messages, and loses mail at {limit}");
+            raise_alarm(self.name(), format!("is overdrawn to {depth}; it is {doing}"));
+        }
+        Ok(())
+    }
+
+    fn overdraft_limit(&self) -> u64 {
+        self.config.capacity.max(self.config.engine.limits.overdraft as u64)
+    }
+
+    /// The depth, if the overdraft has just grown enough for an alarm.
+    fn alarming_depth(&self, inner: &mut Inner) -> Option<u64> {
+        let depth = inner.entered - self.receiver.taken.load(Acquire);
+        let first = (self.overdraft_limit() / FIRST_ALARM).max(2 * self.config.capacity);
+        if depth < first / 2 {
+            inner.overdrawn_to = 0;
+        }
+        if depth < first.max(2 * inner.overdrawn_to) {
+            return None;
+        }
+        inner.overdrawn_to = depth;
+        Some(depth)
     }
 
     fn push_by_dropping(&self, inner: &mut Inner, mail: &mut Mail) {
         let oldest = match self.config.overflow {
             Overflow::DropOldest => inner
                 .queue
-                .remove_first(|queued| self.config.routes[queued.route as usize].is_broadcast()),
+                .remove_first(|queued| self.config.routes[queued.route() as usize].is_broadcast()),
             _ => None,
         };
         match oldest {
@@ -133,9 +165,10 @@ impl Mailbox {
                 inner.push(&mut std::mem::replace(mail, oldest));
                 inner.entered -= 1;
             }
-            None => inner.arrivals[mail.route as usize].accepted += 1,
+            None => inner.count_accepted(mail),
         }
-        inner.arrivals[mail.route as usize].dropped += 1;
+        inner.arrivals[mail.route() as usize].dropped += 1;
+        inner.background -= u64::from(mail.is_background);
     }
 
     fn admit(&self, inner: &Inner, admission: Admission) -> Result<Entry, Refusal> {
@@ -162,7 +195,7 @@ impl Mailbox {
             return Err(Refusal::Full);
         }
         // Reserved places do not count, since this sender may hold one of them.
-        let limit = config.capacity.max(config.engine.limits.overdraft as u64);
+        let limit = self.overdraft_limit();
         if inner.entered - taken >= limit { Err(Refusal::Overdrawn) } else { Ok(Entry::Plainly) }
     }
 
@@ -174,7 +207,7 @@ impl Mailbox {
         let MailboxConfig { engine, plugin, .. } = &*self.config;
         match &inner.life.state {
             State::Quarantined(reason) => Some(Cause::Quarantined(reason.clone())),
-            _ if admission.origin == Origin::Broadcast => None,
+            _ if matches!(admission.origin, Origin::Broadcast | Origin::Own) => None,
             State::Draining if sender.plugin != Some(*plugin) => Some(Cause::Removed),
             _ if admission.origin == Origin::Bus => {
                 engine.has_reached(Phase::OffTheBus).then_some(Cause::Closing)
@@ -186,21 +219,43 @@ impl Mailbox {
         }
     }
 
+    /// Takes a request back, as if it had never been accepted, unless the actor has taken it.
+    pub(crate) fn withdraw(&self, asker: oneshot::Sender) -> Option<Mail> {
+        let is_it = |mail: &Mail| mail.is_from(asker);
+        self.change(|inner, _| {
+            let mail =
+                inner.priority.remove_first(is_it).or_else(|| inner.queue.remove_first(is_it))?;
+            inner.entered -= 1;
+            inner.arrivals[mail.route() as usize].accepted -= 1;
+            inner.background -= u64::from(mail.is_background);
+            Some(mail)
+        })
+    }
+
+    /// Whether [`withdraw`](Self::withdraw) would find the request.
+    pub(super) fn can_withdraw(&self, asker: oneshot::Sender) -> bool {
+        let inner = self.lock();
+        inner.priority.iter().chain(inner.queue.iter()).any(|mail| mail.is_from(asker))
+    }
+
     /// Accepts a request and takes the actor to run it, if that is idle and open to any mail. Another
     /// asker who has the actor will soon be done, so that one is waited for as on a mutex.
     #[inline]
-    pub(crate) fn borrow_actor(&self, route: u32) -> Option<Box<dyn Actor>> {
+    pub(crate) fn borrow_actor(&self, request: &Mail) -> Option<Box<dyn Actor>> {
+        if self.is_at_task_limit() {
+            return None;
+        }
         let mut inner = self.lock();
-        Self::lend(&mut inner, route).or_else(|| self.borrow_contended(inner, route))
+        Self::lend(&mut inner, request).or_else(|| self.borrow_contended(inner, request))
     }
 
     #[inline]
-    fn lend(inner: &mut Inner, route: u32) -> Option<Box<dyn Actor>> {
+    fn lend(inner: &mut Inner, request: &Mail) -> Option<Box<dyn Actor>> {
         if !inner.is_open() {
             return None;
         }
         let actor = inner.slot.take(Place::Idle, Place::Borrowed)?;
-        inner.arrivals[route as usize].accepted += 1;
+        inner.count_accepted(request);
         Some(actor)
     }
 
@@ -209,7 +264,7 @@ impl Mailbox {
     fn borrow_contended<'a>(
         &'a self,
         mut inner: SpinGuard<'a, Inner>,
-        route: u32,
+        request: &Mail,
     ) -> Option<Box<dyn Actor>> {
         for _ in 0..BORROW_ATTEMPTS {
             let will_be_idle = inner.slot.place() == Place::Borrowed
@@ -220,7 +275,7 @@ impl Mailbox {
                 return None;
             }
             inner = self.lock();
-            if let Some(actor) = Self::lend(&mut inner, route) {
+            if let Some(actor) = Self::lend(&mut inner, request) {
                 return Some(actor);
             }
         }

@@ -22,13 +22,13 @@ use smallvec::SmallVec;
 
 use super::counts::{AtomicActivity, Outcomes};
 use super::engine_state::{EngineState, Phase};
-use super::inner::{Actor, Inner, Place};
+use super::inner::{Actor, Inner, Place, Wants};
 use super::lifecycle::State;
 use crate::message::Route;
 use crate::runtime::{Executor, Status};
 use crate::sync::{
-    AtomicBool, AtomicU64, Cached, HandleCache, InstanceId, PluginId, SpinGuard, SpinLock,
-    wake_safely,
+    AtomicBool, AtomicU32, AtomicU64, Cached, HandleCache, InstanceId, InstanceIds, PluginId,
+    SpinGuard, SpinLock, wake_safely,
 };
 
 /// A value of `attention_at`: look before taking another message.
@@ -54,7 +54,10 @@ pub enum Overflow {
 pub(crate) struct MailboxConfig {
     pub(crate) plugin: PluginId,
     pub(crate) name: Arc<str>,
+    pub(crate) instances: InstanceIds,
     pub(crate) capacity: u64,
+    /// With this many tasks under way, an instance takes only urgent mail.
+    pub(crate) task_limit: u32,
     pub(crate) routes: Arc<[Route]>,
     pub(crate) overflow: Overflow,
     pub(crate) engine: Arc<EngineState>,
@@ -89,8 +92,11 @@ pub(super) struct ReceiverSide {
     /// The count of `taken` at which the receiver must call [`Mailbox::refresh`].
     pub(super) attention_at: AtomicU64,
     pub(super) activity: AtomicActivity,
-    /// By route.
-    pub(super) outcomes: Box<[Outcomes]>,
+    /// How many tasks are running, or have an output waiting. It changes only under the lock, as
+    /// `has_output` does.
+    pub(super) tasks: AtomicU32,
+    pub(super) has_output: AtomicBool,
+    pub(super) outcomes: Outcomes,
 }
 
 /// Whom to wake once the lock is released.
@@ -118,7 +124,9 @@ impl Mailbox {
                 taken: AtomicU64::new(0),
                 attention_at: AtomicU64::new(NEVER),
                 activity: AtomicActivity::default(),
-                outcomes: config.routes.iter().map(|_| Outcomes::default()).collect(),
+                tasks: AtomicU32::new(0),
+                has_output: AtomicBool::new(false),
+                outcomes: Outcomes::new(config.routes.len()),
             },
             id,
             config,
@@ -192,12 +200,25 @@ impl Mailbox {
                 break;
             }
         }
-        let is_open = self.takes_any_mail(inner) && inner.waiters.is_empty();
+        if inner.listener.as_ref().is_some_and(|listener| self.has(inner, listener.wants)) {
+            wakeups.wakers.extend(inner.listener.take().map(|listener| listener.waker));
+        }
+        // Only a sender who comes through here wakes a listener.
+        let is_listened_for = inner.listener.as_ref().is_some_and(|it| it.wants == Wants::AnyMail);
+        let is_open = self.takes_any_mail(inner) && inner.waiters.is_empty() && !is_listened_for;
         inner.open_until =
             if is_open { (capacity + taken).saturating_sub(inner.waiters.reserved()) } else { 0 };
         if self.is_crowded.load(Relaxed) == inner.is_open() {
             self.is_crowded.store(!inner.is_open(), Release);
         }
+    }
+
+    /// Whether there is what a listener wants, or it should give up.
+    pub(super) fn has(&self, inner: &Inner, wants: Wants) -> bool {
+        inner.has_output()
+            || !inner.priority.is_empty()
+            || matches!(inner.life.state, State::Abandoned(_))
+            || (wants == Wants::AnyMail && !inner.queue.is_empty())
     }
 
     fn takes_any_mail(&self, inner: &Inner) -> bool {
@@ -228,7 +249,8 @@ impl Mailbox {
     }
 
     pub(super) fn list_as_unsettled(&self, inner: &mut Inner) {
-        if !std::mem::replace(&mut inner.is_listed, true) {
+        let is_closing = self.config.engine.has_reached(Phase::Closing);
+        if is_closing && !std::mem::replace(&mut inner.is_listed, true) {
             self.config.engine.note_unsettled(self.id);
         }
     }

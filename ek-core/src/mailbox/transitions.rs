@@ -6,7 +6,7 @@ use super::engine_state::Phase;
 use super::inner::Inner;
 use super::lifecycle::{Lifecycle, PluginState, State};
 use super::shared::Mailbox;
-use crate::error::Cause;
+use crate::error::{Cause, Fault};
 use crate::message::Mail;
 
 impl Mailbox {
@@ -31,7 +31,7 @@ impl Mailbox {
     }
 
     /// Refuses mail until it is revived. The caller must dead-letter what this returns.
-    pub(super) fn quarantine(&self, reason: &str) -> impl Iterator<Item = Mail> + use<> {
+    pub(super) fn quarantine(&self, reason: &Fault) -> impl Iterator<Item = Mail> + use<> {
         self.transition(|inner| {
             inner.life.quarantine(reason);
             inner.remove_all()
@@ -40,7 +40,13 @@ impl Mailbox {
 
     /// Ends a quarantine. Returns whether there was one.
     pub(crate) fn revive(&self) -> bool {
-        self.transition(|inner| inner.life.revive())
+        self.transition(|inner| {
+            let was_quarantined = inner.life.revive();
+            if was_quarantined {
+                inner.lost_to_quarantine = 0;
+            }
+            was_quarantined
+        })
     }
 
     /// The engine has begun to close.
@@ -70,7 +76,7 @@ impl Mailbox {
     }
 
     /// See [`Lifecycle::exit`].
-    pub(crate) fn exit(&self, failure: Option<Box<str>>) {
+    pub(crate) fn exit(&self, failure: Option<Box<Fault>>) {
         self.transition(|inner| {
             inner.life.exit(failure);
             inner.queue = Default::default();
@@ -91,8 +97,23 @@ impl Mailbox {
         self.is_down.load(Acquire)
     }
 
+    /// Why it [is down](Self::is_down), if it is.
+    pub(crate) fn why_down(&self) -> Option<Cause> {
+        self.life(Lifecycle::why_down)
+    }
+
     pub(crate) fn is_abandoned(&self) -> bool {
         self.life(|life| matches!(life.state, State::Abandoned(_)))
+    }
+
+    /// Whether it would accept the mail of its own timer.
+    pub(crate) fn takes_own_mail(&self) -> bool {
+        self.life(|life| !life.is_down() && life.closed_by().is_none())
+    }
+
+    /// Whether a removal has begun to drain it.
+    pub(crate) fn is_draining(&self) -> bool {
+        self.life(|life| matches!(life.state, State::Draining))
     }
 
     /// Whether a close or a removal has begun.
@@ -102,7 +123,7 @@ impl Mailbox {
     }
 
     /// How its start, or its latest revival, went. `None` until that is known.
-    pub(crate) fn start_outcome(&self) -> Option<Result<(), Box<str>>> {
+    pub(crate) fn start_outcome(&self) -> Option<Result<(), Box<Fault>>> {
         self.life(|life| life.start.clone())
     }
 
@@ -111,7 +132,7 @@ impl Mailbox {
         self.life(|life| matches!(life.start, Some(Ok(()))))
     }
 
-    pub(crate) fn stop_failure(&self) -> Option<Box<str>> {
+    pub(crate) fn stop_failure(&self) -> Option<Box<Fault>> {
         self.life(|life| life.stop_failure.clone())
     }
 }

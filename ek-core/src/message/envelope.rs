@@ -3,7 +3,7 @@
 //! The actor owns the envelope and lends it. So a reply leaves only after the actor has counted the
 //! message, and a panic cannot take the way back to the asker with it.
 
-use std::any::{Any, TypeId, type_name};
+use std::any::{TypeId, type_name};
 use std::fmt;
 use std::sync::Arc;
 
@@ -60,7 +60,9 @@ impl Envelope {
         let mut batch = Vec::with_capacity(1 + self.rest.len());
         batch.push(self.take()?);
         for mut mail in self.rest.drain(..) {
-            batch.extend(Payload::take(&mut mail.payload).or_else(|| unbox(&mut mail.payload)));
+            batch.extend(
+                Payload::take(&mut mail.payload).or_else(|| Payload::take_boxed(&mut mail.payload)),
+            );
         }
         Ok(batch)
     }
@@ -119,7 +121,7 @@ impl Envelope {
 
     #[cold]
     fn take_boxed<T: 'static>(&mut self) -> Result<T, BoxError> {
-        unbox(&mut self.mail.payload).ok_or_else(|| match self.mail.payload {
+        Payload::take_boxed(&mut self.mail.payload).ok_or_else(|| match self.mail.payload {
             Some(_) => self.mismatch(type_name::<T>(), self.current().payload.name),
             None => "the payload has already been taken".into(),
         })
@@ -150,12 +152,6 @@ impl Envelope {
     }
 }
 
-/// Takes a `T` that came from the bus, where its sender had to box it.
-fn unbox<T: 'static>(payload: &mut Option<Payload>) -> Option<T> {
-    payload.as_ref()?.get::<Box<dyn Any + Send>>().filter(|boxed| boxed.is::<T>())?;
-    Some(*Payload::take::<Box<dyn Any + Send>>(payload)?.downcast().ok()?)
-}
-
 /// The actor's side.
 impl Envelope {
     pub(crate) fn empty(routes: Arc<[Route]>) -> Self {
@@ -165,14 +161,15 @@ impl Envelope {
     /// The route of the message.
     #[inline]
     pub(crate) fn current(&self) -> &Route {
-        &self.routes[self.mail.route as usize]
+        &self.routes[self.mail.route() as usize]
     }
 
     fn all_mail(&self) -> impl Iterator<Item = &Mail> {
         std::iter::once(&self.mail).chain(&self.rest)
     }
 
-    #[cfg(feature = "testing")]
+    /// Whether the handler has taken a `Reply`.
+    #[inline]
     pub(crate) fn is_deferred(&self) -> bool {
         self.deferred
     }
@@ -214,9 +211,10 @@ impl Envelope {
     }
 
     /// Makes this the answer: in place of any reply if it is a panic, and otherwise for want of one.
-    pub(crate) fn fail(&mut self, cause: Cause) {
-        if self.is_request() && (self.answer.is_none() || matches!(cause, Cause::Panicked(_))) {
-            drop_safely(self.answer.replace(Payload::new(Failure::Gone(cause))));
+    pub(crate) fn fail(&mut self, failure: Failure) {
+        let is_panic = matches!(failure, Failure::Gone(Cause::Panicked(_)));
+        if self.is_request() && (self.answer.is_none() || is_panic) {
+            drop_safely(self.answer.replace(Payload::new(failure)));
         }
     }
 

@@ -18,17 +18,38 @@ pub(crate) struct Event {
     pub(crate) topic: Option<Arc<str>>,
 }
 
-/// Takes the payload that came with it from [`outgoing`], and makes that fit to share.
-pub(crate) type Share = fn(&mut Option<Payload>) -> EventData;
+/// What can be done with the payload that came with it from [`outgoing`].
+pub(crate) type Share = &'static Sharing;
+
+pub(crate) struct Sharing {
+    /// Takes the payload, and makes it fit to share.
+    pub(crate) share: fn(&mut Option<Payload>) -> EventData,
+    /// Turns a payload that nobody got back into the value that its sender gave.
+    pub(crate) restore: fn(&mut Option<Payload>),
+}
 
 /// The payload of an event that is about to be sent, and how to share it.
 #[inline]
 pub(crate) fn outgoing<T: Broadcast>(event: T) -> (Payload, Share) {
+    let sharing = const { &Sharing { share: share::<T>, restore: restore::<T> } };
+    if Payload::fits::<T>() {
+        (Payload::new(event), sharing)
+    } else {
+        (Payload::new(Event { data: Arc::new(event), topic: None }), sharing)
+    }
+}
+
+fn share<T: Broadcast>(payload: &mut Option<Payload>) -> EventData {
     const SENT: &str = "an event is sent once";
     if Payload::fits::<T>() {
-        (Payload::new(event), |payload| Arc::new(Payload::take::<T>(payload).expect(SENT)))
+        Arc::new(Payload::take::<T>(payload).expect(SENT))
     } else {
-        let event = Event { data: Arc::new(event), topic: None };
-        (Payload::new(event), |payload| Payload::take::<Event>(payload).expect(SENT).data)
+        Payload::take::<Event>(payload).expect(SENT).data
+    }
+}
+
+fn restore<T: Broadcast>(payload: &mut Option<Payload>) {
+    if let Some(event) = Payload::take::<Event>(payload) {
+        *payload = event.data.downcast::<T>().ok().and_then(Arc::into_inner).map(Payload::new);
     }
 }

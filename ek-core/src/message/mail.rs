@@ -1,6 +1,7 @@
 //! A message as it sits in a mailbox, with its type erased. Small payloads need no allocation.
 
 use super::{Event, Payload, Trace, oneshot};
+use crate::runtime::Current;
 
 /// One message. Without `tracing` it is the size of a cache line.
 #[derive(Default)]
@@ -9,11 +10,17 @@ pub(crate) struct Mail {
     pub(crate) payload: Option<Payload>,
     pub(crate) reply_to: Option<oneshot::Sender>,
     /// An index into the receiver's routes.
-    pub(crate) route: u32,
+    route: u16,
+    /// A periodic timer set it off, directly or through other mail. Such mail keeps no timer going
+    /// while the engine settles.
+    pub(crate) is_background: bool,
     pub(crate) trace: Trace,
 }
 
 impl Mail {
+    /// How many routes a plugin may have.
+    pub(crate) const MOST_ROUTES: usize = u16::MAX as usize;
+
     #[inline]
     pub(crate) fn new<T: Send + 'static>(route: u32, payload: T) -> Self {
         Self::carrying(route, Payload::new(payload))
@@ -21,18 +28,41 @@ impl Mail {
 
     #[inline]
     pub(crate) fn carrying(route: u32, payload: Payload) -> Self {
-        Self { payload: Some(payload), reply_to: None, route, trace: Trace::current() }
+        Self {
+            payload: Some(payload),
+            reply_to: None,
+            route: route as u16,
+            is_background: Current::get().is_background,
+            trace: Trace::current(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn route(&self) -> u32 {
+        self.route.into()
+    }
+
+    #[inline]
+    pub(crate) fn set_route(&mut self, route: u32) {
+        self.route = route as u16;
     }
 
     /// Moves the message out, and leaves one with no payload.
     #[inline]
     pub(crate) fn take(&mut self) -> Self {
-        std::mem::replace(self, Self { route: self.route, ..Self::default() })
+        std::mem::replace(
+            self,
+            Self { route: self.route, is_background: self.is_background, ..Self::default() },
+        )
     }
 
     #[inline]
     pub(crate) fn event(&self) -> Option<&Event> {
         self.payload.as_ref()?.get()
+    }
+
+    pub(crate) fn is_from(&self, asker: oneshot::Sender) -> bool {
+        self.reply_to.is_some_and(|it| it.id() == asker.id())
     }
 
     /// Whether it is a request whose asker has given up.

@@ -10,6 +10,7 @@ mod payload;
 mod reply;
 mod route;
 mod trace;
+mod undelivered;
 
 pub use bounds::{Broadcast, Message};
 pub use envelope::Envelope;
@@ -20,3 +21,4 @@ pub use reply::Reply;
 pub use route::Route;
 pub(crate) use route::{Inline, LOG_TOPIC, RouteKind, TypeTag};
 pub(crate) use trace::Trace;
+pub(crate) use undelivered::Undelivered;

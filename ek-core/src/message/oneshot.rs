@@ -12,13 +12,14 @@
 
 use std::borrow::Cow;
 use std::cell::RefCell;
+use std::num::NonZeroU64;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
 use super::Payload;
-use crate::error::{AskError, Cause};
+use crate::error::{AskError, Cause, Fault};
 use crate::sync::{AtomicU32, SpinLock, drop_safely, lock, thread_local_const, wake_safely};
 
 /// No generation has this number.
@@ -30,7 +31,14 @@ const KEPT_PER_THREAD: usize = 64;
 /// What comes back instead of a reply. No user can name it, so no reply is mistaken for it.
 pub(crate) enum Failure {
     Gone(Cause),
-    Mismatch { expected: Cow<'static, str>, found: Cow<'static, str>, delivered: bool },
+    /// The handler returned this error.
+    Failed(Box<Fault>),
+    Deadlock(Vec<String>),
+    Mismatch {
+        expected: Cow<'static, str>,
+        found: Cow<'static, str>,
+        delivered: bool,
+    },
 }
 
 impl Failure {
@@ -39,8 +47,13 @@ impl Failure {
         match self {
             Self::Gone(cause) => {
                 let delivered = !matches!(cause, Cause::Unreachable(_));
-                AskError::TargetGone { target, cause, delivered }
+                AskError::TargetGone { target, cause, delivered, source: None }
             }
+            Self::Failed(fault) => {
+                let Fault { text, source } = *fault;
+                AskError::TargetGone { target, cause: Cause::Failed(text), delivered: true, source }
+            }
+            Self::Deadlock(cycle) => AskError::Deadlock { cycle },
             Self::Mismatch { expected, found, delivered } => AskError::InvalidPayload {
                 target,
                 expected: expected.into(),
@@ -62,6 +75,10 @@ struct Slot {
 struct Inner {
     answer: Option<Payload>,
     waker: Option<Waker>,
+    /// One besides the asker who is to hear when the ask is over.
+    observer: Option<Waker>,
+    /// The generation whose concurrent handler has begun.
+    overlapping: u32,
     /// The generation whose handler has returned, leaving the answer to a `Reply`.
     deferred: u32,
     /// The generation whose `Reply` was dropped.
@@ -74,7 +91,7 @@ struct Inner {
 struct Limit {
     generation: u32,
     timeout: Duration,
-    /// When it began to count.
+    /// When it began to count, or last began anew.
     since: Option<Instant>,
 }
 
@@ -190,8 +207,12 @@ impl Drop for Receiver {
         let mut inner = slot.inner.lock();
         slot.open.store(CLOSED, Release);
         let left = (inner.answer.take(), inner.waker.take());
+        let observer = inner.observer.take();
         drop(inner);
         drop_safely(left);
+        if let Some(observer) = observer {
+            wake_safely(observer);
+        }
         self.free_slot();
     }
 }
@@ -220,14 +241,35 @@ impl Sender {
         }
         // By invariant 1 there is no earlier answer to drop.
         std::mem::forget(inner.answer.replace(answer));
-        // It is on another cache line, so it is written only if there is one.
+        // These are on another cache line, so they are written only if there is one.
         let waker = inner.waker.take_if(|_| true);
+        let observer = inner.observer.take_if(|_| true);
         self.slot().open.store(CLOSED, Release);
         drop(inner);
         if let Some(waker) = waker {
             wake_safely(waker);
         }
+        if let Some(observer) = observer {
+            wake_safely(observer);
+        }
         true
+    }
+
+    /// Ready once the ask has been answered or given up. Until then, `observer` fires when it is.
+    pub(crate) fn poll_over(self, observer: &Waker) -> Poll<()> {
+        let mut observer = Some(observer.clone());
+        let mut inner = self.slot().inner.lock();
+        if !self.is_wanted() {
+            return Poll::Ready(());
+        }
+        std::mem::swap(&mut inner.observer, &mut observer);
+        Poll::Pending
+    }
+
+    /// A number that no other ask has while this one is wanted.
+    pub(crate) fn id(self) -> NonZeroU64 {
+        let address = std::ptr::from_ref(self.slot()).addr() as u64;
+        NonZeroU64::MIN | (address ^ (u64::from(self.generation) << 48))
     }
 
     /// Answers that there will be no reply.
@@ -235,12 +277,10 @@ impl Sender {
         self.send(Payload::new(Failure::Gone(cause)));
     }
 
-    /// Makes the asker's timeout known. It runs from the first `since` that is given.
+    /// Makes the asker's timeout known. It runs from `since`, or else from when it is read.
     pub(crate) fn set_timeout(self, timeout: Duration, since: Option<Instant>) {
-        let generation = self.generation;
-        let limit = &mut self.slot().inner.lock().limit;
-        let earlier = limit.filter(|it| it.generation == generation).and_then(|it| it.since);
-        *limit = Some(Limit { generation, timeout, since: earlier.or(since) });
+        self.slot().inner.lock().limit =
+            Some(Limit { generation: self.generation, timeout, since });
     }
 
     /// How long the asker will go on waiting, if its timeout is `default` unless it has said so.
@@ -251,7 +291,7 @@ impl Sender {
         }
         match limit.filter(|limit| limit.generation == self.generation) {
             Some(Limit { timeout, since, .. }) => {
-                timeout.saturating_sub(now - since.unwrap_or(now))
+                timeout.saturating_sub(now.saturating_duration_since(since.unwrap_or(now)))
             }
             None => default,
         }
@@ -260,6 +300,18 @@ impl Sender {
     /// Whether the answer may come from a thread other than the plugin's.
     pub(crate) fn is_deferred(self) -> bool {
         self.slot().inner.lock().deferred == self.generation
+    }
+
+    /// Its handler is a concurrent one, and is beginning.
+    pub(crate) fn begin_overlapping(self) {
+        let mut inner = self.slot().inner.lock();
+        if self.is_wanted() {
+            inner.overlapping = self.generation;
+        }
+    }
+
+    pub(crate) fn is_overlapping(self) -> bool {
+        self.slot().inner.lock().overlapping == self.generation
     }
 
     /// The handler has returned, having taken a `Reply`.

@@ -112,6 +112,12 @@ impl Payload {
         Some(value)
     }
 
+    /// [`take`](Self::take), for a `T` that came from the bus, where its sender had to box it.
+    pub(crate) fn take_boxed<T: 'static>(place: &mut Option<Self>) -> Option<T> {
+        place.as_ref()?.get::<Box<dyn Any + Send>>().filter(|boxed| boxed.is::<T>())?;
+        Some(*Self::take::<Box<dyn Any + Send>>(place)?.downcast().ok()?)
+    }
+
     /// The value, for code that does not know its type.
     pub(crate) fn into_any(self) -> Box<dyn Any + Send> {
         let payload = ManuallyDrop::new(self);

@@ -31,8 +31,8 @@ pub(crate) enum RouteKind {
     Topic(&'static str),
     Timer(Duration),
     Signals(&'static [Signal]),
-    /// The last route of every plugin, for the callbacks that it registers while running.
-    Watch,
+    /// The last two routes of every plugin: for its tasks, and for its other callbacks.
+    Callback,
 }
 
 /// How a request that is marked `inline` may be run in place.
@@ -57,6 +57,8 @@ pub struct Route {
     pub(crate) all: bool,
     pub(crate) batch: usize,
     pub(crate) inline: Option<Inline>,
+    /// How many of its handlers may overlap, if any may.
+    pub(crate) concurrent: Option<usize>,
     /// Its handler only borrows an event, so one that has no other subscriber need not be shared.
     pub(crate) borrows_event: bool,
     /// The plugin type or service that declares it, and its index there. Set by the engine.
@@ -78,6 +80,7 @@ impl Route {
             all: false,
             batch: 1,
             inline: None,
+            concurrent: None,
             borrows_event: false,
             origin: None,
             #[cfg(feature = "testing")]
@@ -116,7 +119,21 @@ impl Route {
     }
 
     pub(crate) fn watch() -> Self {
-        Self::new::<(), ()>("a timer or watch", RouteKind::Watch)
+        Self::new::<(), ()>("a timer or watch", RouteKind::Callback)
+    }
+
+    pub(crate) fn task() -> Self {
+        Self::new::<(), ()>("a task", RouteKind::Callback)
+    }
+
+    /// The index of [`watch`](Self::watch) among a plugin's routes.
+    pub(crate) fn of_watches(routes: &[Self]) -> u32 {
+        routes.len() as u32 - 1
+    }
+
+    /// The index of [`task`](Self::task) among a plugin's routes.
+    pub(crate) fn of_tasks(routes: &[Self]) -> u32 {
+        routes.len() as u32 - 2
     }
 
     /// Lets this request or notice pass queued mail and waiting senders.
@@ -162,6 +179,7 @@ impl Route {
                 Some("cannot take batches")
             }
             RouteKind::Request if self.batch != 1 => Some("is a request, so cannot take batches"),
+            _ if self.concurrent == Some(0) => Some("has a `concurrent` limit of 0"),
             _ if self.batch == 0 => Some("has a batch limit of 0"),
             _ if self.priority && self.batch != 1 => Some("cannot have both priority and batches"),
             _ if self.priority && !self.is_direct() => Some("is a broadcast, so has no priority"),
@@ -187,7 +205,7 @@ impl Route {
             RouteKind::Event => format!("event {name}({payload})"),
             RouteKind::Timer(period) => format!("timer {name} every {period:?}"),
             RouteKind::Signals(signals) => format!("signal {name} on {signals:?}"),
-            RouteKind::Watch => name.to_owned(),
+            RouteKind::Callback => name.to_owned(),
             RouteKind::Topic(topic) => format!("topic {topic:?} {name}({payload})"),
         }
     }

@@ -23,6 +23,10 @@ mod disabled {
         pub(crate) fn enter(&self) -> Option<()> {
             None
         }
+
+        pub(crate) fn around<F: Future>(&self, future: F) -> F {
+            future
+        }
     }
 }
 
@@ -90,6 +94,16 @@ mod enabled {
                 None if anew => Self(None),
                 None => Self::of(parent.clone(), depth + 1),
             }
+        }
+
+        /// Enters the span for each poll of the future.
+        pub(crate) async fn around<F: Future>(&self, future: F) -> F::Output {
+            let mut future = std::pin::pin!(future);
+            std::future::poll_fn(|cx| {
+                let _inside = self.enter();
+                future.as_mut().poll(cx)
+            })
+            .await
         }
 
         #[inline]

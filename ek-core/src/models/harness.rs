@@ -13,7 +13,7 @@ use crate::mailbox::{
 };
 use crate::message::{Mail, Payload, Route};
 use crate::runtime::{self, Executor, Profile, Spin, Status, Task, Thread};
-use crate::sync::{InstanceId, PluginId, lock};
+use crate::sync::{InstanceId, InstanceIds, PluginId, lock};
 use crate::time::Clock;
 
 /// Explores with as many preemptions as `LOOM_MAX_PREEMPTIONS` says, or two.
@@ -48,7 +48,7 @@ pub(super) fn spawn<T: 'static>(
 
 /// A pool without its monitor, or with `None` a pinned executor.
 pub(super) fn executor(parallelism: Option<usize>) -> Arc<Executor> {
-    let start_thread = Box::new(|body| {
+    let start_thread = Arc::new(|body: Box<dyn FnOnce() + Send>| {
         thread::spawn(body);
         Ok(Thread::modelled())
     });
@@ -58,15 +58,18 @@ pub(super) fn executor(parallelism: Option<usize>) -> Arc<Executor> {
 /// A mailbox that has started, and has no actor yet.
 pub(super) fn mailbox(capacity: u64) -> Arc<Mailbox> {
     let limits = Limits { spin: Spin::Never, ..Limits::default() };
+    let id = InstanceId::new();
     let config = MailboxConfig {
         plugin: PluginId::new(),
         name: "model".into(),
+        instances: InstanceIds::only(id),
         capacity,
+        task_limit: 1,
         routes: ["first", "second"].map(Route::notice::<u8>).into(),
         overflow: Overflow::Wait,
         engine: EngineState::new(limits, Clock::new(false), None),
     };
-    let mailbox = Mailbox::new(InstanceId::new(), Arc::new(config));
+    let mailbox = Mailbox::new(id, Arc::new(config));
     mailbox.started(false);
     mailbox
 }
@@ -88,7 +91,7 @@ pub(super) fn send(mailbox: &Arc<Mailbox>, number: u8, leaves_mail: bool) -> boo
 pub(super) fn take(receiver: &mut Receiver) -> u8 {
     let mut mail = Mail::default();
     assert!(receiver.recv(&mut mail) == Received::Mail);
-    receiver.mailbox.count(Outcome::Handled, mail.route, 1);
+    receiver.mailbox.count(Outcome::Handled, mail.route(), 1);
     Payload::take(&mut mail.payload).unwrap()
 }
 
@@ -142,7 +145,7 @@ impl Numbers {
         let number = Payload::take(&mut mail.payload).unwrap();
         (self.handler)(number);
         lock(&self.seen).push(number);
-        self.receiver.mailbox.count(Outcome::Handled, mail.route, 1);
+        self.receiver.mailbox.count(Outcome::Handled, mail.route(), 1);
     }
 }
 
@@ -156,10 +159,10 @@ impl Task for Numbers {
         let mut mail = Mail::default();
         match self.receiver.recv(&mut mail) {
             Received::Mail => self.handle(&mut mail),
-            Received::Nothing | Received::Shrink => return Status::Idle,
+            Received::Nothing | Received::Shrink | Received::HeldByTasks => return Status::Idle,
             Received::Closed => {
                 for mail in self.receiver.give_up_batch() {
-                    self.receiver.mailbox.count_dead(mail.route);
+                    self.receiver.mailbox.count_dead(&mail);
                 }
                 self.receiver.mailbox.exit(None);
                 return Status::Finished;

@@ -8,11 +8,12 @@ use std::sync::Arc;
 
 use super::bounds::{Addressable, AllOf, DependencyOf, PublishedBy};
 use super::producers::Producers;
+use super::topics::Topics;
 use super::wiring::Wiring;
 use crate::call::{AskCall, Link, Relay, SendCall, Stub};
 use crate::config::Config;
 use crate::error::PluginError;
-use crate::mailbox::{Mailbox, Phase};
+use crate::mailbox::{Mailbox, Owner, Phase};
 use crate::message::{Broadcast, Message, Reply, RouteKind};
 use crate::routing::{Level, LogRecord};
 
@@ -22,22 +23,35 @@ pub(crate) struct Instance {
     /// Its place in its pool.
     pub(crate) index: usize,
     pub(crate) producers: Producers,
+    pub(crate) topics: Topics,
 }
 
 impl Instance {
     pub(crate) fn new(mailbox: Arc<Mailbox>, index: usize) -> Arc<Self> {
-        Arc::new(Self { mailbox, index, producers: Producers::default() })
+        Arc::new(Self { mailbox, index, producers: Producers::default(), topics: Topics::new() })
     }
 }
 
 /// What every plugin can do, whatever its type: send by name and by topic, and log.
-#[derive(Clone)]
 pub struct PluginContext {
     pub(crate) wiring: Arc<Wiring>,
     pub(crate) instance: Arc<Instance>,
+    /// It is the one that hooks and handlers borrow, and not a clone.
+    pub(crate) is_lent: bool,
+}
+
+impl Clone for PluginContext {
+    fn clone(&self) -> Self {
+        Self { wiring: self.wiring.clone(), instance: self.instance.clone(), is_lent: false }
+    }
 }
 
 impl PluginContext {
+    #[inline]
+    fn owner(&self) -> Owner {
+        Owner::new(&self.instance.mailbox, self.is_lent)
+    }
+
     /// The plugin's name.
     pub fn name(&self) -> &str {
         self.wiring.address.name()
@@ -61,18 +75,19 @@ impl PluginContext {
 
     /// Broadcasts on a topic of the bus.
     pub fn put<T: Broadcast>(&self, topic: &str, payload: T) -> SendCall {
-        SendCall::put(&self.wiring.router, topic, payload)
+        SendCall::put(&self.wiring.router, self.instance.topics.note(topic), payload)
+            .owned_by(self.owner())
     }
 
     /// Asks `"plugin.route"`, or the only request of `"plugin"` that takes this type. Several
     /// arguments are a tuple, and none is `()`.
     pub fn ask<R: 'static>(&self, target: &str, request: impl Message) -> AskCall<R> {
-        AskCall::by_name(&self.wiring.router, target, request)
+        AskCall::by_name(&self.wiring.router, target, request).owned_by(self.owner())
     }
 
     /// Sends a notice, named as for [`ask`](Self::ask).
     pub fn notify(&self, target: &str, notice: impl Message) -> SendCall {
-        SendCall::by_name(&self.wiring.router, target, notice)
+        SendCall::by_name(&self.wiring.router, target, notice).owned_by(self.owner())
     }
 
     /// Begins a round of events from a queue outside the engine. `None` while no other plugin that
@@ -157,7 +172,10 @@ impl<P> Ctx<P> {
     #[inline]
     pub fn dep<D: ?Sized + Addressable + DependencyOf<P>>(&self) -> D::Ref {
         let dep = self.wiring.deps[D::INDEX].as_ref();
-        Stub::__from_link(Link::to(dep.expect("the engine links every typed dependency")))
+        Stub::__from_link(Link::to(
+            dep.expect("the engine links every typed dependency"),
+            Some(self.owner()),
+        ))
     }
 
     /// The stubs of all other plugins that provide a service now, in the order of their names.
@@ -165,7 +183,7 @@ impl<P> Ctx<P> {
     pub fn all<S: ?Sized + Addressable + AllOf<P>>(&self) -> Vec<S::Ref> {
         let providers = self.wiring.router.providers(TypeId::of::<S>()).into_iter();
         let others = providers.filter(|other| other.address.id() != self.wiring.address.id());
-        others.map(|other| Stub::__from_link(Link::to(&other))).collect()
+        others.map(|other| Stub::__from_link(Link::to(&other, Some(self.owner())))).collect()
     }
 
     /// The plugin's own stub. For a pool, that is the whole pool.
@@ -174,13 +192,13 @@ impl<P> Ctx<P> {
     where
         P: Addressable,
     {
-        Stub::__from_link(Link::new(&self.wiring.address, 0))
+        Stub::__from_link(Link::new(&self.wiring.address, 0, Some(self.owner())))
     }
 
     /// Broadcasts an event of a type listed in `publishes` to every plugin that handles it.
     #[inline]
     pub fn publish<T: PublishedBy<P>>(&self, event: T) -> SendCall {
-        T::publish(&self.wiring.channels, event)
+        T::publish(&self.wiring.channels, event).owned_by(self.owner())
     }
 }
 

@@ -6,6 +6,17 @@ use super::options::{Dep, Options};
 use crate::error::BoxError;
 use crate::message::{Envelope, Route};
 
+/// What a plugin's `on_stop` is like, from the least likely to send mail to the most.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum StopHook {
+    /// It has none.
+    None,
+    /// It does not take `ctx`.
+    WithoutCtx,
+    /// It takes `ctx`, or may.
+    WithCtx,
+}
+
 /// An actor that the engine starts, feeds and stops. `#[plugin]` and `#[handlers]` write this impl;
 /// you can write it by hand too.
 ///
@@ -113,6 +124,23 @@ pub trait Plugin: Sized + 'static {
     /// Whether any of its routes is `inline`.
     #[doc(hidden)]
     const __HAS_INLINE: bool = false;
+
+    /// Whether any of its routes is `concurrent`.
+    #[doc(hidden)]
+    const __HAS_CONCURRENT: bool = false;
+
+    /// Handles a message of a `concurrent` route.
+    #[doc(hidden)]
+    fn __on_concurrent(
+        &self,
+        _: &Ctx<Self>,
+        _: &mut Envelope,
+    ) -> impl Future<Output = Result<(), BoxError>> {
+        async { Err("it has no `concurrent` handler".into()) }
+    }
+
+    #[doc(hidden)]
+    const __STOP_HOOK: StopHook = StopHook::WithCtx;
 
     #[doc(hidden)]
     fn __mobility() -> Mobility<Self> {

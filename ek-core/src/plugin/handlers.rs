@@ -1,7 +1,7 @@
 //! The traits through which `#[plugin]` and `#[handlers]` meet, since neither can see the other.
 
 use super::context::Ctx;
-use super::definition::Plugin;
+use super::definition::{Plugin, StopHook};
 use super::inline::InlineMethod;
 use crate::call::Stub;
 use crate::error::BoxError;
@@ -35,6 +35,12 @@ pub trait Handlers<P> {
     /// Its `inline` requests.
     const INLINE: &[InlineMethod] = &[];
 
+    /// Whether any handler is `concurrent`.
+    const HAS_CONCURRENT: bool = false;
+
+    /// What its `on_stop` is like.
+    const STOP_HOOK: StopHook = StopHook::None;
+
     /// Whether the futures of its constructor, hooks and handlers are all `Send`.
     fn futures_are_send() -> bool {
         true
@@ -57,6 +63,11 @@ pub trait Handlers<P> {
 
     /// Runs the handler of a route.
     fn on_mail(_: &mut P, _: &Ctx<P>, mail: &mut Envelope) -> impl Future<Output = Done> {
+        async { unrouted(mail) }
+    }
+
+    /// Runs the handler of a `concurrent` route.
+    fn on_concurrent(_: &P, _: &Ctx<P>, mail: &mut Envelope) -> impl Future<Output = Done> {
         async { unrouted(mail) }
     }
 }

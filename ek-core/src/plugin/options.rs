@@ -42,6 +42,7 @@ pub struct Options {
     pub(crate) on_panic: OnPanic,
     pub(crate) placement: Placement,
     pub(crate) pool: usize,
+    pub(crate) tasks: Option<usize>,
     pub(crate) config: Option<Check>,
     /// A test's stand-in, to which the file's table for the real one does not apply.
     pub(crate) is_fake: bool,
@@ -64,6 +65,7 @@ impl Options {
             on_panic: OnPanic::Continue,
             placement: Placement::Default,
             pool: 1,
+            tasks: None,
             config: None,
             is_fake: false,
             publishes: Vec::new(),
@@ -107,6 +109,12 @@ impl Options {
     /// Runs this many instances behind one name.
     pub fn pool(self, pool: usize) -> Self {
         Self { pool, ..self }
+    }
+
+    /// With this many [tasks](crate::Ctx::task) under way, an instance takes no more mail. The default
+    /// is the size of its mailbox.
+    pub fn tasks(self, limit: usize) -> Self {
+        Self { tasks: Some(limit), ..self }
     }
 
     /// Runs one instance on each shared worker.

@@ -50,7 +50,8 @@ impl<P> fmt::Debug for Producer<P> {
 impl<P> Ctx<P> {
     /// Starts a thread that feeds the engine, once the whole engine has started.
     ///
-    /// It is told to stop, and joined, before any plugin stops. An error or a panic is logged and
+    /// It is told to stop, and joined, before any plugin stops. One that is started while the plugin
+    /// drains has been told to stop from the first, and is waited for too. An error or a panic is logged and
     /// counted.
     pub fn spawn(&self, work: impl FnOnce(Producer<P>) -> Result<(), BoxError> + Send + 'static)
     where

@@ -1,15 +1,16 @@
 //! One instance's producer threads. They run while the engine has started and the instance is up.
 
 use std::future::poll_fn;
+use std::io;
 use std::sync::{Arc, Mutex};
 use std::task::Poll;
 
 use super::wiring::Wiring;
 use crate::error::{BoxError, describe};
-use crate::mailbox::Mailbox;
+use crate::mailbox::{Loss, Mailbox, Phase};
 use crate::routing::Level;
 use crate::runtime::{Current, StopToken, Thread, try_spawn};
-use crate::sync::{catch_panic, drop_safely, lock};
+use crate::sync::{Part, catch_panic, drop_safely, lock};
 
 /// A producer that has yet to run.
 pub(super) struct Job {
@@ -25,9 +26,18 @@ pub(crate) struct Producers(Mutex<State>);
 struct State {
     engine_started: bool,
     instance_up: bool,
-    closed: bool,
+    stage: Stage,
     held: Vec<Job>,
     running: Vec<Running>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Stage {
+    #[default]
+    Open,
+    /// The instance is draining. A new producer is *late*: it starts at once, and is told to stop.
+    Draining,
+    Closed,
 }
 
 struct Running {
@@ -52,21 +62,36 @@ impl Producers {
         self.update(|state| state.instance_up = true);
     }
 
-    /// Tells those running to stop, and forgets those that have yet to run.
+    /// Tells those running to stop, and gives up on those that have yet to run.
     pub(crate) fn interrupt(&self) {
         let mut state = lock(&self.0);
         state.instance_up = false;
         let held = std::mem::take(&mut state.held);
-        let tokens: Vec<_> = state.running.iter().map(|it| it.stop.clone()).collect();
         drop(state);
-        held.into_iter().for_each(drop_safely);
-        tokens.iter().for_each(StopToken::stop);
+        held.into_iter().for_each(Job::give_up);
+        self.tokens().iter().for_each(StopToken::stop);
+    }
+
+    /// Tells those running to stop, as will be any that come later.
+    pub(crate) fn drain(&self) {
+        self.update(|state| {
+            if state.stage == Stage::Open {
+                state.stage = Stage::Draining;
+            }
+        });
+        self.tokens().iter().for_each(StopToken::stop);
     }
 
     /// [`interrupt`](Self::interrupt), for good.
     pub(crate) fn close(&self) {
-        lock(&self.0).closed = true;
+        lock(&self.0).stage = Stage::Closed;
         self.interrupt();
+    }
+
+    /// The stop signals of those that are running.
+    pub(crate) fn tokens(&self) -> Vec<StopToken> {
+        self.join_ended();
+        lock(&self.0).running.iter().map(|it| it.stop.clone()).collect()
     }
 
     /// Waits until all have ended, and joins them.
@@ -83,9 +108,7 @@ impl Producers {
 
     /// Refuses the sends of those that were told to stop and have not.
     pub(crate) fn cut_off(&self) {
-        for running in &lock(&self.0).running {
-            running.stop.cut_off();
-        }
+        self.tokens().iter().for_each(StopToken::cut_off);
     }
 
     fn join_ended(&self) {
@@ -101,35 +124,43 @@ impl Producers {
         self.join_ended();
         let mut state = lock(&self.0);
         change(&mut state);
-        if !(state.closed || state.engine_started && state.instance_up) {
+        let may_start = match state.stage {
+            Stage::Open => state.engine_started && state.instance_up,
+            Stage::Draining => state.engine_started,
+            Stage::Closed => false,
+        };
+        if !may_start && state.stage != Stage::Closed {
             return;
         }
         let mut unstarted = Vec::new();
         for job in std::mem::take(&mut state.held) {
-            let started = if state.closed { Err((None, job)) } else { job.start() };
-            match started {
+            let is_late = state.stage == Stage::Draining;
+            match if may_start { job.start(is_late) } else { Err((None, job)) } {
                 Ok(running) => state.running.push(running),
                 Err(refused) => unstarted.push(refused),
             }
         }
         drop(state);
-        for (error, Job { wiring, mailbox, work }) in unstarted {
-            drop_safely(work);
-            if let Some(error) = error {
-                wiring.hook_failed(&mailbox, format!("a producer could not start: {error}"));
-            } else {
-                let text = "is stopping, so a new producer was not started".to_owned();
-                wiring.router.log(Level::Warn, mailbox.name(), text);
+        for (error, job) in unstarted {
+            match error {
+                Some(error) => job.fail(&error),
+                None => job.give_up(),
             }
         }
     }
 }
 
 impl Job {
-    fn start(self) -> Result<Running, (Option<std::io::Error>, Self)> {
+    fn start(self, is_late: bool) -> Result<Running, (Option<io::Error>, Self)> {
         let (stop, ended) = (StopToken::new(), StopToken::new());
         let name = format!("{}-producer", self.mailbox.name());
         let spawner = self.wiring.spawner.clone();
+        if is_late {
+            stop.stop();
+            let mailbox = self.mailbox.clone();
+            mailbox.begin_late_producer();
+            ended.on_stop(move || mailbox.end_late_producer());
+        }
         let run = {
             let (stop, ended) = (stop.clone(), ended.clone());
             move |job: Self| {
@@ -139,17 +170,45 @@ impl Job {
         };
         match try_spawn(|body| spawner.spawn(&name, body), self, run) {
             Ok(thread) => Ok(Running { stop, ended, thread }),
-            Err((error, job)) => Err((Some(error), job)),
+            Err((error, job)) => {
+                ended.stop();
+                Err((Some(error), job))
+            }
         }
     }
 
     fn run(self, stop: StopToken) {
         let Self { wiring, mailbox, work } = self;
-        Current::become_producer(mailbox.config.plugin, mailbox.config.engine.id, stop.clone());
+        let producer = Current {
+            instance: Some(mailbox.id.part(Part::Producers)),
+            plugin: Some(mailbox.config.plugin),
+            engine: Some(mailbox.config.engine.id),
+            ..Current::OUTSIDE
+        };
+        producer.become_producer(stop.clone());
         match catch_panic(|| work(stop).map_err(|error| describe(&*error))) {
             Ok(Ok(())) => {}
             Ok(Err(error)) => wiring.hook_failed(&mailbox, format!("a producer failed: {error}")),
             Err(panic) => wiring.hook_failed(&mailbox, format!("a producer panicked: {panic}")),
         }
+    }
+
+    fn fail(self, error: &io::Error) {
+        self.wiring.hook_failed(&self.mailbox, format!("a producer could not start: {error}"));
+        self.discard();
+    }
+
+    fn give_up(self) {
+        let text = "has stopped, so a producer was not started".to_owned();
+        self.wiring.router.log(Level::Warn, self.mailbox.name(), text);
+        self.discard();
+    }
+
+    fn discard(self) {
+        let engine = &self.mailbox.config.engine;
+        if engine.has_reached(Phase::Closing) && self.mailbox.has_started() {
+            engine.count_loss(self.mailbox.name(), Loss::Refused);
+        }
+        drop_safely(self.work);
     }
 }

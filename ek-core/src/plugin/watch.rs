@@ -11,9 +11,9 @@ use ek_reactor::{EventLoop, Interest, Mode, Ready, SourceId, Tick, Timer};
 
 use super::context::{Ctx, PluginContext};
 use crate::error::BoxError;
-use crate::message::RouteKind;
-use crate::routing::Router;
-use crate::sources::{Callback, Firings, Lifetime, Trigger, WatchKey};
+use crate::message::{Route, RouteKind};
+use crate::routing::{Level, Router};
+use crate::sources::{Callback, Firings, Lifetime, Recurrence, Trigger, WatchKey};
 use crate::sync::next_serial;
 
 type Done = Result<(), BoxError>;
@@ -55,7 +55,9 @@ impl Drop for CancelOnDrop<'_> {
 /// Each callback runs in its turn among the plugin's mail, as a handler does. An
 /// error or a panic in it counts as a handler's would.
 impl<P: 'static> Ctx<P> {
-    /// Calls back once, after this long.
+    /// Calls back once, after this long. `settle` and `close` wait for it only if it is due. If the
+    /// plugin stops before that, it is counted as expired and logged. To have it waited for, give
+    /// [`sleep`](PluginContext::sleep) to [`task`](Self::task).
     pub fn after(
         &self,
         delay: Duration,
@@ -84,7 +86,9 @@ impl<P: 'static> Ctx<P> {
         mut callback: impl FnMut(&mut P, &Self, Tick) -> Done + Send + 'static,
     ) -> io::Result<Watch> {
         ek_reactor::__host::check(&timer)?;
-        let (watch, trigger) = self.new_watch(move |plugin, ctx, firings, watch| {
+        let recurrence =
+            if timer.period().is_some() { Recurrence::Periodic } else { Recurrence::once() };
+        let (watch, trigger) = self.new_watch(recurrence, move |plugin, ctx, firings, watch| {
             let _cancel = CancelOnDrop(Some(watch).filter(|_| timer.period().is_none()));
             callback(plugin, ctx, firings.tick())
         });
@@ -104,14 +108,15 @@ impl<P: 'static> Ctx<P> {
         + 'static,
     ) -> io::Result<Watch> {
         let duplicate = fd.as_fd().try_clone_to_owned()?;
-        let (watch, trigger) = self.new_watch(move |plugin, ctx, firings, watch| {
-            let mut cancel = CancelOnDrop(Some(watch));
-            if callback(plugin, ctx, &mut fd, firings.ready)? {
-                cancel.0 = None;
-                ctx.wiring.router.watches.rearm(watch.key);
-            }
-            Ok(())
-        });
+        let (watch, trigger) =
+            self.new_watch(Recurrence::Input, move |plugin, ctx, firings, watch| {
+                let mut cancel = CancelOnDrop(Some(watch));
+                if callback(plugin, ctx, &mut fd, firings.ready)? {
+                    cancel.0 = None;
+                    ctx.wiring.router.watches.rearm(watch.key);
+                }
+                Ok(())
+            });
         self.add_source(watch.key, trigger, move |event_loop, trigger| {
             add_once(event_loop, duplicate, interest, trigger)
         })?;
@@ -130,7 +135,7 @@ impl<P: 'static> Ctx<P> {
             return self.after(Duration::ZERO, callback);
         };
         let mut callback = Some(callback);
-        let (watch, trigger) = self.new_watch(move |plugin, ctx, _, watch| {
+        let (watch, trigger) = self.new_watch(Recurrence::once(), move |plugin, ctx, _, watch| {
             watch.cancel();
             callback.take().map_or(Ok(()), |it| it(plugin, ctx))
         });
@@ -148,7 +153,7 @@ impl<P: 'static> Ctx<P> {
         mut callback: impl FnMut(&mut P, &Self, Vec<std::path::PathBuf>) -> Done + Send + 'static,
     ) -> io::Result<Watch> {
         let path = path.as_ref().to_owned();
-        let (watch, trigger) = self.new_watch(move |plugin, ctx, firings, _| {
+        let (watch, trigger) = self.new_watch(Recurrence::Input, move |plugin, ctx, firings, _| {
             callback(plugin, ctx, firings.paths.into_iter().collect())
         });
         self.add_source(watch.key, trigger, move |event_loop, trigger| {
@@ -167,6 +172,7 @@ impl<P: 'static> Ctx<P> {
     /// A new watch, and the trigger that runs its callback.
     fn new_watch(
         &self,
+        recurrence: Recurrence,
         mut callback: impl FnMut(&mut P, &Self, Firings, &Watch) -> Done + Send + 'static,
     ) -> (Watch, Arc<Trigger>) {
         let watch = Watch { key: self.new_key(), router: Arc::downgrade(&self.wiring.router) };
@@ -176,7 +182,10 @@ impl<P: 'static> Ctx<P> {
             let (plugin, ctx) = typed.ok_or("a watch came to another plugin")?;
             callback(plugin, ctx, firings, &own)
         });
-        (watch, self.trigger(self.wiring.address.routes.len() as u32 - 1, Some(erased)))
+        (
+            watch,
+            self.trigger(Route::of_watches(&self.wiring.address.routes), recurrence, Some(erased)),
+        )
     }
 }
 
@@ -185,8 +194,19 @@ impl PluginContext {
         WatchKey { lifetime: Lifetime::Start(self.instance.mailbox.id), number: next_serial() }
     }
 
-    fn trigger(&self, route: u32, callback: Option<Callback>) -> Arc<Trigger> {
-        Trigger::new(&self.instance.mailbox, route, &self.wiring.router.watches.gate, callback)
+    fn trigger(
+        &self,
+        route: u32,
+        recurrence: Recurrence,
+        callback: Option<Callback>,
+    ) -> Arc<Trigger> {
+        Trigger::new(
+            &self.instance.mailbox,
+            route,
+            recurrence,
+            &self.wiring.router.watches.gate,
+            callback,
+        )
     }
 
     fn check_running(&self) -> io::Result<()> {
@@ -220,7 +240,7 @@ impl PluginContext {
                 RouteKind::Timer(period) => {
                     self.add_timer(
                         self.new_key(),
-                        self.trigger(route, None),
+                        self.trigger(route, Recurrence::Periodic, None),
                         Timer::every(period),
                     )?;
                 }
@@ -240,17 +260,29 @@ impl PluginContext {
         if self.wiring.router.watches.has(key) {
             return Ok(());
         }
-        self.add_source(key, self.trigger(route, None), move |event_loop, trigger| {
-            event_loop.add_signal(signal, move |_, signal| {
-                trigger.fire(|firings| firings.signal = Some(signal));
-                Ok(())
-            })
-        })
+        self.add_source(
+            key,
+            self.trigger(route, Recurrence::Input, None),
+            move |event_loop, trigger| {
+                event_loop.add_signal(signal, move |_, signal| {
+                    trigger.fire(|firings| firings.signal = Some(signal));
+                    Ok(())
+                })
+            },
+        )
     }
 
-    /// Cancels all that this instance has registered, and waits until that has been let go.
+    /// Cancels all that this instance has registered, and waits until that has been let go. Only its
+    /// actor may call this.
     pub(crate) fn cancel_watches(&self) {
-        self.wiring.router.watches.end(Lifetime::Start(self.instance.mailbox.id));
+        let mailbox = &self.instance.mailbox;
+        if let expired @ 1.. = self.wiring.router.watches.end(Lifetime::Start(mailbox.id)) {
+            mailbox.count_expired_timers(expired);
+            let text = format!(
+                "{expired} one-off timer(s) expired, since it stopped before they were due"
+            );
+            self.wiring.router.log(Level::Warn, self.name(), text);
+        }
     }
 }
 

@@ -6,11 +6,13 @@ use super::timings::Timings;
 use crate::config::ConfigFile;
 use crate::mailbox::Mailbox;
 use crate::routing::{Address, Channel, Endpoint, Level, Router};
-use crate::runtime::Spawner;
+use crate::runtime::{Pool, Spawner};
 
 pub(crate) struct Wiring {
     pub(crate) router: Arc<Router>,
     pub(crate) spawner: Arc<Spawner>,
+    /// Where its tasks run.
+    pub(crate) pool: Arc<Pool>,
     pub(crate) file: Option<ConfigFile>,
     pub(crate) address: Arc<Address>,
     pub(crate) timings: Timings,

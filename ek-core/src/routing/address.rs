@@ -9,7 +9,10 @@ use smallvec::SmallVec;
 use crate::mailbox::{Mailbox, MailboxConfig};
 use crate::message::{Route, RouteKind};
 use crate::runtime::Current;
-use crate::sync::{Cached, HandleCache, InstanceId, PluginId, lock};
+use crate::sync::{Cached, HandleCache, PluginId, lock};
+
+/// How many busy instances a request looks at, before it takes the least busy of those.
+const LONGEST_SEARCH: usize = 64;
 
 pub(crate) struct Address {
     /// One for each instance, in the order of their ids.
@@ -25,7 +28,6 @@ pub(crate) struct Address {
 /// What a sender needs to know of where a plugin runs.
 #[derive(Clone, Copy)]
 pub(crate) struct Spread {
-    pub(crate) instances: usize,
     /// Instance `i` is pinned to shared worker `i`.
     pub(crate) per_core: bool,
     /// An asker may run its `inline` requests.
@@ -57,9 +59,9 @@ impl Address {
         name_slot: Arc<NameSlot>,
     ) -> Arc<Self> {
         let config = Arc::new(config);
-        let mailbox = |_| Mailbox::new(InstanceId::new(), config.clone());
+        let mailbox = |id| Mailbox::new(id, config.clone());
         Arc::new(Self {
-            mailboxes: (0..spread.instances).map(mailbox).collect(),
+            mailboxes: config.instances.iter().map(mailbox).collect(),
             routes: config.routes.clone(),
             config,
             spread,
@@ -98,7 +100,7 @@ impl Address {
     /// The instance for the next request or notice.
     #[inline]
     pub(crate) fn pick(&self, route: u32, key: Option<u64>) -> usize {
-        if self.spread.instances == 1 { 0 } else { self.pick_from_pool(route, key) }
+        if self.mailboxes.len() == 1 { 0 } else { self.pick_from_pool(route, key) }
     }
 
     fn pick_from_pool(&self, route: u32, key: Option<u64>) -> usize {
@@ -119,11 +121,35 @@ impl Address {
         }
         let cursor = if is_request { &self.next_request } else { &self.next_notice };
         let from = cursor.fetch_add(1, Relaxed);
-        let skipped = self.count_unfit(from, fits);
+        let least_busy = if is_request { self.least_busy(from, fits) } else { None };
+        let skipped = least_busy.unwrap_or_else(|| self.count_unfit(from, fits));
         if skipped > 0 {
             cursor.fetch_add(skipped, Relaxed);
         }
         from.wrapping_add(skipped) % self.mailboxes.len()
+    }
+
+    /// How many instances stand between `cursor` and the first that `fits` and is idle, or else the
+    /// least busy.
+    fn least_busy(&self, cursor: usize, fits: impl Fn(&Mailbox) -> bool) -> Option<usize> {
+        let size = self.mailboxes.len();
+        let at = |step: usize| &*self.mailboxes[cursor.wrapping_add(step) % size];
+        let mut best: Option<(usize, u64)> = None;
+        for step in (0..size).filter(|&step| fits(at(step))).take(LONGEST_SEARCH) {
+            let load = at(step).load();
+            if load == 0 {
+                return Some(step);
+            }
+            if best.is_none_or(|(_, least)| load < least) {
+                best = Some((step, load));
+            }
+        }
+        best.map(|(step, _)| step)
+    }
+
+    /// An instance that would begin a request at once.
+    pub(crate) fn find_idle(&self) -> Option<usize> {
+        self.mailboxes.iter().position(|it| it.load() == 0 && it.takes_own_mail())
     }
 
     pub(super) fn by_key(&self, key: u64) -> usize {

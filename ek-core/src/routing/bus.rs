@@ -20,7 +20,7 @@ use crate::mailbox::{Admission, EngineState, Mailbox, MailboxConfig, OnFull, Ove
 use crate::mailbox::{Outcome, Received, Receiver, Refusal};
 use crate::message::{Mail, Payload, Route, oneshot};
 use crate::runtime::{Current, spawn};
-use crate::sync::{InstanceId, PluginId, drop_safely, lock};
+use crate::sync::{InstanceId, InstanceIds, PluginId, drop_safely, lock};
 use crate::time::Deadline;
 
 pub(super) const FENCE_TOPIC: &str = "eFence";
@@ -141,8 +141,10 @@ impl BusLink {
         let config = MailboxConfig {
             plugin: PluginId::new(),
             name: "the bus".into(),
+            instances: InstanceIds::only(bus.thread),
             capacity: BACKLOG,
-            routes: [Route::notice::<()>("an event")].into(),
+            task_limit: 0,
+            routes: [Route::notice::<()>("an event"), Route::task(), Route::watch()].into(),
             overflow: Overflow::Wait,
             engine: engine.clone(),
         };
@@ -175,7 +177,9 @@ impl BusLink {
     /// Puts an event on the bus that the forwarder will pass over. No other may share its payload.
     pub(crate) fn mirror(&self, topic: String, data: EventData) {
         let admission = Admission::broadcast(OnFull::Overdraw);
-        if self.is_running() && self.backlog().push(&mut Mail::new(0, ()), admission).is_ok() {
+        let mut blank = Mail::new(0, ());
+        blank.is_background = false;
+        if self.is_running() && self.backlog().push(&mut blank, admission).is_ok() {
             let held = (data.clone(), self.backlog.clone());
             lock(&self.bus.held).mirrored.insert(address_of(&data), held);
             self.bus.put(topic, data);

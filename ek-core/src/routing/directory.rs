@@ -9,7 +9,7 @@ use foldhash::fast::RandomState;
 use super::address::Address;
 use super::subscribers::{Snapshot, Subscribers};
 use crate::error::PluginError;
-use crate::sources::{TickGate, Trigger};
+use crate::sources::{Recurrence, TickGate, Trigger};
 use crate::sync::{PluginId, read, write};
 
 #[derive(Default)]
@@ -75,7 +75,9 @@ impl Directory {
             let triggers = topics.ticks.entry(address.id()).or_default();
             if triggers.iter().all(|trigger| trigger.route != route) {
                 let each = address.mailboxes.iter();
-                triggers.extend(each.map(|mailbox| Trigger::new(mailbox, route, gate, None)));
+                let trigger =
+                    |mailbox| Trigger::new(mailbox, route, Recurrence::Periodic, gate, None);
+                triggers.extend(each.map(trigger));
             }
         } else {
             topics.subscribers.entry(topic.clone()).or_default().add(address, route);
@@ -95,6 +97,11 @@ impl Directory {
         for topic in topics.by_plugin.remove(&plugin).unwrap_or_default() {
             topics.leave(plugin, &topic);
         }
+    }
+
+    /// The topics that a plugin takes now.
+    pub(crate) fn topics_of(&self, plugin: PluginId) -> Vec<Arc<str>> {
+        read(&self.topics).by_plugin.get(&plugin).into_iter().flatten().cloned().collect()
     }
 
     /// Gives `eTimer` to its subscribers.

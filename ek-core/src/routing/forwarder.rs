@@ -11,7 +11,7 @@ use super::inbound;
 use super::reports::{Level, LogRecord};
 use super::subscribers::{Attempt, Missed};
 use crate::error::{PluginError, describe};
-use crate::mailbox::{EngineState, Mailbox};
+use crate::mailbox::{EngineState, Mailbox, Refusal};
 use crate::message::{self, LOG_TOPIC, Payload};
 use crate::runtime::Current;
 use crate::sync::{catch_panic, lock};
@@ -48,7 +48,7 @@ pub(super) fn attach(events: Arc<EventEngine>, engine: &Arc<EngineState>) -> Arc
 pub(super) fn start(link: &BusLink) -> Result<(), PluginError> {
     // ek-event panics if it cannot start its threads.
     catch_panic(|| link.bus.events.start())
-        .map_err(|reason| PluginError::StartFailed { plugin: "the bus".into(), reason })?;
+        .map_err(|reason| PluginError::start_failed("the bus", reason))?;
     // The probe also tells the bus thread who it is, before it can call a plugin.
     if link.probe() { Err(PluginError::BusStopped) } else { Ok(()) }
 }
@@ -80,8 +80,9 @@ fn forward(bus: &Bus, event: &Event) {
     } else if let Some(subscribers) = bus.directory.subscribers(topic) {
         let shared = message::Event { data: event.data.clone(), topic: Some(topic.into()) };
         subscribers.choose(&Attempt::AT_ONCE).deliver(shared, None, |missed| {
-            let Missed { mailbox, is_overdrawn, count } = missed;
-            if is_overdrawn && count.is_power_of_two() {
+            missed.count_loss();
+            let Missed { mailbox, refusal, count } = missed;
+            if matches!(refusal, Refusal::Overdrawn) && count.is_power_of_two() {
                 let what = format!("refused {topic:?} from the bus ({count} refused so far)");
                 alarm(bus, mailbox, format!("is overdrawn to its limit, and {what}"));
             }

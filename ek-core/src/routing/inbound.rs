@@ -8,7 +8,7 @@ use ek_event::EventData;
 
 use super::by_name::Query;
 use super::directory::Directory;
-use super::subscribers::Blocked;
+use super::subscribers::{Blocked, count_loss};
 use crate::error::{AskError, BoxError, SendError};
 use crate::mailbox::{Admission, OnFull, Origin};
 use crate::message::{Mail, Payload, RouteKind, TypeTag, oneshot};
@@ -67,11 +67,12 @@ fn deliver(
     reply_to: Option<oneshot::Sender>,
 ) -> Result<(), SendError> {
     let payload = TypeTag { id: (*value).type_id(), name: "the type that was put on the bus" };
-    let mut mail = Mail { reply_to, ..Mail::new(0, value) };
+    let mut mail = Mail::new(0, value);
+    mail.reply_to = reply_to;
     let outcome = directory.resolve(&Query { target, kind, payload, reply: None });
     let outcome = outcome.and_then(|(address, index)| {
         let route = &address.routes[index as usize];
-        mail.route = index;
+        mail.set_route(index);
         if route.payload.id == TypeTag::of::<Box<dyn Any + Send>>().id {
             // The handler takes a box, and that is inside the one that carried it.
             let outer = Payload::take::<Box<dyn Any + Send>>(&mut mail.payload);
@@ -84,7 +85,14 @@ fn deliver(
             has_priority: route.priority,
             origin: Origin::Bus,
         };
-        match mailbox.push(&mut mail, admission).map_err(|refusal| Blocked::by(mailbox, refusal)) {
+        let pushed = mailbox.push(&mut mail, admission);
+        // The sender of a notice cannot be told.
+        if let Err(refusal) = &pushed
+            && reply_to.is_none()
+        {
+            count_loss(mailbox, refusal);
+        }
+        match pushed.map_err(|refusal| Blocked::by(mailbox, refusal)) {
             Ok(()) => Ok(()),
             Err(Blocked::Failed(error)) => Err(*error),
             Err(Blocked::Full(_)) => unreachable!("mail that overdraws finds no mailbox full"),

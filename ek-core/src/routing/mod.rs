@@ -7,6 +7,7 @@ mod by_name;
 mod directory;
 mod forwarder;
 mod inbound;
+mod reporting;
 mod reports;
 mod router;
 mod subscribers;

@@ -1,9 +1,11 @@
 //! What an engine broadcasts about itself: log lines, dead letters and changes of plugins.
 
 use std::fmt;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::error::{Cause, escaped};
+use crate::message::{Broadcast, Message, Undelivered};
 
 /// How much a log line matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -74,7 +76,7 @@ impl fmt::Display for LogRecord {
     }
 }
 
-/// A message that was accepted and will never be handled. Subscribe with `#[on_event]`.
+/// A message that was accepted and will never be handled, or a task that was cancelled. Subscribe with `#[on_event]`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct DeadLetter {
@@ -84,6 +86,20 @@ pub struct DeadLetter {
     pub route: &'static str,
     /// Why it was not handled.
     pub reason: Cause,
+    pub(super) payload: Undelivered,
+}
+
+impl DeadLetter {
+    /// Takes the payload of a request or notice, so that it can be saved or sent elsewhere. Several
+    /// arguments are a tuple. `None` if it is not a `T`, or another subscriber has taken it.
+    pub fn take<T: Message>(&self) -> Option<T> {
+        self.payload.take()
+    }
+
+    /// The payload of a broadcast. `None` if it is not a `T`.
+    pub fn event<T: Broadcast>(&self) -> Option<Arc<T>> {
+        self.payload.event()
+    }
 }
 
 /// The payload of the topics `ePlugUp`, `ePlugDown` and `ePlugQDown`, and of each with `.<name>`

@@ -1,12 +1,13 @@
-//! One engine's subscribers and providers, and its broadcasts, its own reports among them.
+//! One engine's subscribers and providers, and its broadcasts.
 
 use std::any::TypeId;
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, RwLock};
 use std::thread::LocalKey;
 use std::time::Duration;
 
-use ek_event::{EVENT_TIMER, EventData, EventEngine};
+use ek_event::{EVENT_TIMER, EventEngine};
 use foldhash::fast::RandomState;
 
 use super::address::{Address, Endpoint};
@@ -14,14 +15,14 @@ use super::bus::BusLink;
 use super::by_name::Query;
 use super::directory::Directory;
 use super::forwarder;
-use super::reports::{DeadLetter, Level, LogRecord, PluginEvent};
-use super::subscribers::{Attempt, Blocked, Snapshot, Subscribers};
+use super::reports::Level;
+use super::subscribers::{Attempt, Blocked, Subscribers};
 use crate::error::{Cause, PluginError, SendError};
-use crate::mailbox::{EngineState, Mailbox, Phase};
-use crate::message::{Event, LOG_TOPIC, Mail, RouteKind, Share, TypeTag};
+use crate::mailbox::{EngineState, Phase};
+use crate::message::{Event, Mail, RouteKind, Share, TypeTag};
 use crate::runtime::StopToken;
 use crate::sources::Watches;
-use crate::sync::{Cached, Handle, HandleCache, PluginId, drop_safely, lock, read, write};
+use crate::sync::{Cached, Handle, HandleCache, PluginId, lock, read, write};
 use crate::time::Alarm;
 
 /// The period of `eTimer` in an engine without a bus. It is ek-event's default.
@@ -31,7 +32,7 @@ const TIMER_PERIOD: Duration = Duration::from_secs(1);
 pub(crate) struct Channel {
     pub(crate) type_name: &'static str,
     pub(crate) subscribers: Subscribers,
-    engine: Arc<EngineState>,
+    pub(crate) engine: Arc<EngineState>,
 }
 
 thread_local!(static HANDLES: HandleCache<Channel> = const { HandleCache::new() });
@@ -53,10 +54,17 @@ impl Channel {
         let _under_way = self.engine.begin_broadcast().ok_or(SendError::Stopped)?;
         let subscribers = self.subscribers.snapshot();
         let recipients = subscribers.choose(attempt);
-        recipients.find_room(attempt)?;
+        // A relay learns of those that missed an event in its own way.
+        recipients.find_room(attempt, attempt.except.is_none())?;
+        if recipients.is_empty() {
+            self.engine.unheard.fetch_add(1, Relaxed);
+        }
         let from = Some(self.engine.id);
-        let share = |payload: &mut _| Event { data: share(payload), topic: None };
-        recipients.deliver_own(mail, share, from, |it| missed(it.mailbox.config.plugin));
+        let share = |payload: &mut _| Event { data: (share.share)(payload), topic: None };
+        recipients.deliver_own(mail, share, from, |it| {
+            it.count_loss();
+            missed(it.mailbox.config.plugin);
+        });
         Ok(())
     }
 }
@@ -74,12 +82,14 @@ pub(crate) struct Router {
     providers: Mutex<HashMap<TypeId, Vec<Endpoint>>>,
     /// What stands in for the bus's timer, from the first subscription to it.
     timer: Mutex<Option<Alarm>>,
+    /// How many log lines an overdrawn subscriber has refused, since that was last announced.
+    pub(super) dropped_lines: AtomicU64,
 }
 
 impl Router {
     pub(crate) fn new(engine: Arc<EngineState>, bus: Option<Arc<EventEngine>>) -> Arc<Self> {
         let bus = bus.map(|events| forwarder::attach(events, &engine));
-        Arc::new(Self {
+        let router = Arc::new(Self {
             directory: bus.as_ref().map(|link| link.bus.directory.clone()).unwrap_or_default(),
             engine,
             bus,
@@ -88,7 +98,17 @@ impl Router {
             channels: RwLock::default(),
             providers: Mutex::default(),
             timer: Mutex::default(),
-        })
+            dropped_lines: AtomicU64::new(0),
+        });
+        let weak = Arc::downgrade(&router);
+        router.engine.raise_alarm.get_or_init(|| {
+            Box::new(move |plugin, text| {
+                if let Some(router) = weak.upgrade() {
+                    router.log(Level::Warn, plugin, text);
+                }
+            })
+        });
+        router
     }
 
     pub(crate) fn start_bus(&self) -> Result<(), PluginError> {
@@ -132,11 +152,16 @@ impl Router {
         let _under_way = self.engine.begin_broadcast().ok_or(SendError::Stopped)?;
         let subscribers = self.directory.subscribers(topic);
         let recipients = subscribers.as_ref().map(|it| it.choose(attempt)).unwrap_or_default();
-        recipients.find_room(attempt)?;
+        // On a bus, other code may hear it.
+        recipients.find_room(attempt, self.bus.is_none())?;
         let from = Some(self.engine.id);
-        let share = |payload: &mut _| Event { data: share(payload), topic: Some(topic.clone()) };
+        let share =
+            |payload: &mut _| Event { data: (share.share)(payload), topic: Some(topic.clone()) };
         let Some(bus) = &self.bus else {
-            recipients.deliver_own(mail, share, from, |_| ());
+            if recipients.is_empty() {
+                self.engine.unheard.fetch_add(1, Relaxed);
+            }
+            recipients.deliver_own(mail, share, from, |missed| missed.count_loss());
             return Ok(());
         };
         if !bus.is_running() {
@@ -145,7 +170,7 @@ impl Router {
         bus.find_room(attempt)?;
         let event = share(&mut mail.payload);
         bus.mirror(topic.to_string(), event.data.clone());
-        recipients.deliver(event, from, |_| ());
+        recipients.deliver(event, from, |missed| missed.count_loss());
         Ok(())
     }
 }
@@ -197,69 +222,5 @@ impl Router {
 
     pub(crate) fn providers(&self, service: TypeId) -> Vec<Endpoint> {
         lock(&self.providers).get(&service).cloned().unwrap_or_default()
-    }
-}
-
-/// The engine's own reports. They neither wait nor fail, since they may be about a wait or a failure.
-impl Router {
-    pub(crate) fn log(&self, level: Level, plugin: &str, text: String) {
-        self.log_record(LogRecord::new(level, plugin, text));
-    }
-
-    pub(crate) fn log_record(&self, record: LogRecord) {
-        self.report_on_topic(LOG_TOPIC, Arc::new(record));
-    }
-
-    /// Broadcasts on `topic` and on `topic.<name>`.
-    pub(crate) fn announce(&self, topic: &str, name: &str, cause: Option<Cause>) {
-        let event = PluginEvent { name: name.to_owned(), cause };
-        self.report_on_topic(topic, Arc::new(event.clone()));
-        self.report_on_topic(&format!("{topic}.{name}"), Arc::new(event));
-    }
-
-    fn report_on_topic(&self, topic: &str, data: EventData) {
-        if let Some(bus) = &self.bus {
-            bus.mirror(topic.to_owned(), data.clone());
-        }
-        if let Some(subscribers) = self.directory.subscribers(topic) {
-            self.report(&subscribers, Event { data, topic: Some(topic.into()) });
-        }
-    }
-
-    fn report(&self, subscribers: &Snapshot, event: Event) {
-        subscribers.choose(&Attempt::AT_ONCE).deliver(event, Some(self.engine.id), |_| ());
-    }
-
-    /// Disposes of accepted mail that will not be handled: askers hear, and so do subscribers to
-    /// [`DeadLetter`].
-    pub(crate) fn dead_letter(
-        &self,
-        address: &Address,
-        mailbox: &Mailbox,
-        mails: Vec<Mail>,
-        cause: &Cause,
-    ) {
-        if mails.is_empty() {
-            return;
-        }
-        let text = format!("{} messages became dead letters: {cause}", mails.len());
-        self.log(Level::Error, address.name(), text);
-        let letters = TypeTag::of::<DeadLetter>();
-        let subscribers = self.channel(letters).subscribers.snapshot();
-        for mail in mails {
-            let Mail { route: index, reply_to, .. } = mail;
-            let route = &address.routes[index as usize];
-            drop_safely(mail);
-            // A dead letter about a dead letter could go round for ever.
-            if route.payload.id != letters.id {
-                let target = address.name().to_owned();
-                let letter = DeadLetter { target, route: route.name, reason: cause.clone() };
-                self.report(&subscribers, Event { data: Arc::new(letter), topic: None });
-            }
-            mailbox.count_dead(index);
-            if let Some(asker) = reply_to {
-                asker.fail(cause.clone());
-            }
-        }
     }
 }

@@ -14,8 +14,9 @@ use smallvec::SmallVec;
 
 use super::address::Address;
 use crate::error::{Cause, SendError};
-use crate::mailbox::{Admission, Mailbox, OnFull, Phase, Refusal};
+use crate::mailbox::{Admission, Loss, Mailbox, OnFull, Phase, Refusal};
 use crate::message::{Event, Mail, Payload, Trace};
+use crate::runtime::Current;
 use crate::sync::{EngineId, InstanceId, PluginId, SpinLock, drop_safely, lock};
 
 /// The terms of one attempt to send.
@@ -175,9 +176,38 @@ impl Subscription {
 /// A subscriber that a broadcast did not reach.
 pub(crate) struct Missed<'a> {
     pub(crate) mailbox: &'a Arc<Mailbox>,
-    pub(crate) is_overdrawn: bool,
+    pub(crate) refusal: Refusal,
     /// How many it has refused so far.
     pub(crate) count: u64,
+}
+
+impl Missed<'_> {
+    pub(super) fn count_loss(&self) {
+        count_loss(self.mailbox, &self.refusal);
+    }
+}
+
+/// Notes, for `close` to report, that mail from this thread was refused and its sender not told.
+pub(super) fn count_loss(mailbox: &Mailbox, refusal: &Refusal) {
+    let engine = &mailbox.config.engine;
+    match refusal {
+        Refusal::Overdrawn => engine.count_loss(mailbox.name(), Loss::Overdrawn),
+        Refusal::Gone(Cause::Quarantined(_)) => mailbox.count_lost_to_quarantine(),
+        Refusal::Gone(cause) if is_missed(mailbox, cause) && engine.is_closing_on_sender() => {
+            engine.count_loss(mailbox.name(), Loss::Refused);
+        }
+        Refusal::Gone(_) | Refusal::Full => {}
+    }
+}
+
+/// Whether a subscriber that refuses a broadcast for this cause was meant to have it. One that has been
+/// removed was not, nor is a plugin meant to hear what it says as it stops.
+fn is_missed(mailbox: &Mailbox, cause: &Cause) -> bool {
+    match cause {
+        Cause::Quarantined(_) => true,
+        Cause::Closing => Current::get().plugin != Some(mailbox.config.plugin),
+        _ => false,
+    }
 }
 
 impl<'a> Recipients<'a> {
@@ -194,18 +224,36 @@ impl<'a> Recipients<'a> {
         })
     }
 
-    /// Fails if a mailbox has no room.
+    pub(super) fn is_empty(&self) -> bool {
+        self.subscriptions.is_empty()
+    }
+
+    /// Fails if a mailbox has no room. If `must_arrive`, it also fails if there are subscribers and
+    /// none takes mail.
     #[inline]
-    pub(super) fn find_room(&self, attempt: &Attempt<'_>) -> Result<(), Blocked> {
+    pub(super) fn find_room(
+        &self,
+        attempt: &Attempt<'_>,
+        must_arrive: bool,
+    ) -> Result<(), Blocked> {
+        let mut will_arrive = false;
+        let mut gone = None;
         for (subscription, instances) in self.iter() {
             for mailbox in &subscription.address.mailboxes[instances] {
                 match mailbox.check(Admission::broadcast(attempt.on_full_at(mailbox))) {
-                    Ok(()) | Err(Refusal::Gone(_)) => {}
+                    Ok(()) => will_arrive = true,
+                    Err(Refusal::Gone(cause)) if is_missed(mailbox, &cause) => {
+                        gone.get_or_insert((mailbox, cause));
+                    }
+                    Err(Refusal::Gone(_)) => {}
                     Err(refusal) => return Err(Blocked::by(mailbox, refusal)),
                 }
             }
         }
-        Ok(())
+        match gone.filter(|_| must_arrive && !will_arrive) {
+            Some((mailbox, cause)) => Err(Blocked::by(mailbox, Refusal::Gone(cause))),
+            None => Ok(()),
+        }
     }
 
     /// [`deliver`](Self::deliver), for an event that is still its sender's own. It is shared only if
@@ -226,7 +274,7 @@ impl<'a> Recipients<'a> {
             && mail.payload.as_ref().is_some_and(|payload| payload.type_id() == route.payload.id)
         {
             self.move_cursor(only, &instances);
-            mail.route = only.route;
+            mail.set_route(only.route);
             mail.trace = Trace::current();
             return offer(&only.address.mailboxes[instances.start], mail, from, &mut missed);
         }
@@ -283,8 +331,7 @@ fn offer(
         mailbox.push(mail, Admission::broadcast(OnFull::Overdraw))
     };
     if let Err(refusal) = pushed {
-        let is_overdrawn = matches!(refusal, Refusal::Overdrawn);
-        missed(Missed { mailbox, is_overdrawn, count: mailbox.count_refused() });
+        missed(Missed { mailbox, refusal, count: mailbox.count_refused() });
     }
     drop_safely(mail.take());
 }

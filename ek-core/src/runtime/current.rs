@@ -4,8 +4,9 @@
 //! it comes from inside a closing engine, or that it must not block.
 
 use std::cell::{Cell, OnceCell};
+use std::num::NonZeroU64;
 
-use super::stop::StopToken;
+use super::stop::{Pause, StopToken};
 use crate::sync::{EngineId, InstanceId, PluginId, thread_local_const};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -14,7 +15,12 @@ pub(crate) enum Role {
     Outside,
     /// A thread from `ctx.spawn`.
     Producer,
-    /// An instance that may block.
+    /// A thread that no engine runs, while it makes a call that came from a plugin's `ctx`.
+    Helper {
+        /// Whether a hook or handler is known to be waiting for it.
+        is_awaited: bool,
+    },
+    /// An instance that may block, or a task.
     Blocking,
     /// A `shared` instance, which may not.
     Shared,
@@ -27,7 +33,12 @@ pub(crate) struct Current {
     pub(crate) role: Role,
     /// The index of the shared worker that the instance is pinned to.
     pub(crate) worker: Option<u16>,
+    /// The mail in hand was set off by a periodic timer, and so is all that it leads to.
+    pub(crate) is_background: bool,
+    /// The instance, or the part of it that this is.
     pub(crate) instance: Option<InstanceId>,
+    /// Tells one task or concurrent handler of an instance from the others.
+    pub(crate) member: Option<NonZeroU64>,
     pub(crate) plugin: Option<PluginId>,
     pub(crate) engine: Option<EngineId>,
 }
@@ -44,15 +55,22 @@ impl Role {
         !matches!(self, Self::Shared | Self::Leaf)
     }
 
-    /// Whether this is a hook or a handler.
+    /// Whether this is a hook, a handler or a task.
     pub(crate) fn is_instance(self) -> bool {
-        !matches!(self, Self::Outside | Self::Producer)
+        !matches!(self, Self::Outside | Self::Producer | Self::Helper { .. })
     }
 }
 
 impl Current {
-    pub(crate) const OUTSIDE: Self =
-        Self { role: Role::Outside, worker: None, instance: None, plugin: None, engine: None };
+    pub(crate) const OUTSIDE: Self = Self {
+        role: Role::Outside,
+        worker: None,
+        is_background: false,
+        instance: None,
+        member: None,
+        plugin: None,
+        engine: None,
+    };
 
     #[inline]
     pub(crate) fn get() -> Self {
@@ -64,13 +82,33 @@ impl Current {
         CURRENT.with(|current| current.set(self));
     }
 
+    /// Is this for as long as `work` takes.
+    #[inline]
+    pub(crate) fn during<T>(self, work: impl FnOnce() -> T) -> T {
+        struct Restore(Current);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                self.0.set();
+            }
+        }
+        let _outer = Restore(CURRENT.with(|current| current.replace(self)));
+        work()
+    }
+
     /// Makes this thread a producer, which `stop` can cut off.
-    pub(crate) fn become_producer(plugin: PluginId, engine: EngineId, stop: StopToken) {
+    pub(crate) fn become_producer(self, stop: StopToken) {
         PRODUCER_STOP.with(|slot| {
             slot.get_or_init(|| stop);
         });
-        Self { role: Role::Producer, plugin: Some(plugin), engine: Some(engine), ..Self::OUTSIDE }
-            .set();
+        Self { role: Role::Producer, ..self }.set();
+    }
+
+    /// If this is a producer, stops the clock of its grace until the result is dropped.
+    pub(crate) fn pause_grace(&self) -> Option<Pause> {
+        if self.role != Role::Producer {
+            return None;
+        }
+        PRODUCER_STOP.try_with(|stop| stop.get().map(StopToken::pause_grace)).ok()?
     }
 
     /// Whether this is a producer that may no longer send.

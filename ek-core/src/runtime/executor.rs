@@ -28,7 +28,7 @@ use crate::sync::{AtomicBool, SpinGuard, SpinLock, thread_local_const};
 
 /// Starts a thread for an executor.
 pub(crate) type StartThread =
-    Box<dyn Fn(Box<dyn FnOnce() + Send>) -> io::Result<Thread> + Send + Sync>;
+    Arc<dyn Fn(Box<dyn FnOnce() + Send>) -> io::Result<Thread> + Send + Sync>;
 
 pub(crate) struct Executor {
     global: CachePadded<SpinLock<GlobalQueue>>,

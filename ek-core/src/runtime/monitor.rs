@@ -32,7 +32,7 @@ const LONGEST_BUSY_RUN: Duration = Duration::from_secs(2);
 const IDLE_LOOKS: u32 = 4;
 
 /// Starts a pool that keeps this many workers active.
-pub(crate) fn start_pool(
+pub(super) fn start_pool(
     parallelism: usize,
     spin: Spin,
     start_thread: StartThread,

@@ -9,13 +9,15 @@ use crossbeam_channel::{Receiver, Sender};
 
 use crate::sync::{catch_panic, lock};
 
-/// How long a producer that never looks at its token may go on sending.
-const UNHEEDED_FOR: Duration = Duration::from_secs(1);
+/// How long a producer that never looks at its token may go on sending, and how long a restart waits
+/// for any.
+const GRACE: Duration = Duration::from_secs(1);
 
 /// Tells a producer that its plugin is stopping. Clones share one signal.
 ///
-/// A producer that has seen the signal may still send what it holds. One that has not looked
-/// within a second has its sends refused, so a loop that only checks for errors ends too.
+/// A producer that has seen the signal may still send what it holds. One that goes on sending for a
+/// second without looking has its sends refused, so a loop that only checks for errors ends too.
+/// Time spent waiting for room does not count.
 #[derive(Clone)]
 pub struct StopToken(Arc<Inner>);
 
@@ -23,9 +25,42 @@ struct Inner {
     stopped_at: OnceLock<Instant>,
     heeded: AtomicBool,
     cut_off: AtomicBool,
+    grace: Mutex<Grace>,
     /// `None` once stopped, which disconnects `receiver`.
     armed: Mutex<Option<Armed>>,
     receiver: Receiver<()>,
+}
+
+/// A clock that stands still while the producer waits for room.
+#[derive(Default)]
+struct Grace {
+    used: Duration,
+    /// When `used` was last brought up to date. `None` until the grace has begun.
+    since: Option<Instant>,
+    pauses: usize,
+}
+
+impl Grace {
+    fn update(&mut self) {
+        if let Some(since) = &mut self.since {
+            let now = Instant::now();
+            if self.pauses == 0 {
+                self.used += now - *since;
+            }
+            *since = now;
+        }
+    }
+}
+
+/// A wait for room.
+pub(crate) struct Pause(StopToken);
+
+impl Drop for Pause {
+    fn drop(&mut self) {
+        let mut grace = lock(&self.0.0.grace);
+        grace.update();
+        grace.pauses -= 1;
+    }
 }
 
 struct Armed {
@@ -40,6 +75,7 @@ impl StopToken {
             stopped_at: OnceLock::new(),
             heeded: AtomicBool::new(false),
             cut_off: AtomicBool::new(false),
+            grace: Mutex::default(),
             armed: Mutex::new(Some(Armed { _sender, callbacks: Vec::new() })),
             receiver,
         }))
@@ -89,11 +125,33 @@ impl StopToken {
         self.0.cut_off.store(true, Relaxed);
     }
 
+    /// [`cut_off`](Self::cut_off), unless it has seen the signal.
+    pub(crate) fn cut_off_if_unheeded(&self) {
+        if !self.0.heeded.load(Relaxed) {
+            self.cut_off();
+        }
+    }
+
+    /// For a send. The first one after the stop begins the grace.
     pub(crate) fn is_cut_off(&self) -> bool {
         let Inner { stopped_at, heeded, cut_off, .. } = &*self.0;
-        stopped_at.get().is_some_and(|at| {
-            cut_off.load(Relaxed) || (!heeded.load(Relaxed) && at.elapsed() > UNHEEDED_FOR)
-        })
+        stopped_at.get().is_some()
+            && (cut_off.load(Relaxed) || (!heeded.load(Relaxed) && self.grace_left().is_zero()))
+    }
+
+    /// How much of its grace is left. The first call begins it.
+    pub(crate) fn grace_left(&self) -> Duration {
+        let mut grace = lock(&self.0.grace);
+        grace.since.get_or_insert_with(Instant::now);
+        grace.update();
+        GRACE.saturating_sub(grace.used)
+    }
+
+    pub(super) fn pause_grace(&self) -> Pause {
+        let mut grace = lock(&self.0.grace);
+        grace.update();
+        grace.pauses += 1;
+        Pause(self.clone())
     }
 }
 

@@ -91,6 +91,13 @@ impl Profile {
         }
     }
 
+    /// For a future, which may well run only once. So its first run is not worth timing.
+    pub(super) fn of_future(waker: &Waker) -> Self {
+        let mut profile = Self::new(waker, true, false);
+        profile.until_sample = profile.until_sample.max(1);
+        profile
+    }
+
     /// When the run begins, if it is one to time.
     #[inline]
     pub(super) fn begin_sample(&mut self) -> Option<Instant> {

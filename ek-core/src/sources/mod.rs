@@ -5,5 +5,5 @@ mod event_thread;
 mod trigger;
 mod watches;
 
-pub(crate) use trigger::{Callback, Fired, Firings, TickGate, Trigger};
+pub(crate) use trigger::{Callback, Fired, Firings, Hold, Recurrence, TickGate, Trigger};
 pub(crate) use watches::{Lifetime, WatchKey, Watches};

@@ -6,13 +6,15 @@
 use std::any::Any;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use ek_reactor::{Ready, Signal, Tick};
 
 use crate::error::BoxError;
-use crate::mailbox::{Admission, Mailbox, OnFull};
+use crate::mailbox::deadlock::is_awaited;
+use crate::mailbox::{Admission, Mailbox};
 use crate::message::Mail;
+use crate::runtime::Current;
 use crate::sync::{drop_safely, lock};
 
 /// What has happened since a trigger was last handled.
@@ -25,6 +27,11 @@ pub(crate) struct Firings {
 }
 
 impl Firings {
+    fn is_empty(&self) -> bool {
+        let Self { ticks, ready, signal, paths } = self;
+        *ticks == 0 && *ready == Ready::default() && signal.is_none() && paths.is_empty()
+    }
+
     pub(crate) fn tick(&self) -> Tick {
         ek_reactor::__host::tick(self.ticks.saturating_sub(1))
     }
@@ -37,8 +44,26 @@ pub(crate) type Callback =
 pub(crate) struct Trigger {
     mailbox: Arc<Mailbox>,
     pub(crate) route: u32,
+    recurrence: Recurrence,
     gate: Arc<TickGate>,
     state: Mutex<State>,
+}
+
+/// How a trigger fires, which decides what happens to it while the engine settles.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Recurrence {
+    /// It is never held back. It is in the background if the mail that set it was.
+    Once { is_background: bool },
+    /// A timer. Its mail is in the background.
+    Periodic,
+    /// Input from outside, such as a signal. It is like a periodic timer once its plugin is leaving.
+    Input,
+}
+
+impl Recurrence {
+    pub(crate) fn once() -> Self {
+        Self::Once { is_background: Current::get().is_background }
+    }
 }
 
 #[derive(Default)]
@@ -46,6 +71,10 @@ struct State {
     firings: Firings,
     /// Its message is in the mailbox, or is about to be.
     queued: bool,
+    /// It is on the gate's list.
+    held: bool,
+    /// It has fired at least once.
+    has_fired: bool,
     cancelled: bool,
     /// `None` while it runs, and if the route has a handler of its own.
     callback: Option<Callback>,
@@ -58,46 +87,65 @@ impl Trigger {
     pub(crate) fn new(
         mailbox: &Arc<Mailbox>,
         route: u32,
+        recurrence: Recurrence,
         gate: &Arc<TickGate>,
         callback: Option<Callback>,
     ) -> Arc<Self> {
         let state = Mutex::new(State { callback, ..State::default() });
-        Arc::new(Self { mailbox: mailbox.clone(), route, gate: gate.clone(), state })
+        Arc::new(Self { mailbox: mailbox.clone(), route, recurrence, gate: gate.clone(), state })
     }
 
-    /// For anything but a timer.
     pub(crate) fn fire(self: &Arc<Self>, record: impl FnOnce(&mut Firings)) {
-        if self.record(record) {
-            self.send();
-        }
+        let mut state = lock(&self.state);
+        record(&mut state.firings);
+        state.has_fired = true;
+        self.send_or_hold(state);
     }
 
     pub(crate) fn tick(self: &Arc<Self>, times: u64) {
-        if self.record(|firings| firings.ticks += times) && !self.gate.holds(self) {
-            self.send();
+        self.fire(|firings| firings.ticks += times);
+    }
+
+    /// Whether its plugin can still run it.
+    pub(super) fn can_run(&self) -> bool {
+        self.mailbox.takes_own_mail()
+    }
+
+    pub(super) fn has_fired(&self) -> bool {
+        lock(&self.state).has_fired
+    }
+
+    fn send_or_hold(self: &Arc<Self>, mut state: MutexGuard<'_, State>) {
+        if state.cancelled || state.queued {
+            return;
         }
-    }
-
-    /// Returns whether a message must be sent.
-    fn record(&self, record: impl FnOnce(&mut Firings)) -> bool {
-        let mut state = lock(&self.state);
-        record(&mut state.firings);
-        !state.cancelled && !std::mem::replace(&mut state.queued, true)
-    }
-
-    fn send(self: &Arc<Self>) {
+        let is_background = match self.recurrence {
+            Recurrence::Once { is_background } => is_background,
+            Recurrence::Periodic => true,
+            Recurrence::Input => self.mailbox.is_leaving(),
+        };
+        let may_be_held = is_background && !matches!(self.recurrence, Recurrence::Once { .. });
+        if may_be_held && self.gate.holds(self, &mut state) {
+            return;
+        }
+        state.queued = true;
+        drop(state);
         let mut mail = Mail::new(self.route, Fired(Some(self.clone())));
+        mail.is_background = is_background;
+        let Err(_) = self.mailbox.push(&mut mail, Admission::OWN) else { return };
         // Only a plugin that is on its way out refuses it, and that one cancels its watches.
-        let _ = self.mailbox.push(&mut mail, Admission::direct(OnFull::Force));
+        lock(&self.state).has_fired = false;
         drop_safely(mail);
     }
 
-    pub(crate) fn cancel(&self) {
+    /// Returns whether it was cancelled before it had fired.
+    pub(crate) fn cancel(&self) -> bool {
         let mut state = lock(&self.state);
         state.cancelled = true;
-        let callback = state.callback.take();
+        let (callback, has_fired) = (state.callback.take(), state.has_fired);
         drop(state);
         drop_safely(callback);
+        !has_fired
     }
 
     pub(crate) fn take_callback(&self) -> Option<Callback> {
@@ -134,7 +182,7 @@ impl Drop for Fired {
     }
 }
 
-/// Holds an engine's timers back while it settles, or it might never.
+/// Holds an engine's periodic timers back once only they keep it from settling.
 #[derive(Default)]
 pub(crate) struct TickGate(Mutex<Held>);
 
@@ -145,23 +193,45 @@ struct Held {
     triggers: Vec<Arc<Trigger>>,
 }
 
+/// The gate is shut until this is dropped.
+pub(crate) struct Hold<'a>(&'a TickGate);
+
 impl TickGate {
-    fn holds(&self, trigger: &Arc<Trigger>) -> bool {
-        let mut held = lock(&self.0);
-        if held.holders > 0 {
-            held.triggers.push(trigger.clone());
-        }
-        held.holders > 0
+    pub(crate) fn hold(&self) -> Hold<'_> {
+        lock(&self.0).holders += 1;
+        Hold(self)
     }
 
-    pub(crate) fn hold_during<T>(&self, work: impl FnOnce() -> T) -> T {
-        lock(&self.0).holders += 1;
-        let result = work();
+    /// Whether the trigger must wait. If so, it is listed.
+    fn holds(&self, trigger: &Arc<Trigger>, state: &mut State) -> bool {
+        let mailbox = &trigger.mailbox;
         let mut held = lock(&self.0);
-        held.holders -= 1;
-        let triggers = std::mem::take(&mut held.triggers);
-        drop(held);
-        triggers.iter().for_each(Trigger::send);
-        result
+        // A plugin that is being removed settles by itself.
+        let is_shut = held.holders > 0 || (mailbox.is_draining() && mailbox.foreground() == 0);
+        // The trigger may be what makes it answer a plugin that cannot settle until then.
+        let holds = is_shut && !(mailbox.owed_reply().is_some() && is_awaited(mailbox.id));
+        if holds && !std::mem::replace(&mut state.held, true) {
+            held.triggers.push(trigger.clone());
+        }
+        holds
+    }
+
+    /// Sends those that need no longer wait.
+    pub(crate) fn retry(&self) {
+        let triggers = std::mem::take(&mut lock(&self.0).triggers);
+        for trigger in triggers {
+            let mut state = lock(&trigger.state);
+            // It may have got through since it was listed.
+            if std::mem::take(&mut state.held) && !state.firings.is_empty() {
+                trigger.send_or_hold(state);
+            }
+        }
+    }
+}
+
+impl Drop for Hold<'_> {
+    fn drop(&mut self) {
+        lock(&self.0.0).holders -= 1;
+        self.0.retry();
     }
 }

@@ -3,10 +3,11 @@
 //! A timer is an alarm on the engine's clock. Anything else is a source in an event loop, whose
 //! thread starts with the first.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use ek_reactor::{EventLoop, SourceId, Timer};
 
@@ -14,7 +15,7 @@ use super::event_thread::{EventThread, Pending};
 use super::trigger::{TickGate, Trigger};
 use crate::runtime::Thread;
 use crate::sync::{InstanceId, lock};
-use crate::time::{Alarm, Clock};
+use crate::time::{Alarm, Clock, after};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct WatchKey {
@@ -42,6 +43,8 @@ pub(crate) struct Watches {
 #[derive(Default)]
 struct State {
     active: BTreeMap<WatchKey, Active>,
+    /// The one-off timers among those, by when they are due.
+    one_offs: BTreeSet<(Instant, WatchKey)>,
     events: Option<(Arc<EventThread<WatchKey>>, Thread)>,
     closed: bool,
 }
@@ -50,6 +53,8 @@ struct Active {
     trigger: Option<Arc<Trigger>>,
     /// `None` for one that is in the event loop.
     alarm: Option<Alarm>,
+    /// When it is due, if it is a one-off timer.
+    due: Option<Instant>,
 }
 
 impl Watches {
@@ -65,13 +70,17 @@ impl Watches {
         clock: &Arc<Clock>,
     ) -> io::Result<()> {
         let fired = trigger.clone();
+        let due = timer.period().is_none().then(|| after(clock.now(), timer.delay()));
         if timer.clock() != ek_reactor::Clock::Monotonic && !clock.is_virtual() {
-            return self.add_source(key, Some(trigger), move |event_loop| {
+            self.add_source(key, Some(trigger), move |event_loop| {
                 event_loop.add_timer(timer, move |_, tick| {
                     fired.tick(1 + tick.missed);
                     Ok(())
                 })
-            });
+            })?;
+            // Its clock may jump, so it is known to be due only once it has fired.
+            lock(&self.state).set_due(key, due.map(|_| after(clock.now(), Duration::MAX)));
+            return Ok(());
         }
         let owner = match key.lifetime {
             Lifetime::Start(owner) | Lifetime::Instance(owner) => Some(owner),
@@ -82,7 +91,8 @@ impl Watches {
         if state.closed {
             return Err(closed());
         }
-        state.active.insert(key, Active { trigger: Some(trigger), alarm: None });
+        state.active.insert(key, Active { trigger: Some(trigger), alarm: None, due: None });
+        state.set_due(key, due);
         drop(state);
         let alarm =
             clock.timer(timer.delay(), timer.period(), owner, move |times| fired.tick(times));
@@ -107,7 +117,7 @@ impl Watches {
             Some((events, _)) => events.clone(),
             None => state.events.insert(EventThread::start()?).0.clone(),
         };
-        state.active.insert(key, Active { trigger, alarm: None });
+        state.active.insert(key, Active { trigger, alarm: None, due: None });
         // Under the lock, so that no removal can overtake it.
         let adding = events.add(key, add);
         drop(state);
@@ -122,40 +132,66 @@ impl Watches {
         }
     }
 
+    /// Fires the one-off timers of these instances that are due, without waiting for the clock to.
+    /// Returns whether there are any whose callbacks have yet to run.
+    pub(crate) fn fire_due(&self, now: Instant, is_wanted: impl Fn(InstanceId) -> bool) -> bool {
+        let state = lock(&self.state);
+        let due = state.one_offs.iter().take_while(|(at, _)| *at <= now);
+        let wanted =
+            due.filter(|(_, key)| matches!(key.lifetime, Lifetime::Start(id) if is_wanted(id)));
+        let mut triggers: Vec<_> =
+            wanted.filter_map(|(_, key)| state.active[key].trigger.clone()).collect();
+        drop(state);
+        triggers.retain(|trigger| trigger.can_run());
+        for trigger in triggers.iter().filter(|trigger| !trigger.has_fired()) {
+            trigger.tick(1);
+        }
+        !triggers.is_empty()
+    }
+
     pub(crate) fn cancel(&self, key: WatchKey) {
-        if let Some(removal) = self.cancel_range(key..=key) {
+        if let (_, Some(removal)) = self.cancel_range(key..=key) {
             removal.detach();
         }
     }
 
     /// Cancels all that have this lifetime, and waits until their descriptors are closed and their
-    /// signals let go.
-    pub(crate) fn end(&self, lifetime: Lifetime) {
+    /// signals let go. Returns how many were one-off timers that had not fired.
+    pub(crate) fn end(&self, lifetime: Lifetime) -> u64 {
         let keys = WatchKey { lifetime, number: 0 }..=WatchKey { lifetime, number: u64::MAX };
-        if let Some(removal) = self.cancel_range(keys) {
+        let (expired, removal) = self.cancel_range(keys);
+        if let Some(removal) = removal {
             removal.wait();
         }
+        expired
     }
 
-    fn cancel_range(&self, keys: RangeInclusive<WatchKey>) -> Option<Pending<()>> {
+    fn cancel_range(&self, keys: RangeInclusive<WatchKey>) -> (u64, Option<Pending<()>>) {
         let mut state = lock(&self.state);
         let cancelled: Vec<_> = state.active.extract_if(keys, |_, _| true).collect();
+        for (key, active) in &cancelled {
+            if let Some(due) = active.due {
+                state.one_offs.remove(&(due, *key));
+            }
+        }
         let sources = cancelled.iter().filter(|(_, active)| active.alarm.is_none());
         let sources: Vec<_> = sources.map(|&(key, _)| key).collect();
         let events = state.events.as_ref().filter(|_| !sources.is_empty());
         let removal = events.map(|(events, _)| events.remove(sources));
         drop(state);
-        cancelled.into_iter().for_each(|(_, active)| active.cancel());
-        removal
+        (cancelled.into_iter().map(|(_, active)| u64::from(active.cancel())).sum(), removal)
     }
 
     pub(crate) fn close(&self) {
         let mut state = lock(&self.state);
         state.closed = true;
         let active = std::mem::take(&mut state.active);
+        state.one_offs.clear();
         let events = state.events.take();
         drop(state);
-        active.into_values().for_each(Active::cancel);
+        for active in active.into_values() {
+            active.cancel();
+        }
         if let Some((events, thread)) = events {
             events.exit();
             thread.join();
@@ -163,11 +199,20 @@ impl Watches {
     }
 }
 
-impl Active {
-    fn cancel(self) {
-        if let Some(trigger) = self.trigger {
-            trigger.cancel();
+impl State {
+    fn set_due(&mut self, key: WatchKey, due: Option<Instant>) {
+        if let (Some(active), Some(at)) = (self.active.get_mut(&key), due) {
+            active.due = due;
+            self.one_offs.insert((at, key));
         }
+    }
+}
+
+impl Active {
+    /// Returns whether it was a one-off timer that had not fired.
+    fn cancel(self) -> bool {
+        let is_unfired = self.trigger.is_some_and(|trigger| trigger.cancel());
+        is_unfired && self.due.is_some()
     }
 }
 

@@ -33,13 +33,64 @@ id! {
     PluginId
 }
 
-id! {
-    /// One instance. A bus thread has one too, and so has a call that starts plugins, since
-    /// instances can wait for those.
-    InstanceId
+/// One instance, or a [`Part`] of one. A bus thread has one too, and so has a call that starts
+/// plugins, since instances can wait for those.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct InstanceId(NonZeroU64);
+
+/// What works for an instance, and can wait while the instance itself does not.
+#[derive(Clone, Copy)]
+pub(crate) enum Part {
+    Tasks = 1,
+    ConcurrentHandlers,
+    Producers,
+    /// Threads that the engine did not start, and that use the instance's stubs.
+    Helpers,
+}
+
+/// The ids of one plugin's instances.
+#[derive(Clone, Copy)]
+pub(crate) struct InstanceIds {
+    first: InstanceId,
+    count: usize,
 }
 
 impl InstanceId {
     /// No id is smaller.
     pub(crate) const MIN: Self = Self(NonZeroU64::MIN);
+
+    /// How far apart instances are, to leave room for their parts.
+    const STEP: u64 = 8;
+
+    pub(crate) fn new() -> Self {
+        InstanceIds::new(1).first
+    }
+
+    pub(crate) fn part(self, part: Part) -> Self {
+        self.plus(part as u64)
+    }
+
+    fn plus(self, offset: u64) -> Self {
+        Self(self.0.saturating_add(offset))
+    }
+}
+
+impl InstanceIds {
+    pub(crate) fn new(count: usize) -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        let offset = NEXT.fetch_add(count as u64 * InstanceId::STEP, Relaxed);
+        Self { first: InstanceId::MIN.plus(offset), count }
+    }
+
+    pub(crate) fn only(first: InstanceId) -> Self {
+        Self { first, count: 1 }
+    }
+
+    pub(crate) fn is_pool(self) -> bool {
+        self.count > 1
+    }
+
+    pub(crate) fn iter(self) -> impl Iterator<Item = InstanceId> {
+        (0..self.count as u64).map(move |index| self.first.plus(index * InstanceId::STEP))
+    }
 }

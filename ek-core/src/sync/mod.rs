@@ -7,7 +7,7 @@ mod primitives;
 mod unwind;
 
 pub(crate) use handle::{Cached, Handle, HandleCache};
-pub(crate) use id::{EngineId, InstanceId, PluginId, next_serial};
+pub(crate) use id::{EngineId, InstanceId, InstanceIds, Part, PluginId, next_serial};
 pub(crate) use primitives::{
     AtomicBool, AtomicU32, AtomicU64, Sleeper, SpinGuard, SpinLock, lock, read, thread_local_const,
     write,

@@ -69,7 +69,7 @@ fn describe(
     for route in &mut routes {
         // The others keep their places, since stubs go by place.
         *route = if route.is_direct() {
-            Route { batch: 1, inline: None, ..route.clone() }
+            Route { batch: 1, inline: None, concurrent: None, ..route.clone() }
         } else {
             Route::watch()
         };

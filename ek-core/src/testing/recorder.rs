@@ -9,10 +9,11 @@ use std::sync::{Arc, Mutex};
 use ek_event::EventData;
 
 use crate::message::LOG_TOPIC;
+use crate::plugin::StopHook;
 use crate::sync::lock;
 use crate::{BoxError, Ctx, DeadLetter, Envelope, LogRecord, Plugin, Route};
 
-/// It sorts before all others, so that it starts first and stops last.
+/// It sorts before all others, so that it starts first.
 pub(super) const NAME: &str = "A-test";
 
 #[derive(Default)]
@@ -49,6 +50,8 @@ impl<P: Plugin> Plugin for Recorder<P> {
         NAME
     }
 
+    const __STOP_HOOK: StopHook = StopHook::None;
+
     fn routes() -> Vec<Route> {
         let published = P::options()
             .publishes
@@ -72,7 +75,7 @@ impl<P: Plugin> Plugin for Recorder<P> {
                 lock(&self.0.failures).extend(record.is_fault().then(|| record.to_string()));
             }
             "dead" => {
-                let DeadLetter { target, route, reason } = mail.event()?;
+                let DeadLetter { target, route, reason, .. } = mail.event()?;
                 lock(&self.0.failures)
                     .push(format!("a dead letter for `{target}.{route}`: {reason}"));
             }

@@ -200,8 +200,8 @@ impl<P: Plugin> Test<P> {
         let outcome = sent.or_else(&mut poll).or_else(|| self.advance_until(after - last, poll));
         outcome.unwrap_or_else(|| {
             let timed_out = call.timeout(Duration::ZERO).wait().map_err(|error| match error {
-                AskError::Timeout { target, delivered, .. } => {
-                    AskError::Timeout { target, after, delivered }
+                AskError::Timeout { target, delivered, backlog, doing, .. } => {
+                    AskError::Timeout { target, after, delivered, backlog, doing }
                 }
                 error => error,
             });

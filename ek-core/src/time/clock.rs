@@ -5,10 +5,9 @@
 //! test moves it. Of one moment, deadlines come before timers.
 
 use std::collections::BTreeSet;
-use std::future::poll_fn;
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::task::{Poll, Waker};
+use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use slab::Slab;
@@ -130,32 +129,6 @@ impl Clock {
         fire: impl Fn(u64) + Send + Sync + 'static,
     ) -> Alarm {
         self.add(after(self.now(), delay), owner, Action::Fire { fire: Arc::new(fire), period })
-    }
-
-    pub(crate) async fn sleep(self: &Arc<Self>, duration: Duration) {
-        self.timeout(duration, std::future::pending::<()>()).await;
-    }
-
-    /// Waits for the future, or `None` once `limit` has passed.
-    pub(crate) async fn timeout<T>(
-        self: &Arc<Self>,
-        limit: Duration,
-        future: impl Future<Output = T>,
-    ) -> Option<T> {
-        let until = after(self.now(), limit);
-        let mut future = std::pin::pin!(future);
-        let mut _alarm = None;
-        poll_fn(|cx| {
-            if let Poll::Ready(output) = future.as_mut().poll(cx) {
-                return Poll::Ready(Some(output));
-            }
-            if self.now() >= until {
-                return Poll::Ready(None);
-            }
-            _alarm = Some(self.wake_at(until, None, cx.waker().clone()));
-            Poll::Pending
-        })
-        .await
     }
 
     /// Lets the thread end with the last alarm.

@@ -42,17 +42,32 @@ impl Deadline {
         Self { shared: self.shared.clone(), floor, spin: self.spin }
     }
 
+    /// Half of the time that is left.
+    pub(crate) fn half_left(&self) -> Duration {
+        self.at(&lock(&self.shared)).saturating_duration_since(Instant::now()) / 2
+    }
+
+    /// [`wait`](Self::wait), for no longer than `limit`.
+    pub(crate) fn wait_at_most<T>(
+        &self,
+        limit: Duration,
+        future: impl Future<Output = T>,
+    ) -> Option<T> {
+        let latest = after(Instant::now(), limit);
+        block_until(self.spin, future, |waker| {
+            let mut shared = lock(&self.shared);
+            shared.waiter.clone_from(waker);
+            Some(self.at(&shared).min(latest))
+        })
+    }
+
     pub(crate) fn has_passed(&self) -> bool {
         Instant::now() >= self.at(&lock(&self.shared))
     }
 
     /// Blocks until the future is done, or `None` at the deadline.
     pub(crate) fn wait<T>(&self, future: impl Future<Output = T>) -> Option<T> {
-        block_until(self.spin, future, |waker| {
-            let mut shared = lock(&self.shared);
-            shared.waiter.clone_from(waker);
-            Some(self.at(&shared))
-        })
+        self.wait_at_most(Duration::MAX, future)
     }
 
     fn at(&self, shared: &Shared) -> Instant {

@@ -2,6 +2,7 @@
 
 mod clock;
 mod deadline;
+mod sleep;
 
 pub(crate) use clock::{Alarm, Clock, after};
 pub(crate) use deadline::Deadline;

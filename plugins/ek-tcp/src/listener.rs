@@ -62,8 +62,9 @@ impl Listener {
         #[cfg(feature = "tls")]
         let tls = settings.tls.as_ref().map(crate::tls::Acceptor::new).transpose()?;
         let address = SocketAddr::new(settings.addr, settings.port);
-        let socket =
-            listen(address).map_err(|error| format!("cannot listen on {address}: {error}"))?;
+        let socket = listen(address).map_err(|error| {
+            io::Error::new(error.kind(), format!("cannot listen on {address}: {error}"))
+        })?;
         Ok(Self {
             key: key.into(),
             settings: settings.clone(),

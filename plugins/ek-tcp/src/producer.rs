@@ -1,10 +1,16 @@
 //! Runs a listener as a plugin's producer.
 
-use ek_core::{BoxError, Ctx, Level, SendCall};
+use std::time::Duration;
+
+use ek_core::{BoxError, Cause, Ctx, Level, Message, Producer, SendCall, SendError};
 
 use crate::decoder::Decoder;
 use crate::listener::Listener;
 use crate::{Rejected, server};
+
+/// How long a source waits before it tries a quarantined subscriber again. It doubles each time.
+const FIRST_PAUSE: Duration = Duration::from_millis(5);
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
 /// A second instance would open a second port, or fail to.
 pub(crate) fn refuse_pool(ctx: &ek_core::PluginContext) -> Result<(), BoxError> {
@@ -37,7 +43,32 @@ pub(crate) fn produce<P: 'static, D: Decoder>(
                     producer.log(Level::Warn, format_args!("rejected {rejected} ({count} so far)"));
                 }
             }
-            Ok(publish(&producer, output).send()?)
+            Ok(deliver(&producer, output, publish)?)
         })
     });
+}
+
+/// Publishes one output. While all its subscribers are quarantined this waits, so nothing more is read.
+fn deliver<P, T: Message>(
+    producer: &Producer<P>,
+    mut output: Result<T, Rejected>,
+    publish: fn(&Ctx<P>, Result<T, Rejected>) -> SendCall,
+) -> Result<(), SendError> {
+    let mut pause = FIRST_PAUSE;
+    loop {
+        let is_last_try = producer.is_stopped();
+        let Err(refused) = publish(producer, output).or_return().send() else { return Ok(()) };
+        let is_quarantined =
+            matches!(refused.error, SendError::TargetGone { cause: Cause::Quarantined(_), .. });
+        let returned = refused.message().map(Ok).or_else(|| refused.message().map(Err));
+        let Some(returned) = returned.filter(|_| is_quarantined && !is_last_try) else {
+            return Err(refused.error);
+        };
+        if pause == FIRST_PAUSE {
+            producer.log(Level::Warn, format_args!("has stopped reading, since {refused}"));
+        }
+        output = returned;
+        let _ = producer.sleep(pause);
+        pause = (2 * pause).min(LONGEST_PAUSE);
+    }
 }

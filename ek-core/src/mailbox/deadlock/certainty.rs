@@ -1,0 +1,121 @@
+//! Whether a cycle of waits is really a deadlock.
+//!
+//! It need not be. A plugin at its limit goes on as soon as any one of its tasks ends, and a request
+//! that is queued in a pool can move to another instance. So this begins by taking every wait to be
+//! stuck, and strikes out those that something can end, until none is left to strike out.
+
+use std::collections::{BTreeSet, HashMap};
+use std::num::NonZeroU64;
+
+use super::edge::{Awaited, Edge, Key, Kind};
+use super::graph::Graph;
+use crate::sync::{InstanceId, Part};
+
+/// What must be stuck, for a wait to be.
+enum Condition {
+    /// Each of these instances.
+    Instances {
+        ids: Vec<InstanceId>,
+        passes_task_limit: bool,
+    },
+    Member(InstanceId, NonZeroU64),
+    Members(InstanceId, usize),
+}
+
+struct Candidate {
+    key: Key,
+    member: Option<NonZeroU64>,
+    is_task_limit: bool,
+    condition: Condition,
+}
+
+/// The stuck waits of one waiter.
+#[derive(Default)]
+struct Stuck {
+    members: BTreeSet<Option<NonZeroU64>>,
+    is_at_task_limit: bool,
+}
+
+impl Graph {
+    /// Whether nothing can ever end this wait.
+    pub(super) fn is_stuck(&self, wait: Key) -> bool {
+        let mut candidates = self.candidates_from(wait.waiter);
+        loop {
+            let mut stuck: HashMap<InstanceId, Stuck> = HashMap::new();
+            for candidate in &candidates {
+                let waiter = stuck.entry(candidate.key.waiter).or_default();
+                if candidate.is_task_limit {
+                    waiter.is_at_task_limit = true;
+                } else {
+                    waiter.members.insert(candidate.member);
+                }
+            }
+            let before = candidates.len();
+            candidates.retain(|candidate| candidate.condition.holds(&stuck));
+            let is_left = candidates.iter().any(|candidate| candidate.key == wait);
+            if !is_left || candidates.len() == before {
+                return is_left;
+            }
+        }
+    }
+
+    /// The certain waits of this waiter, and of all that it waits for.
+    fn candidates_from(&self, first: InstanceId) -> Vec<Candidate> {
+        let mut candidates = Vec::new();
+        let mut seen = BTreeSet::from([first]);
+        let mut open = vec![first];
+        while let Some(waiter) = open.pop() {
+            for (key, edge) in self.waits_of(waiter) {
+                let Some(condition) = Condition::of(key, edge) else { continue };
+                open.extend(condition.targets().iter().filter(|&&target| seen.insert(target)));
+                let is_task_limit = matches!(edge.awaited, Awaited::FewerTasks(_));
+                candidates.push(Candidate { key, member: edge.member, is_task_limit, condition });
+            }
+        }
+        candidates
+    }
+}
+
+impl Condition {
+    /// `None` if the wait is never stuck.
+    fn of(key: Key, edge: &Edge) -> Option<Self> {
+        if edge.awaited.kind() != Kind::Certain {
+            return None;
+        }
+        Some(match &edge.awaited {
+            Awaited::Owned => return None,
+            Awaited::Members(count) | Awaited::FewerTasks(count) => {
+                Self::Members(key.target, *count)
+            }
+            Awaited::Reply(_, request) if request.asker.is_overlapping() => {
+                Self::Member(key.target.part(Part::ConcurrentHandlers), request.asker.id())
+            }
+            Awaited::Reply(mailbox, request) => {
+                let can_move = request.is_movable && mailbox.can_withdraw(request.asker);
+                let pool = mailbox.config.instances;
+                let ids = if can_move { pool.iter().collect() } else { vec![key.target] };
+                Self::Instances { ids, passes_task_limit: request.has_priority }
+            }
+            _ => Self::Instances { ids: vec![key.target], passes_task_limit: false },
+        })
+    }
+
+    fn targets(&self) -> &[InstanceId] {
+        match self {
+            Self::Instances { ids, .. } => ids,
+            Self::Member(part, _) | Self::Members(part, _) => std::slice::from_ref(part),
+        }
+    }
+
+    fn holds(&self, stuck: &HashMap<InstanceId, Stuck>) -> bool {
+        self.targets().iter().all(|target| {
+            stuck.get(target).is_some_and(|Stuck { members, is_at_task_limit }| match self {
+                Self::Instances { passes_task_limit, .. } => {
+                    !members.is_empty() || (*is_at_task_limit && !passes_task_limit)
+                }
+                Self::Member(_, member) => members.contains(&Some(*member)),
+                Self::Members(_, count) => members.len() >= *count,
+            })
+        })
+    }
+}

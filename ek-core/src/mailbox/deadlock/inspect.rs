@@ -1,0 +1,95 @@
+//! What the graph of waits can tell about an instance.
+
+use std::collections::HashSet;
+use std::num::NonZeroU64;
+
+use super::edge::{Awaited, Key, Kind};
+use super::graph::GRAPH;
+use crate::mailbox::shared::Mailbox;
+use crate::message::oneshot;
+use crate::sync::{InstanceId, Part, lock};
+
+/// Whom an instance, or else one of its concurrent handlers or tasks, is waiting for, in words.
+pub(crate) fn describe(instance: InstanceId) -> Option<String> {
+    let graph = lock(&GRAPH);
+    let waiters = [instance, instance.part(Part::ConcurrentHandlers), instance.part(Part::Tasks)];
+    let mut waits = waiters.into_iter().flat_map(|waiter| graph.waits_of(waiter));
+    waits.find_map(|(_, edge)| match &edge.awaited {
+        Awaited::Room(mailbox, _) => Some(format!("room in `{}`", mailbox.name())),
+        Awaited::Reply(mailbox, _) | Awaited::InPlace(mailbox) => {
+            Some(format!("a reply from `{}`", mailbox.name()))
+        }
+        Awaited::Change(mailbox) => Some(format!("`{}` to start or stop", mailbox.name())),
+        _ => None,
+    })
+}
+
+/// How many of a waiter's calls are holding a thread while they wait.
+#[cfg(feature = "testing")]
+pub(crate) fn blocked_calls(waiter: InstanceId) -> usize {
+    lock(&GRAPH).waits_of(waiter).filter(|(_, edge)| edge.holds_thread).count()
+}
+
+/// Whether any plugin is waiting for this instance.
+pub(crate) fn is_awaited(instance: InstanceId) -> bool {
+    lock(&GRAPH).waiters.contains_key(&instance)
+}
+
+/// A number that changes whenever an ask gets nearer to its answer: when the instance finishes other
+/// mail while the request has yet to begin, or when those that it waits for do.
+pub(crate) fn progress(of: &Mailbox, asker: Option<oneshot::Sender>) -> u64 {
+    if asker.is_some_and(oneshot::Sender::is_deferred) {
+        return u64::MAX;
+    }
+    let mut walk = Walk::default();
+    walk.enter(of, asker);
+    let mut graph = lock(&GRAPH);
+    while let Some((waiter, member)) = walk.open.pop() {
+        let mut from = Key::first_of(waiter, InstanceId::MIN);
+        while let Some(key) = graph.next_live(from) {
+            let edge = &graph.edges[&key];
+            let is_its_own = member.is_none() || edge.member == member;
+            from =
+                if is_its_own { key.after_group() } else { Key { serial: key.serial + 1, ..key } };
+            match &edge.awaited {
+                _ if !is_its_own || key.kind == Kind::Uncertain => {}
+                Awaited::Reply(mailbox, request) => walk.enter(mailbox, Some(request.asker)),
+                Awaited::Room(mailbox, _)
+                | Awaited::InPlace(mailbox)
+                | Awaited::Change(mailbox) => {
+                    walk.enter(mailbox, None);
+                }
+                Awaited::Members(_) | Awaited::FewerTasks(_) => _ = walk.visit(key.target, None),
+                Awaited::Starter | Awaited::Owned | Awaited::Suspected(..) => {}
+            }
+        }
+    }
+    walk.sum
+}
+
+/// A walk over waiters, or over single members of them.
+#[derive(Default)]
+struct Walk {
+    open: Vec<(InstanceId, Option<NonZeroU64>)>,
+    seen: HashSet<(InstanceId, Option<NonZeroU64>)>,
+    sum: u64,
+}
+
+impl Walk {
+    fn enter(&mut self, mailbox: &Mailbox, asker: Option<oneshot::Sender>) {
+        if let Some(asker) = asker.filter(|asker| asker.is_overlapping()) {
+            self.visit(mailbox.id.part(Part::ConcurrentHandlers), Some(asker.id()));
+        } else if self.visit(mailbox.id, None) {
+            self.sum += mailbox.progress();
+        }
+    }
+
+    /// Returns whether it is new.
+    fn visit(&mut self, waiter: InstanceId, member: Option<NonZeroU64>) -> bool {
+        let is_new = self.seen.insert((waiter, member));
+        if is_new {
+            self.open.push((waiter, member));
+        }
+        is_new
+    }
+}

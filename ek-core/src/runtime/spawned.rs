@@ -1,0 +1,150 @@
+//! Any `Send` future as a task for the scheduler.
+//!
+//! Such a task is not among those that keep a closed executor's threads alive. Whoever starts one
+//! must see it dropped before closing the executor.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::task::{Context, Poll, Wake, Waker};
+
+use super::current::Current;
+use super::executor::Executor;
+use super::task::{Profile, Status, Task};
+use crate::sync::{AtomicBool, SpinLock, drop_safely, wake_safely};
+
+/// A handle on a spawned future. It is also that future's waker.
+pub(crate) struct Spawned {
+    executor: Arc<Executor>,
+    /// It is set under the lock, and the task is parked under it only if this is clear. So no wake-up
+    /// is lost.
+    is_woken: AtomicBool,
+    is_cancelled: AtomicBool,
+    state: SpinLock<State>,
+}
+
+#[derive(Default)]
+struct State {
+    parked: Option<Box<FutureTask>>,
+    /// Who is to hear when it next parks.
+    #[cfg_attr(not(feature = "testing"), allow(dead_code))]
+    observer: Option<Waker>,
+}
+
+struct FutureTask {
+    /// `None` once it has finished or been cancelled.
+    future: Option<Pin<Box<dyn Future<Output = ()> + Send>>>,
+    handle: Arc<Spawned>,
+    waker: Waker,
+    current: Current,
+    profile: Profile,
+}
+
+impl Spawned {
+    /// One for a future that has yet to start.
+    pub(crate) fn new(executor: Arc<Executor>) -> Arc<Self> {
+        Arc::new(Self {
+            executor,
+            is_woken: AtomicBool::new(false),
+            is_cancelled: AtomicBool::new(false),
+            state: SpinLock::new(State::default()),
+        })
+    }
+
+    /// Runs the future, which must not panic, as `current`.
+    pub(crate) fn start(
+        self: Arc<Self>,
+        current: Current,
+        future: Pin<Box<dyn Future<Output = ()> + Send>>,
+    ) {
+        let waker = Waker::from(self.clone());
+        let profile = Profile::of_future(&waker);
+        let executor = self.executor.clone();
+        let task = FutureTask { future: Some(future), handle: self, waker, current, profile };
+        executor.schedule(Box::new(task));
+    }
+
+    /// Has the future dropped instead of polled again.
+    pub(crate) fn cancel(self: &Arc<Self>) {
+        self.is_cancelled.store(true, Release);
+        self.wake_by_ref();
+    }
+
+    /// Whether it is waiting for a wake-up. If not, `observer` fires when it next does.
+    #[cfg(feature = "testing")]
+    pub(crate) fn is_parked(&self, observer: &Waker) -> bool {
+        let mut observer = Some(observer.clone());
+        let mut state = self.state.lock();
+        if state.parked.is_none() {
+            std::mem::swap(&mut state.observer, &mut observer);
+        }
+        state.parked.is_some()
+    }
+}
+
+impl Wake for Spawned {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        let mut state = self.state.lock();
+        self.is_woken.store(true, Release);
+        let parked = state.parked.take();
+        drop(state);
+        if let Some(task) = parked {
+            self.executor.schedule(task);
+        }
+    }
+}
+
+impl Task for FutureTask {
+    fn profile(&mut self) -> &mut Profile {
+        &mut self.profile
+    }
+
+    fn run(&mut self, _: u32) -> Status {
+        self.current.set();
+        if self.handle.is_woken.load(Relaxed) {
+            let _state = self.handle.state.lock();
+            self.handle.is_woken.store(false, Relaxed);
+        }
+        if let Some(future) = &mut self.future
+            && !self.handle.is_cancelled.load(Acquire)
+            && let Poll::Pending = future.as_mut().poll(&mut Context::from_waker(&self.waker))
+        {
+            return Status::Suspended;
+        }
+        drop_safely(self.future.take());
+        Status::Idle
+    }
+
+    fn is_ready(&self) -> bool {
+        self.future.is_some() && self.handle.is_woken.load(Acquire)
+    }
+
+    fn backlog(&self) -> u64 {
+        0
+    }
+
+    fn has_just_answered(&self) -> bool {
+        false
+    }
+
+    fn park(self: Box<Self>) -> Option<Box<dyn Task>> {
+        let handle = self.handle.clone();
+        let mut state = handle.state.lock();
+        if self.is_ready() {
+            return Some(self);
+        }
+        let observer = state.observer.take();
+        if self.future.is_some() {
+            state.parked = Some(self);
+        }
+        drop(state);
+        if let Some(observer) = observer {
+            wake_safely(observer);
+        }
+        None
+    }
+}
