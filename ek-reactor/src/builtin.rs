@@ -3,6 +3,7 @@
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 
+use crate::descriptor::Access;
 use crate::event_loop::{Action, Payload};
 use crate::signal::Listener;
 use crate::source::CallbackResult;
@@ -34,7 +35,29 @@ impl<F: AsFd + 'static, C: FnMut(&mut EventLoop, &mut F, Ready) -> CallbackResul
 
 impl EventLoop {
     /// Calls back in each iteration in which `fd` is ready. The end of a stream stays readable, so
-    /// remove the source then. The callback must not put another descriptor in the place of `fd`.
+    /// remove the source then.
+    ///
+    /// The callback may replace `fd`, for example to reconnect. The loop then watches the new
+    /// descriptor, or switches the source off and [reports](Self::on_failure) that it cannot.
+    /// Allowing this takes two system calls for each dispatch, which
+    /// [`add_fixed_io`](Self::add_fixed_io) saves.
+    ///
+    /// ```
+    /// # use std::{io::Read, os::unix::net::UnixStream};
+    /// # use ek_reactor::{EventLoop, Interest};
+    /// # fn watch(event_loop: &mut EventLoop) -> std::io::Result<()> {
+    /// event_loop.add_io(UnixStream::connect("feed.sock")?, Interest::Read, |_, stream, _| {
+    ///     if stream.read(&mut [0; 512])? == 0 {
+    ///         *stream = UnixStream::connect("feed.sock")?;
+    ///     }
+    ///     Ok(())
+    /// })?;
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// It fails if `fd` cannot be waited for, as a regular file cannot, or if another source has it.
     pub fn add_io<F: AsFd + 'static>(
         &mut self,
         fd: F,
@@ -42,6 +65,36 @@ impl EventLoop {
         callback: impl FnMut(&mut Self, &mut F, Ready) -> CallbackResult + 'static,
     ) -> io::Result<SourceId> {
         self.add_source(Io { fd, interest, callback })
+    }
+
+    /// Like [`add_io`](Self::add_io), but the callback gets a shared reference, and so cannot
+    /// replace `fd`. In return, a dispatch makes no system call of its own.
+    ///
+    /// ```
+    /// # use std::io::{Read, Write};
+    /// # use ek_reactor::{EventLoop, Interest};
+    /// # let mut event_loop = EventLoop::new()?;
+    /// let (reader, mut writer) = std::io::pipe()?;
+    /// event_loop.add_fixed_io(reader, Interest::Read, |_, mut reader, _| {
+    ///     Ok(reader.read_exact(&mut [0])?)
+    /// })?;
+    /// writer.write_all(b"!")?;
+    /// assert_eq!(event_loop.run(None)?, 1);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// It fails where `add_io` does.
+    pub fn add_fixed_io<F: AsFd + 'static>(
+        &mut self,
+        fd: F,
+        interest: Interest,
+        mut callback: impl FnMut(&mut Self, &F, Ready) -> CallbackResult + 'static,
+    ) -> io::Result<SourceId> {
+        let callback =
+            move |event_loop: &mut Self, fd: &mut F, ready| callback(event_loop, fd, ready);
+        self.add_descriptor(Io { fd, interest, callback }, Access::Shared)
     }
 
     /// Calls back when the timer fires. One that does not repeat is then removed.
@@ -68,7 +121,7 @@ impl EventLoop {
         signal: Signal,
         mut callback: impl FnMut(&mut Self, Signal) -> CallbackResult + 'static,
     ) -> io::Result<SourceId> {
-        self.add_io(Listener::new(signal)?, Interest::Read, move |event_loop, listener, _| {
+        self.add_fixed_io(Listener::new(signal)?, Interest::Read, move |event_loop, listener, _| {
             if listener.take_one() { callback(event_loop, signal) } else { Ok(()) }
         })
     }
@@ -89,7 +142,7 @@ impl EventLoop {
             None => Ok(()),
         };
         let Some(exit) = exit else { return self.add_defer(reap) };
-        self.add_io(exit, Interest::Read, move |event_loop, _, _| {
+        self.add_fixed_io(exit, Interest::Read, move |event_loop, _, _| {
             if let Some(id) = event_loop.current {
                 event_loop.remove(id);
             }

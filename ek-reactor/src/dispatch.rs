@@ -9,6 +9,7 @@ use std::io;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
+use crate::descriptor::Access;
 use crate::event_loop::{Action, Payload, Pending};
 use crate::panic::catch_panic;
 use crate::table::{Table, Trigger};
@@ -96,9 +97,7 @@ impl EventLoop {
         });
         for id in unthrottled {
             self.end_throttle(id);
-            if let Err(error) = self.update(id) {
-                self.fail(id, error.to_string());
-            }
+            self.update_or_fail(id);
         }
         gather_list(&self.lists.defer, &self.table, &mut self.pending);
         Ok(())
@@ -124,7 +123,7 @@ impl EventLoop {
         let Some(mut action) = entry.action.take() else { return false };
         let simple = entry.mode == Mode::On && entry.limit.is_none();
         let payload = match &entry.trigger {
-            Trigger::Descriptor(..) if simple => Payload::None,
+            Trigger::Descriptor(it) if simple && it.access == Access::Shared => Payload::None,
             _ => self.take_payload(id),
         };
         self.current = Some(id);
@@ -133,32 +132,49 @@ impl EventLoop {
             (Action::Callback(callback), payload) => callback(self, payload),
         });
         self.current = None;
-        let spent =
-            self.table.get(id).is_some_and(|entry| entry.transient && entry.mode == Mode::Off);
+        // The action goes back first, because arming asks it for its descriptor.
+        let mut armed = false;
+        let finished = match self.table.get_mut(id) {
+            Some(entry) if !(entry.transient && entry.mode == Mode::Off) => {
+                entry.action = Some(action);
+                armed = entry.armed;
+                None
+            }
+            _ => Some(action),
+        };
         match outcome {
-            Ok(Ok(())) => {}
+            Ok(Ok(())) if armed => {}
+            Ok(Ok(())) => self.update_or_fail(id),
             Ok(Err(error)) => self.fail(id, error.to_string()),
             Err(message) => self.fail(id, format!("it panicked: {message}")),
         }
-        if spent {
+        if let Some(action) = finished {
             self.remove(id);
-        }
-        match self.table.get_mut(id) {
-            Some(entry) => entry.action = Some(action),
-            None => {
-                // The panic hook has already reported a panic in its `Drop`.
-                let _ = catch_panic(|| drop(action));
-            }
+            // The panic hook has already reported a panic in its `Drop`.
+            let _ = catch_panic(|| drop(action));
         }
         true
     }
 
+    fn update_or_fail(&mut self, id: SourceId) {
+        if let Err(error) = self.update(id) {
+            self.fail(id, error.to_string());
+        }
+    }
+
     /// Takes what a source has to tell, and arms it for the next time, or not. That comes before
-    /// the callback, so that the callback has the last word.
+    /// the callback, so that the callback has the last word. A descriptor that the callback could
+    /// close leaves the poll here.
     #[inline(never)]
     fn take_payload(&mut self, id: SourceId) -> Payload {
         let Some(entry) = self.table.get_mut(id) else { return Payload::None };
+        let mut outcome = Ok(());
         let payload = match &mut entry.trigger {
+            Trigger::Descriptor(descriptor) if descriptor.access == Access::Exclusive => {
+                outcome = descriptor.withdraw(&self.poll);
+                entry.armed = false;
+                Payload::None
+            }
             Trigger::Timer(schedule) => {
                 self.timers.remove(schedule.clock, schedule.due, id);
                 entry.armed = false;
@@ -177,7 +193,6 @@ impl EventLoop {
         if entry.mode == Mode::OneShot {
             entry.mode = Mode::Off;
         }
-        let mut outcome = Ok(());
         if let Some(limit) = &mut entry.limit {
             let now = Clock::Monotonic.now();
             if now >= limit.window_ends {
@@ -187,7 +202,12 @@ impl EventLoop {
             limit.used += 1;
             entry.throttled = limit.used >= limit.burst;
             if entry.throttled {
-                outcome = self.timers.insert(&self.poll, Clock::Monotonic, limit.window_ends, id);
+                outcome = outcome.and(self.timers.insert(
+                    &self.poll,
+                    Clock::Monotonic,
+                    limit.window_ends,
+                    id,
+                ));
             }
         }
         if let Err(error) = outcome.and(self.update(id)) {

@@ -2,11 +2,12 @@
 //!
 //! Invariant: a source is `armed` exactly while it is neither off nor throttled; `update` restores
 //! that after every change. So a descriptor is out of the poll before its source can be dropped.
+//! The exception is a descriptor whose source is being dispatched: see `descriptor`.
 
 use std::collections::BTreeSet;
 use std::fmt;
 use std::io::{self, Write};
-use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
+use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::sync::atomic::{
     AtomicBool, AtomicU64,
@@ -16,6 +17,7 @@ use std::time::Duration;
 
 use polling::Poller;
 
+use crate::descriptor::{Access, Descriptor};
 use crate::source::CallbackResult;
 use crate::table::{Entry, RateLimit, Table, Trigger};
 use crate::timers::Timers;
@@ -23,7 +25,8 @@ use crate::{Clock, Failure, Interest, Mode, Poll, Ready, SourceId};
 
 /// A descriptor, and what to do when it is ready.
 pub trait Source: 'static {
-    /// The descriptor. It must be the same one for as long as the source is in a loop.
+    /// The descriptor. [`dispatch`](Self::dispatch) may replace it: the loop asks again after each
+    /// call, and whenever the source is switched on. It does not ask a source that is off.
     fn fd(&self) -> BorrowedFd<'_>;
 
     /// What to wait for, until [`EventLoop::set_interest`] says otherwise.
@@ -173,8 +176,19 @@ impl EventLoop {
     }
 
     /// Adds a source, switched on. Two sources cannot have one descriptor; give one a duplicate.
+    ///
+    /// The source may replace its descriptor, as a callback of [`add_io`](Self::add_io) may, and at
+    /// the same cost.
     pub fn add_source(&mut self, source: impl Source) -> io::Result<SourceId> {
-        let trigger = Trigger::Descriptor(source.fd().as_raw_fd(), source.interest());
+        self.add_descriptor(source, Access::Exclusive)
+    }
+
+    pub(crate) fn add_descriptor(
+        &mut self,
+        source: impl Source,
+        access: Access,
+    ) -> io::Result<SourceId> {
+        let trigger = Trigger::Descriptor(Descriptor::new(access, source.interest()));
         let priority = source.priority();
         let id = self.add(trigger, Action::Source(Box::new(source)), Mode::On)?;
         self.set_priority(id, priority)?;
@@ -228,6 +242,9 @@ impl EventLoop {
     }
 
     /// Switches a source on, off or to one-shot.
+    ///
+    /// If a descriptor's own callback switches it on, it is watched once that callback returns. An
+    /// error in doing so goes to [`on_failure`](Self::on_failure).
     pub fn set_mode(&mut self, id: SourceId, mode: Mode) -> io::Result<()> {
         self.entry(id)?.mode = mode;
         self.update(id)
@@ -241,19 +258,14 @@ impl EventLoop {
 
     /// Sets what a descriptor is watched for.
     pub fn set_interest(&mut self, id: SourceId, interest: Interest) -> io::Result<()> {
-        let entry = self.entry(id)?;
-        let Trigger::Descriptor(fd, current) = &mut entry.trigger else {
+        let entry = self.table.get_mut(id).ok_or_else(removed)?;
+        let Trigger::Descriptor(descriptor) = &mut entry.trigger else {
             return Err(io::Error::new(
                 io::ErrorKind::InvalidInput,
                 "the source has no descriptor",
             ));
         };
-        *current = interest;
-        let fd = *fd;
-        if entry.armed {
-            self.poll.modify(borrow(&fd), id.key(), interest)?;
-        }
-        Ok(())
+        descriptor.set_interest(&self.poll, id.key(), interest)
     }
 
     /// Lets a source be dispatched `burst` times in each `interval`. It is then throttled until the
@@ -272,9 +284,7 @@ impl EventLoop {
     }
 
     fn entry(&mut self, id: SourceId) -> io::Result<&mut Entry<Action>> {
-        self.table
-            .get_mut(id)
-            .ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, "the source has been removed"))
+        self.table.get_mut(id).ok_or_else(removed)
     }
 
     pub(crate) fn end_throttle(&mut self, id: SourceId) {
@@ -303,11 +313,16 @@ impl EventLoop {
             }
             Ok(())
         };
-        let outcome = match (&entry.trigger, arm) {
-            (Trigger::Descriptor(fd, interest), true) => {
-                self.poll.add(borrow(fd), id.key(), *interest)
-            }
-            (Trigger::Descriptor(fd, _), false) => self.poll.delete(borrow(fd)),
+        let outcome = match (&mut entry.trigger, arm) {
+            (Trigger::Descriptor(descriptor), true) => match &entry.action {
+                Some(Action::Source(source)) => descriptor.insert(&self.poll, id.key(), &**source),
+                // It is being dispatched, and will be armed when that is over.
+                _ => {
+                    entry.armed = false;
+                    Ok(())
+                }
+            },
+            (Trigger::Descriptor(descriptor), false) => descriptor.withdraw(&self.poll),
             (Trigger::Timer(it), true) => self.timers.insert(&self.poll, it.clock, it.due, id),
             (Trigger::Timer(it), false) => {
                 self.timers.remove(it.clock, it.due, id);
@@ -336,13 +351,8 @@ impl EventLoop {
     }
 }
 
-/// The descriptor of a source in the table. The source itself may be out, being dispatched.
-fn borrow(fd: &RawFd) -> BorrowedFd<'_> {
-    #[expect(unsafe_code, reason = "the source cannot be asked while it is borrowed")]
-    // SAFETY: a source keeps one descriptor open while it is in a loop, and outlives its entry.
-    unsafe {
-        BorrowedFd::borrow_raw(*fd)
-    }
+fn removed() -> io::Error {
+    io::Error::new(io::ErrorKind::NotFound, "the source has been removed")
 }
 
 impl Drop for EventLoop {

@@ -22,7 +22,9 @@
 //! `Ctx::every` and its neighbours.
 
 mod builtin;
+mod descriptor;
 mod dispatch;
+mod duplicate;
 mod event_loop;
 mod panic;
 #[cfg(target_os = "linux")]
@@ -46,6 +48,7 @@ pub use timers::{Clock, Tick, Timer};
 pub mod __host {
     #[cfg(target_os = "linux")]
     pub use crate::builtin::exit_descriptor;
+    pub use crate::duplicate::Duplicate;
     pub use crate::panic::catch_panic;
     #[cfg(target_os = "linux")]
     pub use crate::paths::note_change;

@@ -46,6 +46,17 @@ fn event(token: usize, interest: Interest) -> Event {
     Event::new(token, interest != Interest::Write, interest != Interest::Read)
 }
 
+/// Says in words why the poll refused a descriptor.
+pub(crate) fn explain(error: io::Error) -> io::Error {
+    match error.raw_os_error() {
+        Some(libc::EPERM) => io::Error::new(
+            io::ErrorKind::InvalidInput,
+            "this descriptor cannot be waited for: like a regular file, it is always ready",
+        ),
+        _ => error,
+    }
+}
+
 impl Poll {
     /// One with no descriptors.
     pub fn new() -> io::Result<Self> {
@@ -115,13 +126,7 @@ impl Poll {
         // loop's table each own what they add, and delete it before they drop it.
         let added =
             unsafe { self.poller.add_with_mode(&fd, event(token, interest), PollMode::Level) };
-        added.map_err(|error| match error.raw_os_error() {
-            Some(libc::EPERM) => io::Error::new(
-                io::ErrorKind::InvalidInput,
-                "this descriptor cannot be waited for: like a regular file, it is always ready",
-            ),
-            _ => error,
-        })
+        added.map_err(explain)
     }
 
     pub(crate) fn modify(

@@ -164,8 +164,8 @@ impl Listener {
         Ok(listener)
     }
 
-    pub(crate) fn take_one(&mut self) -> bool {
-        self.reader.read(&mut [0]).is_ok()
+    pub(crate) fn take_one(&self) -> bool {
+        (&self.reader).read(&mut [0]).is_ok()
     }
 }
 

@@ -1,16 +1,16 @@
 //! The loop's sources. A key is reused, and an id never is.
 
-use std::os::fd::RawFd;
 use std::time::Duration;
 
 use slab::Slab;
 
+use crate::descriptor::Descriptor;
 use crate::timers::Schedule;
-use crate::{Interest, Mode, SourceId};
+use crate::{Mode, SourceId};
 
 /// What makes a source ready.
 pub(crate) enum Trigger {
-    Descriptor(RawFd, Interest),
+    Descriptor(Descriptor),
     Timer(Schedule),
     #[cfg(target_os = "linux")]
     Path(crate::paths::Changes),

@@ -95,6 +95,9 @@ impl<P: 'static> Ctx<P> {
     /// Calls back while `fd` is ready, for as long as the callback returns `Ok(true)` and does not panic. It is not
     /// looked at again until the callback has run, so a slow plugin slows the other end. Ending the
     /// watch drops `fd`.
+    ///
+    /// The callback may replace `fd`, for example to reconnect, and the new descriptor is then
+    /// watched. If it cannot be waited for, the watch ends as if the callback had returned that error.
     pub fn watch_fd<F: AsFd + Send + 'static>(
         &self,
         mut fd: F,
@@ -103,17 +106,21 @@ impl<P: 'static> Ctx<P> {
         + Send
         + 'static,
     ) -> io::Result<Watch> {
-        let duplicate = fd.as_fd().try_clone_to_owned()?;
+        let duplicate = ek_reactor::__host::Duplicate::new(fd.as_fd())?;
+        let watched = duplicate.clone();
         let (watch, trigger) = self.new_watch(move |plugin, ctx, firings, watch| {
             let mut cancel = CancelOnDrop(Some(watch));
             if callback(plugin, ctx, &mut fd, firings.ready)? {
+                duplicate.follow(fd.as_fd())?;
                 cancel.0 = None;
                 ctx.wiring.router.watches.rearm(watch.key);
             }
             Ok(())
         });
         self.add_source(watch.key, trigger, move |event_loop, trigger| {
-            add_once(event_loop, duplicate, interest, trigger)
+            watched.add_to(event_loop, interest, move |ready| {
+                trigger.fire(|firings| firings.ready = ready);
+            })
         })?;
         Ok(watch)
     }

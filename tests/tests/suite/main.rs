@@ -27,6 +27,7 @@ mod promise_7_close_drains;
 mod promise_8_panics_stay_local;
 mod properties;
 mod raw_bus;
+mod reconnecting;
 mod replies;
 mod services;
 mod shared_workers;
