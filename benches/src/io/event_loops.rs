@@ -41,7 +41,7 @@ pub fn dispatch(which: Loop, watched: usize, count: u64) -> f64 {
             let mut event_loop = EventLoop::new().unwrap();
             for (fd, count) in descriptors(watched).zip(std::iter::repeat_with(counter)) {
                 event_loop
-                    .add_io(fd, Interest::Read, move |_, _, _| {
+                    .add_fixed_io(fd, Interest::Read, move |_, _, _| {
                         count();
                         Ok(())
                     })

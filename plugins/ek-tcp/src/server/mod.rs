@@ -78,7 +78,7 @@ impl<D: Decoder> Server<D> {
         ready: impl Fn(&mut Self, &mut EventLoop) + 'static,
     ) -> std::io::Result<SourceId> {
         let me = self.me.clone();
-        event_loop.add_io(fd, Interest::Read, move |event_loop, _, _| {
+        event_loop.add_fixed_io(fd, Interest::Read, move |event_loop, _, _| {
             ready(&mut me.upgrade().ok_or("the source is gone")?.borrow_mut(), event_loop);
             Ok(())
         })
