@@ -13,7 +13,7 @@ use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 
 use crate::panic::catch_panic;
-use crate::{Interest, Poll, Source};
+use crate::{Interest, Poll};
 
 /// What a source's callback can do to its descriptor.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,14 +36,14 @@ impl Descriptor {
         Self { access, interest, polled: None }
     }
 
-    /// Puts the descriptor that `source` has now into the poll.
-    pub(crate) fn insert(
+    /// Puts the descriptor that its source has now, which `fd` asks for, into the poll.
+    pub(crate) fn insert<'a>(
         &mut self,
         poll: &Poll,
         token: usize,
-        source: &dyn Source,
+        fd: impl FnOnce() -> BorrowedFd<'a>,
     ) -> io::Result<()> {
-        let fd = catch_panic(|| source.fd())
+        let fd = catch_panic(fd)
             .map_err(|message| io::Error::other(format!("its `fd` panicked: {message}")))?;
         poll.add(fd, token, self.interest)?;
         self.polled = Some(fd.as_raw_fd());

@@ -315,7 +315,9 @@ impl EventLoop {
         };
         let outcome = match (&mut entry.trigger, arm) {
             (Trigger::Descriptor(descriptor), true) => match &entry.action {
-                Some(Action::Source(source)) => descriptor.insert(&self.poll, id.key(), &**source),
+                Some(Action::Source(source)) => {
+                    descriptor.insert(&self.poll, id.key(), || source.fd())
+                }
                 // It is being dispatched, and will be armed when that is over.
                 _ => {
                     entry.armed = false;

@@ -241,3 +241,12 @@ pub fn stage<const N: usize>(builder: EngineBuilder, names: [&str; N]) -> Stage<
 pub fn numbers(range: std::ops::Range<u64>) -> Vec<u64> {
     range.collect()
 }
+
+/// What a close left undone, which must be something. Each is in its own words.
+#[track_caller]
+pub fn undone(closed: Result<(), PluginError>) -> Vec<String> {
+    match closed {
+        Err(PluginError::Unfinished(undone)) => undone.iter().map(ToString::to_string).collect(),
+        other => panic!("the close gave {other:?}"),
+    }
+}

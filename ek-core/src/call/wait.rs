@@ -280,6 +280,8 @@ impl Sleep {
             wait.note_blocking();
         }
         if needs_alarm {
+            // A test moves its clock only once an earlier alarm has gone.
+            self.alarm = None;
             let at = deadline.unwrap_or_else(|| after(self.timeout.since, Duration::MAX));
             self.alarm = Some(clock.wake_at(at, Current::get().instance, on.waker.clone()));
         }

@@ -1,17 +1,51 @@
 //! Waiting until no mail is queued or running, and no task is under way.
 //!
-//! Periodic timers go on meanwhile, since mail may be waiting for one. What they set off is in the
+//! Periodic timers go on meanwhile, since mail may be waiting for one. What any timer sets off is in the
 //! *background*. Once only that is left they are held back, or they might never let the engine settle.
 
+use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::core::Core;
 use crate::error::PluginError;
 use crate::mailbox::Mailbox;
-use crate::sources::Hold;
+use crate::routing::Router;
+use crate::sources::{Hold, Recurrence};
 use crate::sync::InstanceId;
 use crate::time::Deadline;
+
+/// For how long `settle` follows timers that set further timers which are due at once.
+const CHAINS_FOR: Duration = Duration::from_millis(50);
+
+/// Runs the one-off timers that are due, for one wait. A timer that keeps setting itself would never let
+/// that end, so those that were set in the background are run only for a while.
+pub(super) struct DueTimers<'a> {
+    core: &'a Core,
+    chains_for: Duration,
+    first_fired: OnceCell<Instant>,
+}
+
+impl<'a> DueTimers<'a> {
+    pub(super) fn new(core: &'a Core, chains_for: Duration) -> Self {
+        Self { core, chains_for, first_fired: OnceCell::new() }
+    }
+
+    /// Returns whether these instances have any that have yet to run.
+    pub(super) fn fire(&self, of: impl Fn(InstanceId) -> bool) -> bool {
+        let Router { watches, engine, .. } = &*self.core.router;
+        let so_far = self.first_fired.get().map_or(Duration::ZERO, Instant::elapsed);
+        let follows_chains = so_far < self.chains_for;
+        let is_wanted =
+            |id, recurrence| of(id) && (follows_chains || recurrence == Recurrence::Once);
+        let has_fired = watches.fire_due(engine.clock.now(), is_wanted);
+        if has_fired {
+            self.first_fired.get_or_init(Instant::now);
+        }
+        has_fired
+    }
+}
 
 impl Core {
     pub(super) fn may_settle(&self) -> Result<(), PluginError> {
@@ -24,9 +58,9 @@ impl Core {
     pub(super) fn settle(&self) -> Result<(), PluginError> {
         self.may_settle()?;
         let until = self.deadline(self.settings.settle_timeout);
-        self.come_to_rest(|| self.fence(&until) == Some(true), &until)
-            .map(drop)
-            .ok_or_else(|| self.who_is_busy())
+        let is_bus_quiet = || self.fence(&until) == Some(true);
+        let hold = self.come_to_rest(is_bus_quiet, &DueTimers::new(self, CHAINS_FOR), &until);
+        hold.map(drop).ok_or_else(|| self.who_is_busy())
     }
 
     /// Waits for a moment at which the whole engine is at rest and `is_quiet` holds. Returns the hold on
@@ -34,9 +68,10 @@ impl Core {
     pub(super) fn come_to_rest(
         &self,
         is_quiet: impl Fn() -> bool,
+        due_timers: &DueTimers<'_>,
         until: &Deadline,
     ) -> Option<Hold<'_>> {
-        let is_quiet = || is_quiet() & !self.fire_due_timers(|_| true);
+        let is_quiet = || is_quiet() & !due_timers.fire(|_| true);
         loop {
             until.wait(async {
                 for mailbox in self.mailboxes() {
@@ -52,11 +87,6 @@ impl Core {
                 return None;
             }
         }
-    }
-
-    /// Returns whether these instances have one-off timers that are due and have yet to run.
-    pub(super) fn fire_due_timers(&self, of: impl Fn(InstanceId) -> bool) -> bool {
-        self.router.watches.fire_due(self.router.engine.clock.now(), of)
     }
 
     pub(super) fn mailboxes(&self) -> Vec<Arc<Mailbox>> {
@@ -89,9 +119,10 @@ impl Core {
         mailboxes: &HashMap<InstanceId, Arc<Mailbox>>,
         until: &Deadline,
     ) -> bool {
+        let due_timers = DueTimers::new(self, Duration::ZERO);
         loop {
             let listed = self.router.engine.take_unsettled();
-            if listed.is_empty() && !self.fire_due_timers(|_| true) {
+            if listed.is_empty() && !due_timers.fire(|_| true) {
                 return true;
             }
             let all_at_rest = async {

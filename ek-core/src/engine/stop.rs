@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::core::Core;
 use super::entry::Entry;
-use super::settle::wait_for_rest;
+use super::settle::{DueTimers, wait_for_rest};
 use super::stats::PluginStats;
 use super::stop_order::stop_order;
 use super::watchdog;
@@ -16,7 +16,7 @@ use crate::mailbox::{Activity, Hook, Loss, Mailbox, Phase, PluginState};
 use crate::plugin::Instance;
 use crate::routing::Level;
 use crate::sources::{Hold, Lifetime};
-use crate::sync::Part;
+use crate::sync::{Part, PluginId};
 use crate::time::Deadline;
 
 /// What each plugin gets once the deadline has passed.
@@ -67,7 +67,7 @@ impl Core {
         engine.enter(Phase::Closed);
         until.or_after(GRACE).wait(engine.outside_broadcasts_ended());
         self.fence(&until.or_after(GRACE));
-        undone.extend(self.losses(&entries));
+        undone.extend(self.losses(&entries, &dead_before));
         for entry in &entries {
             self.disconnect(entry);
         }
@@ -83,7 +83,8 @@ impl Core {
 
     /// Lets mail and tasks run their course. Returns the hold on the timers, or `None` at the deadline.
     fn drain(&self, until: &Deadline) -> Option<Hold<'_>> {
-        let hold = self.come_to_rest(|| true, until)?;
+        let due_timers = &DueTimers::new(self, GRACE.min(until.half_left()));
+        let hold = self.come_to_rest(|| true, due_timers, until)?;
         let mut owing = self.mailboxes();
         owing.retain(|mailbox| mailbox.owed_reply().is_some());
         if owing.is_empty() {
@@ -91,7 +92,7 @@ impl Core {
         }
         drop(hold);
         self.await_replies(&owing, until);
-        self.come_to_rest(|| true, until)
+        self.come_to_rest(|| true, due_timers, until)
     }
 
     /// Gives a timer or another thread a moment to use the `Reply`s that these owe. It is only a moment,
@@ -115,11 +116,12 @@ impl Core {
     }
 
     /// The mail that was lost in other ways than by a plugin's stopping with some left.
-    fn losses(&self, entries: &[Arc<Entry>]) -> Vec<Undone> {
+    fn losses(&self, entries: &[Arc<Entry>], dead_before: &HashMap<PluginId, u64>) -> Vec<Undone> {
         let mut losses = Vec::new();
         for entry in entries {
-            let lost = entry.address.mailboxes.iter().map(|it| it.lost_to_quarantine()).sum();
-            if let count @ 1.. = lost {
+            let lost: u64 = entry.address.mailboxes.iter().map(|it| it.lost_to_quarantine()).sum();
+            let reported = entry.counts().dead - dead_before[&entry.address.id()];
+            if let count @ 1.. = lost.saturating_sub(reported) {
                 losses.push(Undone::Quarantined { plugin: entry.name().to_string(), count });
             }
         }
@@ -197,7 +199,8 @@ impl Core {
         self.router.unsubscribe(&entry.address);
         mailboxes.iter().for_each(|mailbox| mailbox.drain());
         let is_own = |id| mailboxes.binary_search_by_key(&id, |mailbox| mailbox.id).is_ok();
-        let is_quiet = || !self.fire_due_timers(is_own);
+        let due_timers = DueTimers::new(self, GRACE.min(until.half_left()));
+        let is_quiet = || !due_timers.fire(is_own);
         wait_for_rest(|| mailboxes.to_vec(), is_quiet, |_| false, until);
         self.await_replies(mailboxes, until);
         undone.extend(self.stop(entry, Cause::Removed, until, dead_before));

@@ -30,7 +30,7 @@ impl MainEngine {
         let Ok(entry) = self.core().registry().named(plugin).cloned() else { return };
         let route = Route::of_watches(&entry.address.routes);
         let gate = &self.core().router.watches.gate;
-        Trigger::new(&entry.address.mailboxes[0], route, Recurrence::once(), gate, Some(callback))
+        Trigger::new(&entry.address.mailboxes[0], route, Recurrence::Once, gate, Some(callback))
             .fire(|_| ());
     }
 

@@ -104,13 +104,15 @@ impl Mailbox {
 
     /// What the instance is doing, to follow "is" or "is stuck".
     pub(crate) fn doing(&self) -> String {
-        let late_producers = self.lock().late_producers();
+        let inner = self.lock();
+        let (late_producers, place) = (inner.late_producers(), inner.slot.place());
+        drop(inner);
         let mut doing = match self.activity() {
             Activity::Hook(hook) => format!("in {hook}"),
             Activity::Handler(route) => format!("in `{}`", self.config.routes[route as usize].name),
             Activity::Idle if self.tasks() > 0 => format!("waiting for {} task(s)", self.tasks()),
             Activity::Idle if late_producers > 0 => "waiting for a producer".to_owned(),
-            Activity::Idle if self.at_rest().is_some() => "idle".to_owned(),
+            Activity::Idle if place == Place::Idle => "idle".to_owned(),
             Activity::Idle => "waiting for its worker".to_owned(),
         };
         let instances = self.config.instances;

@@ -45,6 +45,11 @@ pub(crate) struct Owner {
     is_awaited: bool,
 }
 
+/// The instance with this id, unless it is down.
+pub(super) fn find(instance: InstanceId) -> Option<Arc<Mailbox>> {
+    lock(&INSTANCES).get(&instance).filter(|it| !it.is_down()).cloned()
+}
+
 fn turn_of(mailbox: &Mailbox) -> u16 {
     mailbox.receiver.taken.load(Relaxed) as u16
 }
@@ -64,7 +69,7 @@ impl Owner {
         if sender.role != Role::Outside || sender.instance.is_some() {
             return None;
         }
-        let mailbox = lock(&INSTANCES).get(&instance).filter(|it| !it.is_down()).cloned()?;
+        let mailbox = find(instance)?;
         let config = &mailbox.config;
         // The handler that made the stub is still running, and so may well be waiting for this.
         let is_same_run = self.turn == turn_of(&mailbox) && mailbox.activity() != Activity::Idle;

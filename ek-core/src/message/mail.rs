@@ -11,7 +11,7 @@ pub(crate) struct Mail {
     pub(crate) reply_to: Option<oneshot::Sender>,
     /// An index into the receiver's routes.
     route: u16,
-    /// A periodic timer set it off, directly or through other mail. Such mail keeps no timer going
+    /// A timer set it off, directly or through other mail. Such mail keeps no periodic timer going
     /// while the engine settles.
     pub(crate) is_background: bool,
     pub(crate) trace: Trace,

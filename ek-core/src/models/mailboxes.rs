@@ -87,7 +87,7 @@ fn a_send_racing_a_quarantine_is_dead_or_refused() {
         let sender = spawn(&mailbox, |it| (2..4).filter(|&number| send(it, number, true)).count());
         let mut receiver = Receiver::new(mailbox);
         take(&mut receiver);
-        let dead = receiver.quarantine("model").len();
+        let dead = receiver.quarantine(&"model".to_owned().into()).len();
         assert_eq!(dead, 1 + sender.join().unwrap());
     });
 }

@@ -87,7 +87,7 @@ impl<P: 'static> Ctx<P> {
     ) -> io::Result<Watch> {
         ek_reactor::__host::check(&timer)?;
         let recurrence =
-            if timer.period().is_some() { Recurrence::Periodic } else { Recurrence::once() };
+            if timer.period().is_some() { Recurrence::Periodic } else { Recurrence::one_off() };
         let (watch, trigger) = self.new_watch(recurrence, move |plugin, ctx, firings, watch| {
             let _cancel = CancelOnDrop(Some(watch).filter(|_| timer.period().is_none()));
             callback(plugin, ctx, firings.tick())
@@ -142,7 +142,7 @@ impl<P: 'static> Ctx<P> {
             return self.after(Duration::ZERO, callback);
         };
         let mut callback = Some(callback);
-        let (watch, trigger) = self.new_watch(Recurrence::once(), move |plugin, ctx, _, watch| {
+        let (watch, trigger) = self.new_watch(Recurrence::Once, move |plugin, ctx, _, watch| {
             watch.cancel();
             callback.take().map_or(Ok(()), |it| it(plugin, ctx))
         });

@@ -33,7 +33,7 @@ pub(crate) struct Current {
     pub(crate) role: Role,
     /// The index of the shared worker that the instance is pinned to.
     pub(crate) worker: Option<u16>,
-    /// The mail in hand was set off by a periodic timer, and so is all that it leads to.
+    /// The mail in hand was set off by a timer, and so is all that it leads to.
     pub(crate) is_background: bool,
     /// The instance, or the part of it that this is.
     pub(crate) instance: Option<InstanceId>,

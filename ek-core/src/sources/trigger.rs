@@ -44,7 +44,7 @@ pub(crate) type Callback =
 pub(crate) struct Trigger {
     mailbox: Arc<Mailbox>,
     pub(crate) route: u32,
-    recurrence: Recurrence,
+    pub(super) recurrence: Recurrence,
     gate: Arc<TickGate>,
     state: Mutex<State>,
 }
@@ -52,17 +52,20 @@ pub(crate) struct Trigger {
 /// How a trigger fires, which decides what happens to it while the engine settles.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Recurrence {
-    /// It is never held back. It is in the background if the mail that set it was.
-    Once { is_background: bool },
-    /// A timer. Its mail is in the background.
+    /// A one-off timer, or a child's exit. It is never held back.
+    Once,
+    /// A one-off timer that was set in the background. It may be setting itself again and again, and
+    /// so is held back as a periodic one is.
+    Again,
     Periodic,
     /// Input from outside, such as a signal. It is like a periodic timer once its plugin is leaving.
     Input,
 }
 
 impl Recurrence {
-    pub(crate) fn once() -> Self {
-        Self::Once { is_background: Current::get().is_background }
+    /// For a one-off timer that this thread sets.
+    pub(crate) fn one_off() -> Self {
+        if Current::get().is_background { Self::Again } else { Self::Once }
     }
 }
 
@@ -73,8 +76,8 @@ struct State {
     queued: bool,
     /// It is on the gate's list.
     held: bool,
-    /// It has fired at least once.
-    has_fired: bool,
+    /// It has had a message accepted, or is about to.
+    has_sent: bool,
     cancelled: bool,
     /// `None` while it runs, and if the route has a handler of its own.
     callback: Option<Callback>,
@@ -98,7 +101,6 @@ impl Trigger {
     pub(crate) fn fire(self: &Arc<Self>, record: impl FnOnce(&mut Firings)) {
         let mut state = lock(&self.state);
         record(&mut state.firings);
-        state.has_fired = true;
         self.send_or_hold(state);
     }
 
@@ -106,46 +108,48 @@ impl Trigger {
         self.fire(|firings| firings.ticks += times);
     }
 
-    /// Whether its plugin can still run it.
-    pub(super) fn can_run(&self) -> bool {
+    /// Fires a one-off timer that is due, whether or not it would be held back. Returns whether its
+    /// callback will run.
+    pub(super) fn fire_now(self: &Arc<Self>) -> bool {
+        let mut state = lock(&self.state);
+        if !state.has_sent {
+            state.firings.ticks = 1;
+            self.send(state, true);
+        }
         self.mailbox.takes_own_mail()
     }
 
-    pub(super) fn has_fired(&self) -> bool {
-        lock(&self.state).has_fired
+    fn send_or_hold(self: &Arc<Self>, mut state: MutexGuard<'_, State>) {
+        let is_background = self.recurrence != Recurrence::Input || self.mailbox.is_leaving();
+        let may_be_held = is_background && self.recurrence != Recurrence::Once;
+        if state.queued || !may_be_held || !self.gate.holds(self, &mut state) {
+            self.send(state, is_background);
+        }
     }
 
-    fn send_or_hold(self: &Arc<Self>, mut state: MutexGuard<'_, State>) {
+    fn send(self: &Arc<Self>, mut state: MutexGuard<'_, State>, is_background: bool) {
         if state.cancelled || state.queued {
             return;
         }
-        let is_background = match self.recurrence {
-            Recurrence::Once { is_background } => is_background,
-            Recurrence::Periodic => true,
-            Recurrence::Input => self.mailbox.is_leaving(),
-        };
-        let may_be_held = is_background && !matches!(self.recurrence, Recurrence::Once { .. });
-        if may_be_held && self.gate.holds(self, &mut state) {
-            return;
-        }
+        state.has_sent = true;
         state.queued = true;
         drop(state);
         let mut mail = Mail::new(self.route, Fired(Some(self.clone())));
         mail.is_background = is_background;
         let Err(_) = self.mailbox.push(&mut mail, Admission::OWN) else { return };
         // Only a plugin that is on its way out refuses it, and that one cancels its watches.
-        lock(&self.state).has_fired = false;
+        lock(&self.state).has_sent = false;
         drop_safely(mail);
     }
 
-    /// Returns whether it was cancelled before it had fired.
+    /// Returns whether it was cancelled before it had sent any mail.
     pub(crate) fn cancel(&self) -> bool {
         let mut state = lock(&self.state);
         state.cancelled = true;
-        let (callback, has_fired) = (state.callback.take(), state.has_fired);
+        let (callback, has_sent) = (state.callback.take(), state.has_sent);
         drop(state);
         drop_safely(callback);
-        !has_fired
+        !has_sent
     }
 
     pub(crate) fn take_callback(&self) -> Option<Callback> {

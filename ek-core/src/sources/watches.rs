@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use ek_reactor::{EventLoop, SourceId, Timer};
 
 use super::event_thread::{EventThread, Pending};
-use super::trigger::{TickGate, Trigger};
+use super::trigger::{Recurrence, TickGate, Trigger};
 use crate::runtime::Thread;
 use crate::sync::{InstanceId, lock};
 use crate::time::{Alarm, Clock, after};
@@ -132,21 +132,24 @@ impl Watches {
         }
     }
 
-    /// Fires the one-off timers of these instances that are due, without waiting for the clock to.
-    /// Returns whether there are any whose callbacks have yet to run.
-    pub(crate) fn fire_due(&self, now: Instant, is_wanted: impl Fn(InstanceId) -> bool) -> bool {
+    /// Fires the one-off timers that are due and are wanted, without waiting for the clock to. Returns
+    /// whether there are any whose callbacks have yet to run.
+    pub(crate) fn fire_due(
+        &self,
+        now: Instant,
+        is_wanted: impl Fn(InstanceId, Recurrence) -> bool,
+    ) -> bool {
+        let mut triggers = Vec::new();
         let state = lock(&self.state);
-        let due = state.one_offs.iter().take_while(|(at, _)| *at <= now);
-        let wanted =
-            due.filter(|(_, key)| matches!(key.lifetime, Lifetime::Start(id) if is_wanted(id)));
-        let mut triggers: Vec<_> =
-            wanted.filter_map(|(_, key)| state.active[key].trigger.clone()).collect();
-        drop(state);
-        triggers.retain(|trigger| trigger.can_run());
-        for trigger in triggers.iter().filter(|trigger| !trigger.has_fired()) {
-            trigger.tick(1);
+        for (_, key) in state.one_offs.iter().take_while(|(at, _)| *at <= now) {
+            if let (Lifetime::Start(id), Some(trigger)) = (key.lifetime, &state.active[key].trigger)
+                && is_wanted(id, trigger.recurrence)
+            {
+                triggers.push(trigger.clone());
+            }
         }
-        !triggers.is_empty()
+        drop(state);
+        triggers.iter().filter(|trigger| trigger.fire_now()).count() > 0
     }
 
     pub(crate) fn cancel(&self, key: WatchKey) {

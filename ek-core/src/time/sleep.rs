@@ -40,6 +40,7 @@ impl Future for Sleep {
     type Output = ();
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        self.alarm = None;
         if self.clock.now() < self.until {
             let owner = Current::get().instance;
             self.alarm = Some(self.clock.wake_at(self.until, owner, cx.waker().clone()));
@@ -47,8 +48,8 @@ impl Future for Sleep {
             if !self.clock.is_virtual() || self.clock.now() < self.until {
                 return Poll::Pending;
             }
+            self.alarm = None;
         }
-        self.alarm = None;
         Poll::Ready(())
     }
 }

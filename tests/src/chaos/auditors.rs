@@ -9,7 +9,7 @@ use ek_core::prelude::*;
 use super::ledger::{Ledger, Letter};
 
 /// Hears every broadcast and every dead letter.
-#[plugin(manual)]
+#[plugin(manual, mailbox = 1 << 20)]
 pub(super) struct Auditor(pub(super) Arc<Ledger>);
 
 #[handlers]
@@ -24,9 +24,19 @@ impl Auditor {
         self.0.broadcasts_audited.fetch_add(1, Relaxed);
     }
 
+    #[on_notice]
+    fn done(&self) {
+        self.0.side_work_done.fetch_add(1, Relaxed);
+    }
+
+    #[on_event("eLastWords")]
+    fn last_words(&self) {
+        self.done();
+    }
+
     #[on_event]
     fn dead(&self, letter: &DeadLetter) {
-        if !["event", "topic"].contains(&letter.route) {
+        if ["ask", "tell", "urgent", "peek", "relay", "overlap"].contains(&letter.route) {
             self.0.direct_dead.fetch_add(1, Relaxed);
         }
     }

@@ -9,7 +9,9 @@ use super::OUTSIDE_SENDERS;
 use super::plan::{LARGEST_POOL, NODES, Plan};
 
 /// Each outside sender and each instance numbers what it sends.
-pub(super) const STREAMS: usize = OUTSIDE_SENDERS + NODES * LARGEST_POOL;
+pub(super) const STREAMS: usize = UNORDERED + 1;
+/// What concurrent handlers send, which has no order.
+pub(super) const UNORDERED: usize = OUTSIDE_SENDERS + NODES * LARGEST_POOL;
 
 pub(super) struct Letter {
     pub(super) stream: usize,
@@ -39,7 +41,13 @@ pub(super) struct Ledger {
     pub(super) direct_dead: AtomicU64,
     pub(super) broadcasts_sent: AtomicU64,
     pub(super) broadcasts_audited: AtomicU64,
-    /// Messages that reached a node's handler.
+    /// Tasks, timers, producers, helper threads and last words.
+    pub(super) side_work_begun: AtomicU64,
+    pub(super) side_work_done: AtomicU64,
+    /// Notices that side work has had accepted, and that have been handled.
+    pub(super) nudges_sent: AtomicU64,
+    pub(super) nudges_seen: AtomicU64,
+    /// Letters that reached a node's handler.
     pub(super) invoked: AtomicU64,
     /// For each node, how many instances are between `on_start` and `on_stop`.
     pub(super) running: [AtomicI64; NODES],
@@ -62,6 +70,10 @@ impl Ledger {
             direct_dead: 0.into(),
             broadcasts_sent: 0.into(),
             broadcasts_audited: 0.into(),
+            side_work_begun: 0.into(),
+            side_work_done: 0.into(),
+            nudges_sent: 0.into(),
+            nudges_seen: 0.into(),
             invoked: 0.into(),
             running: Default::default(),
             disturbed: false.into(),
@@ -89,7 +101,25 @@ impl Ledger {
         }
     }
 
-    /// Checks the books once the engine is gone.
+    /// A close that was `Ok` has lost nothing. What a restart, a removal or a quarantine that has been
+    /// lifted cost before that is no part of it.
+    pub(super) fn audit_clean_close(&self) {
+        let get = |count: &AtomicU64| count.load(Relaxed);
+        if self.disturbed.load(Relaxed) {
+            return;
+        }
+        let (begun, done) = (get(&self.side_work_begun), get(&self.side_work_done));
+        self.require(
+            begun == done,
+            &format!("promise 7: {done} of {begun} pieces of side work ended"),
+        );
+        self.require(
+            get(&self.nudges_sent) == get(&self.nudges_seen),
+            "promise 7: a nudge was lost",
+        );
+    }
+
+    /// Checks the books once the engine is gone. `totals` is for the routes that take letters.
     pub(super) fn audit(&self, totals: Counts) -> Result<Counts, String> {
         let get = |count: &AtomicU64| count.load(Relaxed);
         let Counts { accepted, handled, failed, expired, dropped, dead, .. } = totals;

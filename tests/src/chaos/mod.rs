@@ -6,13 +6,14 @@ mod ledger;
 mod mind;
 mod node;
 mod plan;
+mod side_work;
 mod traffic;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use ek_core::prelude::*;
-use ek_core::{Counts, Undone};
+use ek_core::{Counts, PluginStats, Undone};
 use fastrand::Rng;
 use futures::executor::block_on;
 
@@ -69,7 +70,11 @@ pub fn run(
             removed = [removed, meddle(&engine, &ledger, &mut rng)].into_iter().sum();
             std::thread::sleep(std::time::Duration::from_micros(rng.u64(..2_000)));
         }
-        ledger.judge_stop("close", engine.close());
+        let closed = engine.close();
+        if closed.is_ok() {
+            ledger.audit_clean_close();
+        }
+        ledger.judge_stop("close", closed);
         done.store(true, Relaxed);
     });
     let stats = engine.stats();
@@ -77,11 +82,26 @@ pub fn run(
         stats.plugins.iter().all(|it| it.state == PluginState::Exited),
         "promise 7: one did not exit",
     );
-    let nodes = stats.plugins.iter().filter(|it| it.name.starts_with("node")).map(|it| it.counts);
+    let nodes = stats.plugins.iter().filter(|it| it.name.starts_with("node")).map(letters_of);
     let totals = nodes.chain([removed]).sum();
     *ledger.engine.write().unwrap() = None;
     drop(engine);
     ledger.audit(totals)
+}
+
+/// A node's counts, over the routes that take letters.
+fn letters_of(node: &PluginStats) -> Counts {
+    let mut counts = node.counts;
+    for name in ["nudge", "a task", "a timer or watch"] {
+        if let Some(route) = node.route(name) {
+            counts.accepted -= route.accepted;
+            counts.handled -= route.handled;
+            counts.failed -= route.failed;
+            counts.expired -= route.expired;
+            counts.dead -= route.dead;
+        }
+    }
+    counts
 }
 
 /// Makes one change to the running engine. Returns the counts of a plugin that it removed.
@@ -99,7 +119,7 @@ fn meddle(engine: &MainEngine, ledger: &Arc<Ledger>, rng: &mut Rng) -> Counts {
         Some(_) if ledger.plan.removes && rng.u8(..8) == 0 => {
             ledger.disturbed.store(true, Relaxed);
             match engine.remove_plugin(name) {
-                Ok(stats) => return stats.counts,
+                Ok(stats) => return letters_of(&stats),
                 Err(error) => {
                     ledger.counts_lost.store(true, Relaxed);
                     ledger.judge_stop("removal", Err(error));
@@ -118,10 +138,15 @@ fn meddle(engine: &MainEngine, ledger: &Arc<Ledger>, rng: &mut Rng) -> Counts {
 }
 
 impl Ledger {
-    /// A stop may leave mail unhandled only because a panic quarantined its plugin meanwhile.
+    /// A stop may lose mail only because a panic has restarted or quarantined a plugin.
     fn judge_stop(&self, what: &str, outcome: Result<(), PluginError>) {
-        let excused =
-            |undone: &Undone| self.plan.panic_in > 0 && matches!(undone, Undone::Unhandled { .. });
+        let excused = |undone: &Undone| {
+            let is_loss = matches!(
+                undone,
+                Undone::Unhandled { .. } | Undone::Quarantined { .. } | Undone::Refused { .. }
+            );
+            is_loss && self.plan.panic_in > 0 && self.disturbed.load(Relaxed)
+        };
         match outcome {
             Ok(()) => {}
             Err(PluginError::Unfinished(undone)) if undone.iter().all(excused) => {}

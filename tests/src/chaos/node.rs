@@ -36,6 +36,7 @@ impl<const AT: usize> Plugin for ByHand<AT> {
             Route::request::<Letter, u64>("ask"),
             Route::notice::<Letter>("tell").batch(SHAPES.with_borrow(|shapes| shapes[AT].batch)),
             Route::notice::<Letter>("urgent").priority(),
+            Route::notice::<()>("nudge"),
             Route::event::<Letter>("event"),
             Route::topic::<Letter>("topic", "eLetter").all(),
         ]
@@ -45,23 +46,33 @@ impl<const AT: usize> Plugin for ByHand<AT> {
         SHAPES.with_borrow(|shapes| shapes[AT].options.clone())
     }
 
-    fn on_start(&mut self, _: &Ctx<Self>) -> Result<(), BoxError> {
-        self.0.start()
+    fn on_start(&mut self, ctx: &Ctx<Self>) -> Result<(), BoxError> {
+        self.0.start(ctx)
     }
 
-    fn on_stop(&mut self, _: &Ctx<Self>) -> Result<(), BoxError> {
-        self.0.stop();
+    fn on_stop(&mut self, ctx: &Ctx<Self>) -> Result<(), BoxError> {
+        self.0.stop(ctx);
         Ok(())
     }
 
-    async fn on_mail_async(&mut self, _: &Ctx<Self>, mail: &mut Envelope) -> Result<(), BoxError> {
+    async fn on_mail_async(
+        &mut self,
+        ctx: &Ctx<Self>,
+        mail: &mut Envelope,
+    ) -> Result<(), BoxError> {
         match mail.route() {
             "ask" => {
-                let number = self.0.read("ask", &[mail.take::<Letter>()?]).await;
+                let number = self.0.read(Some(ctx), "ask", &[mail.take::<Letter>()?]).await;
                 return mail.reply(number);
             }
-            route @ ("tell" | "urgent") => self.0.read(route, &mail.take_batch::<Letter>()?).await,
-            route => self.0.read(route, std::slice::from_ref(mail.event()?)).await,
+            "nudge" => {
+                self.0.nudged();
+                return Ok(());
+            }
+            route @ ("tell" | "urgent") => {
+                self.0.read(Some(ctx), route, &mail.take_batch::<Letter>()?).await
+            }
+            route => self.0.read(Some(ctx), route, std::slice::from_ref(mail.event()?)).await,
         };
         Ok(())
     }
@@ -91,11 +102,14 @@ macro_rules! quick {
         #[handlers]
         impl Quick for $name {
             fn peek(&mut self, letter: Letter) -> u64 {
-                self.0.read("ask", &[letter]).now_or_never().expect("it sends nothing")
+                self.0
+                    .read::<Self>(None, "ask", &[letter])
+                    .now_or_never()
+                    .expect("it sends nothing")
             }
 
-            fn relay(&mut self, _: &Ctx<Self>, letter: Letter) -> u64 {
-                block_on(self.0.read("ask", &[letter]))
+            fn relay(&mut self, ctx: &Ctx<Self>, letter: Letter) -> u64 {
+                block_on(self.0.read(Some(ctx), "ask", &[letter]))
             }
         }
     };
@@ -112,34 +126,44 @@ macro_rules! annotated {
         #[handlers]
         impl $name {
             #[on_start]
-            fn start(&mut self) -> Result<(), BoxError> {
-                self.0.start()
+            fn start(&mut self, ctx: &Ctx<Self>) -> Result<(), BoxError> {
+                self.0.start(ctx)
             }
 
             #[on_stop]
-            fn stop(&mut self) {
-                self.0.stop();
+            fn stop(&mut self, ctx: &Ctx<Self>) {
+                self.0.stop(ctx);
+            }
+
+            #[on_notice]
+            fn nudge(&mut self) {
+                self.0.nudged();
+            }
+
+            #[on_req(concurrent = 3)]
+            async fn overlap(&self, ctx: &Ctx<Self>, letter: Letter) -> u64 {
+                self.0.overlap(ctx, letter).await
             }
 
             #[on_notice(priority)]
-            async fn urgent(&mut self, letter: Letter) {
-                self.0.read("urgent", &[letter]).await;
+            async fn urgent(&mut self, ctx: &Ctx<Self>, letter: Letter) {
+                self.0.read(Some(ctx), "urgent", &[letter]).await;
             }
 
             #[on_event($($event)?)]
-            async fn event(&mut self, letter: &Letter) {
-                self.0.read("event", std::slice::from_ref(letter)).await;
+            async fn event(&mut self, ctx: &Ctx<Self>, letter: &Letter) {
+                self.0.read(Some(ctx), "event", std::slice::from_ref(letter)).await;
             }
         }
 
         #[handlers]
         impl Peer for $name {
-            async fn ask(&mut self, letter: Letter) -> u64 {
-                self.0.read("ask", &[letter]).await
+            async fn ask(&mut self, ctx: &Ctx<Self>, letter: Letter) -> u64 {
+                self.0.read(Some(ctx), "ask", &[letter]).await
             }
 
-            async fn tell(&mut self, letter: Letter) {
-                self.0.read("tell", &[letter]).await;
+            async fn tell(&mut self, ctx: &Ctx<Self>, letter: Letter) {
+                self.0.read(Some(ctx), "tell", &[letter]).await;
             }
         }
     };
@@ -147,7 +171,7 @@ macro_rules! annotated {
 
 annotated!(Plain,, provides = [Peer, Quick]);
 annotated!(Restarting,, provides = [Peer, Quick], shared, on_panic = restart);
-annotated!(Pooled, "eLetter", provides = [Peer], pool = 2, on_panic = quarantine);
+annotated!(Pooled, "eLetter", provides = [Peer], pool = 2, tasks = 2, on_panic = quarantine);
 
 /// Runs a future on this thread. Unlike that of `futures`, it can do so inside another.
 fn block_on<T>(future: impl Future<Output = T>) -> T {

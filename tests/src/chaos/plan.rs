@@ -4,6 +4,8 @@ use ek_core::{OnPanic, Options, Overflow};
 use fastrand::Rng;
 
 pub(super) const NODES: usize = 7;
+/// How many of them are made by the macros.
+pub(super) const ANNOTATED: usize = 3;
 pub(super) const LARGEST_POOL: usize = 3;
 
 pub(super) struct Plan {
@@ -14,6 +16,10 @@ pub(super) struct Plan {
     pub(super) panic_in: u32,
     /// One handler call in this many sleeps, if it may block; none if zero.
     pub(super) sleep_in: u32,
+    /// One handler call in this many starts side work; none if zero.
+    pub(super) side_work_in: u32,
+    /// Whether nodes have a periodic timer, which sends to others.
+    pub(super) ticks: bool,
     pub(super) removes: bool,
     /// Whether mailboxes are large, and outside senders fill them in bursts.
     pub(super) floods: bool,
@@ -30,6 +36,7 @@ pub(super) struct Shape {
     pub(super) options: Options,
     pub(super) on_panic: OnPanic,
     pub(super) shared: bool,
+    pub(super) is_pool: bool,
     pub(super) batch: usize,
     /// It is handed over built. A hand-written plugin then runs on the pool.
     pub(super) is_value: bool,
@@ -58,7 +65,14 @@ impl Plan {
         for (node, (on_panic, shared)) in nodes.iter_mut().zip(annotated) {
             let is_pinned = !shared && rng.u8(..4) == 0;
             let capacity = node.capacity;
-            *node = Shape { capacity, on_panic, shared, is_pinned, ..Shape::default() };
+            *node = Shape {
+                capacity,
+                on_panic,
+                shared,
+                is_pinned,
+                is_pool: on_panic == OnPanic::Quarantine,
+                ..Shape::default()
+            };
         }
         let floods = rng.u8(..3) == 0;
         nodes.iter_mut().filter(|_| floods).for_each(|node| node.capacity = 1024);
@@ -69,6 +83,8 @@ impl Plan {
             sink_capacity: rng.usize(1..8),
             panic_in: if floods { 100_000 } else { pick(rng, &[0, 0, 3, 50, 1_000]) },
             sleep_in: if floods { 20_000 } else { pick(rng, &[0, 20, 300]) },
+            side_work_in: if floods { 1_000 } else { pick(rng, &[0, 2, 20]) },
+            ticks: rng.bool(),
             removes: rng.bool(),
             asks_anyone: rng.bool(),
             fails_to_start: (may_fail_to_start && rng.u8(..10) == 0).then(|| rng.usize(..NODES)),
@@ -94,7 +110,11 @@ impl Shape {
         );
         let pool = if plain { 1 } else { pick(rng, &[1, 1, 2, LARGEST_POOL]) };
         let overflow = if plain { Overflow::Wait } else { overflow };
-        let options = Options::new().on_panic(on_panic).overflow(overflow).pool(pool);
+        let options = Options::new()
+            .on_panic(on_panic)
+            .overflow(overflow)
+            .pool(pool)
+            .tasks(pick(rng, &[1, 4, 1024]));
         let mut is_value = pool == 1 && on_panic != OnPanic::Restart && rng.bool();
         let (options, shared) = match rng.u8(..6) {
             0 if !plain => {
@@ -113,6 +133,7 @@ impl Shape {
             on_panic,
             shared,
             batch: pick(rng, &[1, 1, 4]),
+            is_pool: pool > 1 || (shared && !plain),
             is_value,
             is_pinned: false,
         }

@@ -10,7 +10,7 @@ use fastrand::Rng;
 
 use super::ledger::Ledger;
 use super::node::{Peer, Quick};
-use super::plan::{self, NODES};
+use super::plan::{self, ANNOTATED, NODES};
 
 impl Ledger {
     /// Sends from a node, or with `None` from outside.
@@ -18,6 +18,18 @@ impl Ledger {
         self: &Arc<Self>,
         from: Option<usize>,
         stream: usize,
+        rng: &mut Rng,
+        hops: u8,
+    ) {
+        self.send_as(from, stream, true, rng, hops).await;
+    }
+
+    /// [`send`](Self::send), which blocks only if it `may`.
+    pub(super) async fn send_as(
+        self: &Arc<Self>,
+        from: Option<usize>,
+        stream: usize,
+        may: bool,
         rng: &mut Rng,
         hops: u8,
     ) {
@@ -38,7 +50,7 @@ impl Ledger {
                 )
             }
         };
-        let blocks = may_block && rng.bool();
+        let blocks = may && may_block && rng.bool();
         let hurried = (rng.u8(..16) == 0).then(|| Duration::from_micros(rng.u64(..200)));
         let (name, typed) = (plan::name(anyone), rng.bool());
         let stub = |name| engine.get_named::<dyn Peer>(name).ok().filter(|_| typed);
@@ -53,6 +65,9 @@ impl Ledger {
                     (Some(quick), _) => {
                         letter.hops = 0;
                         quick.peek(letter)
+                    }
+                    (None, _) if asked < ANNOTATED && rng.bool() => {
+                        engine.ask(&format!("{name}.overlap"), letter)
                     }
                     (None, Some(stub)) => stub.ask(letter),
                     (None, None) => engine.ask(&format!("{name}.ask"), letter),
@@ -98,7 +113,7 @@ impl Ledger {
         }
     }
 
-    fn note_sent(&self, sent: Result<(), SendError>, count: Option<&AtomicU64>) {
+    pub(super) fn note_sent(&self, sent: Result<(), SendError>, count: Option<&AtomicU64>) {
         match sent {
             Ok(()) => {
                 if let Some(count) = count {
@@ -121,7 +136,9 @@ impl Ledger {
         }
         match reply {
             Ok(reply) => self.require(reply == number, "an ask got another's reply"),
-            Err(AskError::Timeout { .. }) => self.require(hurried, "promise 5: an ask hung"),
+            Err(error @ AskError::Timeout { .. }) => {
+                self.require(hurried, &format!("promise 5: {error}"))
+            }
             Err(AskError::Deadlock { cycle, .. }) if !self.plan.asks_anyone => {
                 self.require(false, &format!("promise 5: {cycle:?} is no cycle of asks"));
             }

@@ -85,7 +85,7 @@ fn a_panic_fails_one_event_and_a_quarantine_buries_exactly_the_rest() {
     assert_eq!(witness.dead.all().len(), 260);
     engine.revive("x").unwrap();
     notes(70..100).for_each(|step| engine.publish(step).send().unwrap());
-    engine.close().unwrap();
+    assert_eq!(ek_tests::undone(engine.close()), ["`y` was quarantined, and lost 160 messages"]);
     assert_eq!((seen.all(), engine.stats()["y"].refused), (numbers(0..100), 30));
 }
 

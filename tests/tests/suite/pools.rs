@@ -62,12 +62,16 @@ fn requests_notices_and_events_each_go_round() {
     let (Stage { engine, .. }, stub, heard) = pool(quiet());
     for n in 0..4_000 {
         stub.request(n).wait().unwrap();
+    }
+    for n in 0..4_000 {
         stub.notice(n).send().unwrap();
         engine.publish(Ping(n)).send().unwrap();
     }
     engine.put("eNumber", 1u64).send().unwrap();
     engine.close().unwrap();
-    assert_eq!(["request", "notice", "one"].map(|route| shares(&heard, route)), [[1_000; 4]; 3]);
+    assert_eq!(["notice", "one"].map(|route| shares(&heard, route)), [[1_000; 4]; 2]);
+    // A request moves on from an instance that is slow to be run.
+    assert!(shares::<4>(&heard, "request").iter().all(|&share| share > 500));
     assert_eq!(["each", "stop"].map(|route| shares(&heard, route)), [[1; 4]; 2]);
     let stats = &engine.stats()["pool"];
     assert_eq!(stats.handled, 12_004);
@@ -163,7 +167,9 @@ fn only_the_instance_that_panicked_restarts() {
 
     let engine = quiet().with::<Counting>().start().unwrap();
     let stub = engine.get::<Counting>().unwrap();
-    let replies = [false, false, true, false, false].map(|panics| stub.next(panics).wait().ok());
+    // A request would pass over an instance that is still restarting.
+    let ask = |panics| engine.settle().map(|()| stub.next(panics).wait().ok()).unwrap();
+    let replies = [false, false, true, false, false].map(ask);
     assert_eq!(replies, [Some(1), Some(1), None, Some(2), Some(1)]);
     assert_eq!(engine.stats()["counting"].restarts, 1);
 }

@@ -76,7 +76,7 @@ fn the_stop_token_wakes_a_blocking_read_and_a_select() {
 }
 
 #[test]
-fn a_producer_that_only_checks_for_errors_is_stopped_and_loses_nothing() {
+fn a_producer_that_only_checks_for_errors_is_stopped_and_close_reports_the_refusal() {
     let sent = Trace::<usize>::default();
     let count = sent.clone();
     let flood = producing(move |producer| {
@@ -88,7 +88,7 @@ fn a_producer_that_only_checks_for_errors_is_stopped_and_loses_nothing() {
         Ok(())
     });
     let engine = quiet().plugin(flood.clone()).start().unwrap();
-    engine.close().unwrap();
+    assert!(ek_tests::undone(engine.close())[0].starts_with("1 messages to `puppet` were refused"));
     assert_eq!(sent.all(), [flood.seen.all().len()]);
 }
 

@@ -71,7 +71,9 @@ fn hooks_and_handlers_take_turns_on_one_thread() {
         scope.spawn(|| (0..100).for_each(|n| engine.publish(Ping(n)).send().unwrap()));
         scope.spawn(|| (0..100).for_each(|_| engine.put("eWork", ()).send().unwrap()));
     });
-    engine.close().unwrap();
+    assert!(
+        ek_tests::undone(engine.close())[0].starts_with("1 messages to `recorder` were refused")
+    );
 
     let (steps, threads): (Vec<_>, HashSet<_>) = trace.all().into_iter().unzip();
     assert_eq!(steps, [vec!["started"], ["enter", "leave"].repeat(401), vec!["stopping"]].concat());

@@ -81,7 +81,8 @@ fn race(disrupt: impl Fn(&MainEngine, &PuppetRef) -> ek_core::Counts + Sync) {
             eventually(|| sent.load(Relaxed) > round as u64);
             disrupt(&engine, &a)
         });
-        engine.close().unwrap();
+        let is_lossy = engine.state("a") == Some(PluginState::Quarantined) && counts.dead > 0;
+        assert_eq!(engine.close().is_err(), is_lossy);
         assert_eq!(counts.queued, 0);
         assert_eq!(sent.into_inner(), counts.handled + counts.dead, "round {round}: {counts:?}");
         assert_eq!(seen.all().len() as u64, counts.handled);

@@ -200,7 +200,10 @@ fn mail_to_oneself_overdraws_up_to_the_limit() {
         stage(quiet().mailbox("a", 1).overdraft(50), ["a"]);
     let results: Vec<_> = a.does(|ctx| (0..51).map(|n| ctx.me().note(n).send()).collect());
     assert!(matches!(&results[50], Err(SendError::Overdrawn { limit: 50, .. })));
-    engine.close().unwrap();
+    assert_eq!(
+        ek_tests::undone(engine.close()),
+        ["`a` lost 1 messages while it was overdrawn to its limit"]
+    );
     assert_eq!(seen.all(), numbers(0..50));
 }
 
@@ -213,7 +216,10 @@ fn past_the_limit_raw_events_are_counted_and_raise_an_alarm() {
     (0..60u64).for_each(|n| bus.put(Event::with_data("eNumber", Arc::new(n))).unwrap());
     eventually(|| engine.stats()["a"].refused == 10);
     gate.open();
-    engine.close_all().unwrap();
+    assert_eq!(
+        ek_tests::undone(engine.close_all()),
+        ["`a` lost 10 messages while it was overdrawn to its limit"]
+    );
     assert_eq!(seen.all(), numbers(0..50));
     assert!(witness.log.mentions(&["ERROR a: is overdrawn", "eNumber"]));
 }

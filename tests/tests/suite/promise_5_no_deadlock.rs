@@ -196,7 +196,7 @@ fn every_ask_has_a_deadline_of_five_seconds_by_default() {
     let gate = a.held();
     let error = a.echo(1).wait().unwrap_err();
     gate.open();
-    assert_eq!(error.to_string(), "`a` did not answer within 5s");
+    assert_eq!(error.to_string(), "`a` did not answer within 5s; it is in `go`, with 2 queued");
 }
 
 #[test]

@@ -127,7 +127,10 @@ fn plugins_that_notify_each_other_for_ever_do_not_stop_close() {
     }
     let Stage { engine, puppets: [a, _], .. } = stage(quiet(), ["a", "b"]);
     a.does(volley);
-    assert_eq!(engine.close_within(BRIEFLY), Ok(()));
+    assert!(
+        ek_tests::undone(engine.close_within(BRIEFLY))[0]
+            .starts_with("1 messages to `b` were refused")
+    );
     assert_eq!(engine.stats().plugins.iter().map(|it| it.queued + it.dead).sum::<u64>(), 0);
 }
 

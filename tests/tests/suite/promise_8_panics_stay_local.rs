@@ -68,7 +68,7 @@ fn three_in_a_row_quarantine() {
     engine.publish(Ping(2)).send().unwrap();
     engine.put("eNumber", 3u64).send().unwrap();
     engine.settle().unwrap();
-    engine.close().unwrap();
+    assert_eq!(ek_tests::undone(engine.close()), ["`a` was quarantined, and lost 3 messages"]);
 
     assert_eq!((other.all(), engine.stats()["a"].refused, stops.all().len()), (vec![2, 3], 2, 1));
     assert_eq!(witness.changes.all(), ["ePlugQDown a", "ePlugQDown.a a"]);
@@ -247,5 +247,5 @@ fn a_payload_whose_drop_panics_harms_nobody_on_either_lane() {
     gate.open();
     engine.settle().unwrap();
     assert_eq!(engine.ask::<u64>("b.echo", 1u64).wait(), Ok(1));
-    engine.close_all().unwrap();
+    assert_eq!(ek_tests::undone(engine.close_all()), ["`a` was quarantined, and lost 1 messages"]);
 }

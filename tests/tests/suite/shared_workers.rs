@@ -117,7 +117,8 @@ fn close_does_not_wait_in_turn_for_each_neighbour_of_a_blocked_worker() {
     let error = engine.close_within(BRIEFLY).unwrap_err().to_string();
     assert!(
         error.contains("`a` is stuck in `go`")
-            && error.contains("`n0` is stuck waiting for its worker")
+            && error.contains("`n0` is stuck waiting for its worker"),
+        "{error:.400}"
     );
     gate.open();
     eventually(|| engine.stats().plugins.iter().all(|it| it.state == PluginState::Exited));

@@ -134,8 +134,8 @@ fn an_hour_fires_timers_and_deadlines_in_order() {
     assert_eq!(
         diary(&test),
         [
-            "5: `bank` did not answer within 5s",
-            "65: `bank` did not answer within 60s",
+            "5: `bank` did not answer within 5s; it is idle, with 0 queued",
+            "65: `bank` did not answer within 60s; it is idle, with 0 queued",
             "1500: sweep",
             "1600: reminder",
             "3000: sweep"

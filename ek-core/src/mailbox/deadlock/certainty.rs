@@ -9,6 +9,7 @@ use std::num::NonZeroU64;
 
 use super::edge::{Awaited, Edge, Key, Kind};
 use super::graph::Graph;
+use crate::mailbox::owner;
 use crate::sync::{InstanceId, Part};
 
 /// What must be stuck, for a wait to be.
@@ -92,8 +93,9 @@ impl Condition {
             }
             Awaited::Reply(mailbox, request) => {
                 let can_move = request.is_movable && mailbox.can_withdraw(request.asker);
-                let pool = mailbox.config.instances;
-                let ids = if can_move { pool.iter().collect() } else { vec![key.target] };
+                let is_up = |&id: &InstanceId| id == key.target || owner::find(id).is_some();
+                let pool = mailbox.config.instances.iter().filter(is_up);
+                let ids = if can_move { pool.collect() } else { vec![key.target] };
                 Self::Instances { ids, passes_task_limit: request.has_priority }
             }
             _ => Self::Instances { ids: vec![key.target], passes_task_limit: false },
