@@ -47,12 +47,23 @@ impl<P> fmt::Debug for Producer<P> {
     }
 }
 
+/// What [`Ctx::spawn`] takes. The supertrait lets rustc infer a closure's argument and result.
+#[diagnostic::on_unimplemented(
+    message = "`ctx.spawn` runs a closure on a new thread, and cannot run `{Self}`",
+    label = "expected a closure such as `|producer| {{ ..; Ok(()) }}`",
+    note = "to run a future, use `ctx.task(future, then)`"
+)]
+pub trait ProducerFn<P>: FnOnce(Producer<P>) -> Result<(), BoxError> {}
+
+#[diagnostic::do_not_recommend]
+impl<P, F: FnOnce(Producer<P>) -> Result<(), BoxError>> ProducerFn<P> for F {}
+
 impl<P> Ctx<P> {
     /// Starts a thread that feeds the engine, once the whole engine has started.
     ///
     /// It is told to stop, and joined, before any plugin stops. An error or a panic is logged and
-    /// counted.
-    pub fn spawn(&self, work: impl FnOnce(Producer<P>) -> Result<(), BoxError> + Send + 'static)
+    /// counted. `work` is any `FnOnce(Producer<P>) -> Result<(), BoxError>`.
+    pub fn spawn(&self, work: impl ProducerFn<P> + Send + 'static)
     where
         P: 'static,
     {

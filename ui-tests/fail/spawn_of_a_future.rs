@@ -1,0 +1,7 @@
+use ek_core::prelude::*;
+
+fn _start<P: 'static>(ctx: &Ctx<P>) {
+    ctx.spawn(async {});
+}
+
+fn main() {}
