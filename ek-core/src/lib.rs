@@ -72,7 +72,7 @@ pub use engine::{
 pub use error::{AskError, BoxError, Cause, PluginError, SendError, Undone};
 pub use mailbox::{Counts, Overflow, PluginState};
 pub use message::{Broadcast, Envelope, Message, Reply, Route};
-pub use plugin::bounds::{Addressable, Service};
+pub use plugin::bounds::{Addressable, AllOf, DependencyOf, PublishedBy, Service};
 pub use plugin::handlers::Construct;
 pub use plugin::methods::{Method, Methods, Visitor};
 pub use plugin::{Ctx, Dep, OnPanic, Options, Plugin, PluginContext, Producer, Watch};

@@ -1,5 +1,5 @@
 //! The traits through which the compiler checks a plugin's wiring. The macros implement them;
-//! users meet them only as bounds, and in error messages.
+//! users meet them in error messages, and name them as bounds in generic code.
 
 use std::sync::Arc;
 
@@ -40,7 +40,70 @@ pub trait Service: Addressable {
     fn routes() -> Vec<Route>;
 }
 
-/// A type listed in the `deps` of `P`.
+/// A type listed in the `deps` of `P`: the bound of [`Ctx::dep`](crate::Ctx::dep).
+///
+/// `#[plugin]` makes it hold, so do not implement it yourself. Name it, [`AllOf`] and
+/// [`PublishedBy`] to write a helper that works for any plugin with the right wiring:
+///
+/// ```
+/// use ek_core::prelude::*;
+/// use ek_core::{AllOf, DependencyOf, PublishedBy};
+///
+/// #[service]
+/// trait Exporter {
+///     #[on_notice]
+///     fn export(&mut self, id: u64);
+/// }
+///
+/// #[plugin]
+/// #[derive(Default)]
+/// struct Ids(u64);
+///
+/// #[handlers]
+/// impl Ids {
+///     #[on_req]
+///     fn next(&mut self) -> u64 {
+///         self.0 += 1;
+///         self.0
+///     }
+/// }
+///
+/// struct Opened(u64);
+///
+/// fn open<P>(ctx: &Ctx<P>) -> Result<u64, BoxError>
+/// where
+///     Ids: DependencyOf<P>,
+///     dyn Exporter: AllOf<P>,
+///     Opened: PublishedBy<P>,
+/// {
+///     let id = ctx.dep::<Ids>().next().wait()?;
+///     for exporter in ctx.all::<dyn Exporter>() {
+///         exporter.export(id).send()?;
+///     }
+///     ctx.publish(Opened(id)).send()?;
+///     Ok(id)
+/// }
+///
+/// #[plugin(deps = [Ids, all(dyn Exporter)], publishes = [Opened])]
+/// #[derive(Default)]
+/// struct Orders;
+///
+/// #[handlers]
+/// impl Orders {
+///     #[on_req]
+///     fn place(&mut self, ctx: &Ctx<Self>) -> Result<u64, BoxError> {
+///         open(ctx)
+///     }
+/// }
+///
+/// fn main() -> Result<(), BoxError> {
+///     let engine = MainEngine::builder().with::<Orders>().start()?;
+///     assert_eq!(engine.get::<Orders>()?.place().wait()??, 1);
+///     Ok(engine.close()?)
+/// }
+/// ```
+///
+/// A helper that is also generic over the dependency needs `D: ?Sized + Addressable + DependencyOf<P>`.
 #[diagnostic::on_unimplemented(
     message = "`{P}` does not depend on `{Self}`",
     label = "not in `deps`",
@@ -48,6 +111,7 @@ pub trait Service: Addressable {
 )]
 pub trait DependencyOf<P> {
     /// Its place in `deps`.
+    #[doc(hidden)]
     const INDEX: usize;
 }
 
@@ -56,7 +120,10 @@ impl<P: DependsOn<D>, D: ?Sized> DependencyOf<P> for D {
     const INDEX: usize = P::INDEX;
 }
 
-/// A service listed in the `deps` of `P` as `all(dyn Service)`.
+/// A service listed in the `deps` of `P` as `all(dyn Service)`: the bound of
+/// [`Ctx::all`](crate::Ctx::all).
+///
+/// `#[plugin]` makes it hold, so do not implement it yourself. [`DependencyOf`] has an example.
 #[diagnostic::on_unimplemented(
     message = "`{P}` does not depend on every provider of `{Self}`",
     label = "not in `deps` as `all(..)`",
@@ -67,7 +134,9 @@ pub trait AllOf<P> {}
 #[diagnostic::do_not_recommend]
 impl<P: DependsOnAll<S>, S: ?Sized> AllOf<P> for S {}
 
-/// A type listed in the `publishes` of `P`.
+/// A type listed in the `publishes` of `P`: the bound of [`Ctx::publish`](crate::Ctx::publish).
+///
+/// `#[plugin]` makes it hold, so do not implement it yourself. [`DependencyOf`] has an example.
 #[diagnostic::on_unimplemented(
     message = "`{P}` does not publish `{Self}`",
     label = "not in `publishes`",

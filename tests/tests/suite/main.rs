@@ -9,6 +9,7 @@ mod changing_plugins;
 mod configuration;
 mod event_loop;
 mod event_streams;
+mod generic_helpers;
 mod hand_written;
 mod inline_requests;
 mod many_asks;
