@@ -11,25 +11,25 @@ use crate::handler::{
 };
 use crate::keys::Krate;
 use crate::stub::Stub;
-use crate::{probe, provider};
+use crate::{contract, probe};
 
 pub(crate) fn expand(args: TokenStream, item: TokenStream) -> TokenStream {
     let mut errors = Errors::default();
     let krate = Krate::from_args(args, "handlers", &mut errors);
     let misplaced = "`#[handlers]` goes on an impl block; the struct takes `#[plugin]`";
-    let block = Block::parse(item.clone())
+    let block = <Block>::parse(item.clone())
         .unwrap_or_else(|| Err(syn::Error::new(Span::call_site(), misplaced)));
     let Some(mut block) = errors.keep(block) else { return quote!(#errors #item) };
-    let generated = if block.header.trait_.is_some() {
-        provider::rewrite(&krate, &mut block, &mut errors)
-    } else {
-        let handlers = read(&mut block, &mut errors);
-        match last_name(&block.header.self_ty) {
-            Some(name) => write(&krate, &block, name, &handlers),
-            None => {
-                errors.at(&block.header.self_ty, "expected the name of a `#[plugin]` struct");
-                TokenStream::new()
-            }
+    if let Some((service, _)) = &block.header.trait_ {
+        let provider = contract::consult(&krate, service, &item);
+        return quote!(#errors #provider);
+    }
+    let handlers = read(&mut block, &mut errors);
+    let generated = match last_name(&block.header.self_ty) {
+        Some(name) => write(&krate, &block, name, &handlers),
+        None => {
+            errors.at(&block.header.self_ty, "expected the name of a `#[plugin]` struct");
+            TokenStream::new()
         }
     };
     quote!(#errors #block #generated)

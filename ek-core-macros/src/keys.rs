@@ -9,6 +9,7 @@ use syn::punctuated::Punctuated;
 use syn::{Ident, LitStr, Path, Token};
 
 use crate::errors::Errors;
+use crate::fragments;
 
 pub(crate) struct Key {
     pub(crate) name: Ident,
@@ -35,7 +36,7 @@ pub(crate) fn parse(
         [] => "it takes none".to_owned(),
         _ => format!("the keys are `{}`", known.join("`, `")),
     };
-    for entry in entries {
+    for entry in entries.into_iter().map(fragments::open) {
         let key = |input: ParseStream<'_>| {
             let name = Ident::parse_any(input)?;
             let value = if input.is_empty() {
@@ -130,7 +131,7 @@ impl Key {
 }
 
 /// The path of the ek-core crate.
-pub(crate) struct Krate(TokenStream);
+pub(crate) struct Krate(pub(crate) TokenStream);
 
 impl Krate {
     pub(crate) fn from_keys(keys: &[Key], errors: &mut Errors) -> Self {

@@ -4,10 +4,13 @@
 //! what was right. The user's item always comes back, so that one mistake gives one error.
 
 mod block;
+mod contract;
 mod errors;
+mod fragments;
 mod handler;
 mod handlers;
 mod keys;
+mod other_form;
 mod plugin;
 mod probe;
 mod provider;
@@ -45,14 +48,29 @@ pub fn plugin(args: TokenStream, item: TokenStream) -> TokenStream {
 /// [`macro@on_signal`], [`macro@new`],
 /// [`macro@on_start`] and [`macro@on_stop`]. Any marked function may be `async`, and may take
 /// `ctx: &Ctx<Self>` before its other arguments. Its one key is `crate`, as on [`macro@plugin`].
+///
+/// In the impl of a service, a request may return its answer or take a last argument `Reply<T>`,
+/// whichever the trait does. If the trait returns the answer and the provider takes a `Reply`, the
+/// method can be reached only through a stub, and a direct call of it panics.
 #[proc_macro_attribute]
 pub fn handlers(args: TokenStream, item: TokenStream) -> TokenStream {
     handlers::expand(args.into(), item.into()).into()
 }
 
+/// The second half of `#[handlers]` on a provider, which the service's hidden macro calls.
+#[doc(hidden)]
+#[proc_macro]
+pub fn provide(input: TokenStream) -> TokenStream {
+    provider::expand(input.into()).unwrap_or_else(syn::Error::into_compile_error).into()
+}
+
 /// Makes a trait a contract that plugins provide and depend on, and makes its stub type:
 /// `PricingRef` for `Pricing`. Each method is an [`macro@on_req`] or an [`macro@on_notice`].
 /// Its one key is `crate`, as on [`macro@plugin`].
+///
+/// Every method gains a `ctx` argument and returns a future, so an impl needs [`macro@handlers`].
+/// A method may have a default body, whose arguments live and drop as those of any function do.
+/// The attribute also defines a hidden macro with the trait's name, for `#[handlers]` to read.
 #[proc_macro_attribute]
 pub fn service(args: TokenStream, item: TokenStream) -> TokenStream {
     service::expand(args.into(), item.into()).into()

@@ -2,13 +2,14 @@
 
 pub use std::convert::From;
 pub use std::future::Future;
-pub use std::marker::{PhantomData, Sized};
+pub use std::marker::{PhantomData, PhantomPinned as Unsuspected, Sized};
 pub use std::option::Option::Some;
 pub use std::result::Result::{self, Ok};
 pub use std::time::Duration;
 pub use std::vec::Vec;
 pub use std::{clone::Clone, fmt, unreachable, vec};
 
+pub use ek_core_macros::provide;
 pub use inventory;
 
 use crate::actor::Factory;
@@ -22,7 +23,9 @@ use crate::plugin::bounds::Addressable;
 pub use crate::plugin::bounds::{DependsOn, DependsOnAll, Publishes, Service};
 use crate::plugin::handlers::Construct;
 pub use crate::plugin::handlers::{Annotated, Builds, Done, Handlers, HasNoNew, unrouted};
-pub use crate::plugin::inline::{InlineMethod, Unpinned, can_move, is_inline, with_inline};
+pub use crate::plugin::inline::{
+    InlineMethod, ProvidedMethod, Unpinned, can_move, is_inline, with_inline,
+};
 pub use crate::plugin::methods::Shows;
 pub use crate::plugin::mobility::{Mobility, NotKnownToBeSend, SendProbe, all, any, is_send};
 use crate::plugin::{Ctx, Dep, ErasedFactory, Need};
@@ -101,13 +104,21 @@ impl<S: ?Sized + Service> Probe<S> {
 
 impl<P, S: ?Sized + Serves<P>> Probe<(Marker<P>, S)> {
     /// The methods of the service that the plugin has written.
-    pub const PROVIDED: fn() -> &'static [(&'static str, bool)] = S::provided;
+    pub const PROVIDED: fn() -> &'static [ProvidedMethod] = S::provided;
+
+    /// See [`Futures`].
+    pub fn futures() -> impl Sized
+    where
+        P: 'static,
+    {
+        S::futures()
+    }
 }
 
 /// See [`Probe`].
 pub trait Otherwise {
     /// It does not implement the service, which is reported elsewhere.
-    const PROVIDED: fn() -> &'static [(&'static str, bool)] = || &[];
+    const PROVIDED: fn() -> &'static [ProvidedMethod] = || &[];
     /// It cannot be made.
     const FACTORY: Option<ErasedFactory> = None;
     /// It has no `#[handlers]` block.
@@ -118,6 +129,11 @@ pub trait Otherwise {
     const INLINE: &[InlineMethod] = &[];
     /// Nothing to check.
     const DEPS_MUST_NOT_FORM_A_CYCLE: () = ();
+
+    /// It does not implement the service, which is reported elsewhere.
+    fn futures() -> Unsuspected {
+        Unsuspected
+    }
 }
 
 impl<T: ?Sized> Otherwise for Probe<T> {}
@@ -179,8 +195,13 @@ pub trait Narrows<S: ?Sized> {
     label = "write `#[handlers] impl .. for {P}` for this trait, which must be a `#[service]`"
 )]
 pub trait Serves<P> {
-    /// The name of each method that the provider has written, and whether it takes `ctx`.
-    fn provided() -> &'static [(&'static str, bool)];
+    /// The methods that the provider has written.
+    fn provided() -> &'static [ProvidedMethod];
+
+    /// The provider's [`Futures`], or [`Unsuspected`] if its impl has `#[handlers]`.
+    fn futures() -> impl Sized
+    where
+        P: 'static;
 
     /// Runs the method with this index in the service.
     fn serve(
@@ -189,6 +210,77 @@ pub trait Serves<P> {
         mail: &mut Envelope,
         index: u32,
     ) -> impl Future<Output = Done>;
+}
+
+/// The futures of a service's methods, in an impl that has no `#[handlers]`.
+///
+/// Such an impl is legal if it spells out `ctx` and `async`, so the attribute cannot simply be
+/// required. But when rustc refuses a method, it takes the method's future to meet every bound.
+/// Only then is this type `Unpin`, which shows through an `impl Sized`, and which [`Suspect`] asks.
+pub struct Futures<T>(PhantomData<T>);
+
+/// No type implements this.
+pub trait Impossible {}
+
+impl<T: Impossible> Unpin for Futures<T> {}
+
+impl<T> Futures<T> {
+    /// The futures that `probe` would return. It is never called.
+    pub fn of(_probe: impl FnOnce() -> T) -> Self {
+        Self(PhantomData)
+    }
+}
+
+/// Asks whether rustc has refused one of a provider's [`Futures`].
+pub struct Suspect<T>(pub T);
+
+impl<T: Unpin> Suspect<T> {
+    /// It has.
+    pub fn verdict(&self) -> Pick<true> {
+        Pick
+    }
+}
+
+/// See [`Suspect`].
+pub trait NotRefused {
+    /// It has not.
+    fn verdict(&self) -> Pick<false> {
+        Pick
+    }
+}
+
+impl<T> NotRefused for Suspect<T> {}
+
+/// Holds for the verdict that rustc has refused nothing in the impl of `S` for `P`.
+#[diagnostic::on_unimplemented(
+    message = "the impl of `{S}` for `{P}` needs `#[handlers]`",
+    label = "put `#[handlers]` on the impl of this service",
+    note = "it gives each method the `ctx` argument and the future that `#[service]` adds to the trait"
+)]
+pub trait ImplFits<P, S: ?Sized> {}
+
+#[diagnostic::do_not_recommend]
+impl<P, S: ?Sized> ImplFits<P, S> for Pick<false> {}
+
+/// Compiles if the verdict is [`ImplFits`].
+pub fn impl_fits<P, S: ?Sized>(_verdict: impl ImplFits<P, S>) {}
+
+/// Implemented by `#[service]` for each request that takes a `Reply<T>`.
+#[diagnostic::on_unimplemented(
+    message = "the service does not answer this request with `{T}`",
+    label = "return the `T` of the `Reply<T>` that the service's method takes"
+)]
+pub trait RepliesWith<T, const REQUEST: usize> {
+    /// `Reply<T>`.
+    type Reply;
+}
+
+/// Ends a direct call of a method that should return its answer, and that `P` answers later.
+pub fn has_no_answer_yet<P>(method: &str) -> ! {
+    let provider = std::any::type_name::<P>();
+    panic!(
+        "`{provider}` answers `{method}` through a `Reply`, so a direct call has no answer; ask through a stub"
+    )
 }
 
 /// What a hook, a notice handler or an event handler returns.

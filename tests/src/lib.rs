@@ -27,6 +27,8 @@ mod docs {
     mod guide {}
     #[doc = include_str!("../../docs/addresses.md")]
     mod addresses {}
+    #[doc = include_str!("../../docs/attributes.md")]
+    mod attributes {}
     #[doc = include_str!("../../docs/event-loop.md")]
     mod event_loop {}
     #[doc = include_str!("../../docs/configuration.md")]

@@ -14,7 +14,12 @@ fn one_mistake_gives_one_error() {
         if path.extension().is_some_and(|it| it == "stderr") {
             let text = fs::read_to_string(&path).unwrap();
             let errors = text.lines().filter(|line| line.starts_with("error")).count();
-            let mistakes = if path.ends_with("several_mistakes.stderr") { 4 } else { 1 };
+            let mistakes = match path.file_stem().and_then(|it| it.to_str()) {
+                Some("several_mistakes") => 4,
+                // No macro sees this impl, so rustc's own error follows ours.
+                Some("service_impl_without_handlers") => 2,
+                _ => 1,
+            };
             assert_eq!(errors, mistakes, "{}", path.display());
             cases += 1;
         }

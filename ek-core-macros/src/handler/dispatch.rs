@@ -79,6 +79,15 @@ impl<'a> Table<'a> {
         quote!(#private::vec![#(#routes),*])
     }
 
+    /// A slice with the name of each route, in order.
+    pub(crate) fn names(&self) -> TokenStream {
+        let names = self.handlers.iter().map(|handler| {
+            let (cfgs, name) = (&handler.cfgs, handler.route_name());
+            quote!(#(#cfgs)* #name)
+        });
+        quote!(&[#(#names),*])
+    }
+
     /// A slice with an `InlineMethod` for each `inline` request.
     pub(crate) fn inline_methods(&self) -> TokenStream {
         let private = self.krate.private();
@@ -150,19 +159,30 @@ impl<'a> Table<'a> {
         let arms = self.handlers.iter().map(|handler| {
             let cfgs = &handler.cfgs;
             let number = self.index_of(handler);
-            let (open, args) = self.open(handler);
-            let call = call(handler, args);
-            let output = Ident::new("__output", Span::mixed_site());
-            let finish = if handler.returns_reply() {
-                let reply = replace_self(handler.output(), self.self_ty);
-                quote!(#mail.reply::<#reply>(#output))
-            } else {
-                outcome(&private, handler, output.to_token_stream())
-            };
+            let run = self.run(handler, &call);
             let deprecated = handler.allow_deprecated();
-            quote!(#(#cfgs)* #deprecated #route if #route == #number => { #open let #output = #call; #finish })
+            quote!(#(#cfgs)* #deprecated #route if #route == #number => #run)
         });
         quote!(match #index { #(#arms)* _ => #private::unrouted(#mail) })
+    }
+
+    /// A block that opens the envelope, calls one handler, and deals with what it returns.
+    pub(crate) fn run(
+        &self,
+        handler: &Handler,
+        call: impl Fn(&Handler, Vec<TokenStream>) -> TokenStream,
+    ) -> TokenStream {
+        let Locals { mail, .. } = Locals::new();
+        let (open, args) = self.open(handler);
+        let call = call(handler, args);
+        let output = Ident::new("__output", Span::mixed_site());
+        let finish = if handler.returns_reply() {
+            let reply = replace_self(handler.output(), self.self_ty);
+            quote!(#mail.reply::<#reply>(#output))
+        } else {
+            outcome(&self.krate.private(), handler, output.to_token_stream())
+        };
+        quote!({ #open let #output = #call; #finish })
     }
 
     /// The statements that open the envelope, and the arguments they make.
@@ -202,7 +222,7 @@ impl<'a> Table<'a> {
 
 impl Handler {
     /// The attribute that lets generated code name this function, if it is deprecated.
-    fn allow_deprecated(&self) -> Option<TokenStream> {
+    pub(crate) fn allow_deprecated(&self) -> Option<TokenStream> {
         (!self.deprecation.is_empty()).then(|| quote!(#[allow(deprecated)]))
     }
 

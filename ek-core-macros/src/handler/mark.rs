@@ -8,6 +8,7 @@ use syn::{Attribute, Expr, Ident, LitStr, Meta};
 
 use super::{Mark, Role};
 use crate::errors::Errors;
+use crate::fragments;
 use crate::keys::{self, Key};
 
 /// Removes every helper attribute, and returns the first.
@@ -108,7 +109,7 @@ fn period(key: &Key, errors: &mut Errors) -> Option<Duration> {
 /// Whether each is the name of a signal is left to rustc.
 fn signals(entries: Vec<TokenStream>, errors: &mut Errors) -> Vec<Ident> {
     let mut signals = Vec::new();
-    for entry in entries {
+    for entry in entries.into_iter().map(fragments::open) {
         match syn::parse2::<Ident>(entry.clone()) {
             Ok(name) if signals.contains(&name) => {
                 errors.at(name, "this is listed twice; keep one")
@@ -122,8 +123,15 @@ fn signals(entries: Vec<TokenStream>, errors: &mut Errors) -> Vec<Ident> {
 
 /// A string, a constant or a macro call. A bare word in lower case is a key, perhaps misspelt.
 fn as_topic(entry: &TokenStream) -> Option<Expr> {
-    let is_key = |word: &Ident| word.to_string().starts_with(char::is_lowercase);
-    syn::parse2(entry.clone()).ok().filter(|entry| match entry {
+    let is_key = |word: &Ident| {
+        if fragments::is_fragment(entry) {
+            // A `$topic:expr` may name any constant.
+            word == "all" || word == "batch"
+        } else {
+            word.to_string().starts_with(char::is_lowercase)
+        }
+    };
+    syn::parse2(fragments::open(entry.clone())).ok().filter(|entry| match entry {
         Expr::Assign(_) => false,
         Expr::Path(it) => !it.path.get_ident().is_some_and(is_key),
         _ => true,
@@ -141,7 +149,7 @@ fn refuse_conditional(attrs: &mut Vec<Attribute>, errors: &mut Errors) {
         Meta::List(list) if list.path.is_ident("cfg_attr") => keys::entries(list.tokens.clone())
             .into_iter()
             .skip(1)
-            .filter_map(|it| it.into_iter().next())
+            .filter_map(|it| fragments::open(it).into_iter().next())
             .any(decides),
         _ => false,
     };

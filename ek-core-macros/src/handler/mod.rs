@@ -12,7 +12,7 @@ use syn::{Attribute, Expr, Ident, Signature, Type, Visibility};
 
 pub(crate) use dispatch::{Table, call_hook, tuple};
 pub(crate) use mark::take_mark;
-pub(crate) use signature::{handler, takes_ctx};
+pub(crate) use signature::{handler, takes_ctx, takes_reply};
 pub(crate) use types::replace_self;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -145,7 +145,7 @@ impl Locals {
         Self { plugin: local("__plugin"), ctx: local("__ctx"), mail: local("__mail") }
     }
 
-    fn arg(at: usize) -> Ident {
+    pub(crate) fn arg(at: usize) -> Ident {
         format_ident!("arg{at}", span = Span::mixed_site())
     }
 }

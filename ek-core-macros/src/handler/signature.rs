@@ -2,7 +2,8 @@
 
 use syn::spanned::Spanned;
 use syn::{
-    Attribute, FnArg, Pat, PatType, ReceiverKind, ReturnType, Safety, Signature, Type, Visibility,
+    Attribute, FnArg, Ident, Pat, PatType, ReceiverKind, ReturnType, Safety, Signature, Type,
+    Visibility,
 };
 
 use super::types::{bare, behind_reference, is_named, unmailable, wrapped_in};
@@ -102,6 +103,10 @@ pub(crate) fn takes_ctx(sig: &Signature) -> bool {
     typed_inputs(sig).first().is_some_and(|first| is_ctx(&first.ty))
 }
 
+pub(crate) fn takes_reply(sig: &Signature) -> bool {
+    typed_inputs(sig).last().is_some_and(|last| wrapped_in(&last.ty, "Reply").is_some())
+}
+
 fn typed_inputs(sig: &Signature) -> Vec<&PatType> {
     sig.inputs
         .iter()
@@ -175,9 +180,14 @@ impl Handler {
         {
             errors.at(stray, "a request's `Reply` is its last argument");
         }
+        // Two arguments from `macro_rules!` may be spelt alike, which those of a stub may not.
+        let is_unique = |name: &Ident| {
+            let same = |it: &&&PatType| matches!(&*it.pat, Pat::Ident(it) if it.ident == *name);
+            inputs.iter().filter(same).count() == 1
+        };
         let arg = |(at, input): (usize, &&PatType)| {
             let name = match &*input.pat {
-                Pat::Ident(pattern) => pattern.ident.clone(),
+                Pat::Ident(pattern) if is_unique(&pattern.ident) => pattern.ident.clone(),
                 _ => Locals::arg(at),
             };
             Arg { name, ty: (*input.ty).clone() }

@@ -4,10 +4,10 @@
 //! `Handlers` trait. The bound on that is deferred with `for<'_>`: were the block missing, every
 //! impl here would otherwise say so, and one check is enough.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{Generics, parse_quote};
+use syn::{Generics, Ident, parse_quote};
 
 use super::model::{Dep, Plugin};
 use crate::handler::Locals;
@@ -45,9 +45,12 @@ pub(super) fn plugin(plugin: &Plugin) -> TokenStream {
     let provides = &plugin.provides;
     let plugin_impl = plugin_impl(plugin, &generics, &ty, &handlers);
     let checks = concrete.then(|| checks(plugin));
+    let impls_fit = impls_fit(plugin, &ty);
     quote! {
         const _: () = {
             use #private::Otherwise as _;
+
+            #impls_fit
 
             #[automatically_derived]
             impl #impl_generics #private::Annotated for #ty #where_clause {
@@ -226,6 +229,32 @@ fn mobility(plugin: &Plugin, handlers: &TokenStream, serves: &[TokenStream]) -> 
             #private::Mobility::probed(#state, #handlers::futures_are_send() #(&& #served)*)
         }
     }
+}
+
+/// Items that compile unless the impl of a provided service lacks `#[handlers]` and needs it.
+fn impls_fit(plugin: &Plugin, ty: &TokenStream) -> TokenStream {
+    let private = plugin.krate.private();
+    let mut generics = plugin.generics.clone();
+    generics.make_where_clause().predicates.push(parse_quote!(#ty: 'static));
+    let (impl_generics, _, where_clause) = generics.split_for_impl();
+    let item = |service: &syn::Type| {
+        let verdict = Ident::new("__verdict", Span::mixed_site().located_at(service.span()));
+        let check = quote! {
+            use #private::NotRefused as _;
+            let _ = || {
+                let __futures = #private::Probe::<(#private::Marker<#ty>, #service)>::futures();
+                let #verdict = #private::Suspect(__futures).verdict();
+                #private::impl_fits::<#ty, #service>(#verdict)
+            };
+        };
+        if plugin.generics.params.is_empty() {
+            // rustc checks the length of an array before it checks any impl further down.
+            quote!(const _: [(); { #check 0 }] = [];)
+        } else {
+            quote!(const _: () = { fn __check #impl_generics () #where_clause { #check } };)
+        }
+    };
+    plugin.provides.iter().map(item).collect()
 }
 
 /// Makes rustc look for a `#[handlers]` block, then for a cycle and a constructor, and registers

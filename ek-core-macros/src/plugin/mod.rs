@@ -9,10 +9,11 @@ use quote::quote;
 use syn::DeriveInput;
 
 use crate::errors::Errors;
+use crate::fragments;
 
 pub(crate) fn expand(args: TokenStream, item: TokenStream) -> TokenStream {
     let mut errors = Errors::default();
-    let generated = match syn::parse2::<DeriveInput>(item.clone()) {
+    let generated = match syn::parse2::<DeriveInput>(fragments::open(item.clone())) {
         Ok(input) => expand::plugin(&parse::plugin(args, input, &mut errors)),
         Err(_) => {
             let text = "`#[plugin]` goes on a struct; its impl block takes `#[handlers]`";

@@ -12,19 +12,30 @@ pub struct InlineMethod {
     pub answers_later: bool,
 }
 
-/// Marks the routes of `methods`. A provider's own methods have the last word on `ctx`, so
-/// `provided` has the name of each, and whether it takes that.
+/// A method of a service, as one provider has written it.
+pub struct ProvidedMethod {
+    /// The name of its route.
+    pub name: &'static str,
+    /// Whether it takes `ctx`.
+    pub takes_ctx: bool,
+    /// Whether it takes a `Reply` where the contract returns the answer, or the other way round.
+    pub has_other_form: bool,
+}
+
+/// Marks the routes of `methods`. Those that a provider has written, which are in `provided`, have
+/// the last word on `ctx` and on `Reply`.
 pub fn with_inline(
     mut routes: Vec<Route>,
     methods: &[InlineMethod],
-    provided: &[(&str, bool)],
+    provided: &[ProvidedMethod],
 ) -> Vec<Route> {
     for route in &mut routes {
         if let Some(method) = methods.iter().find(|method| method.name == route.name) {
-            let own = provided.iter().find(|(name, _)| *name == route.name);
-            let takes_ctx = own.map_or(method.takes_ctx, |&(_, takes_ctx)| takes_ctx);
-            route.inline =
-                Some(Inline { is_leaf: !takes_ctx, answers_later: method.answers_later });
+            let own = provided.iter().find(|own| own.name == route.name);
+            let takes_ctx = own.map_or(method.takes_ctx, |own| own.takes_ctx);
+            let has_other_form = own.is_some_and(|own| own.has_other_form);
+            let answers_later = method.answers_later != has_other_form;
+            route.inline = Some(Inline { is_leaf: !takes_ctx, answers_later });
         }
     }
     routes

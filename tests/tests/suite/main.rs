@@ -1,5 +1,6 @@
 //! Tests that can share a process. Each promise has a module named after it.
 
+mod answer_forms;
 mod asked_from_the_bus;
 mod async_handlers;
 mod batches;
@@ -7,11 +8,13 @@ mod by_name;
 mod changing_plugins;
 #[cfg(feature = "config")]
 mod configuration;
+mod default_bodies;
 mod event_loop;
 mod event_streams;
 mod generic_helpers;
 mod hand_written;
 mod inline_requests;
+mod macro_fragments;
 mod many_asks;
 mod neighbours;
 mod payload_lifetimes;

@@ -1,0 +1,19 @@
+use ek_core::prelude::*;
+
+#[service]
+trait Pricing {
+    #[on_req]
+    fn price(&mut self) -> u64;
+}
+
+#[plugin(provides = [Pricing])]
+#[derive(Default)]
+struct Risk;
+
+impl Pricing for Risk {
+    fn price(&mut self) -> u64 {
+        1
+    }
+}
+
+fn main() {}

@@ -1,0 +1,20 @@
+use ek_core::prelude::*;
+
+#[service]
+trait Pricing {
+    #[on_req]
+    fn price(&mut self) -> u64;
+}
+
+#[plugin(provides = [Pricing])]
+#[derive(Default)]
+struct Risk;
+
+#[handlers]
+impl Pricing for Risk {
+    fn price(&mut self, reply: Reply<u8>) {
+        reply.send(1);
+    }
+}
+
+fn main() {}
