@@ -4,10 +4,10 @@
 //! `Handlers` trait. The bound on that is deferred with `for<'_>`: were the block missing, every
 //! impl here would otherwise say so, and one check is enough.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{Generics, parse_quote};
+use syn::{Generics, Ident, parse_quote};
 
 use super::model::{Dep, Plugin};
 use crate::handler::Locals;
@@ -45,9 +45,12 @@ pub(super) fn plugin(plugin: &Plugin) -> TokenStream {
     let provides = &plugin.provides;
     let plugin_impl = plugin_impl(plugin, &generics, &ty, &handlers);
     let checks = concrete.then(|| checks(plugin));
+    let impls_fit = impls_fit(plugin, &ty);
     quote! {
         const _: () = {
             use #private::Otherwise as _;
+
+            #impls_fit
 
             #[automatically_derived]
             impl #impl_generics #private::Annotated for #ty #where_clause {
@@ -139,23 +142,26 @@ fn plugin_impl(
         .map(|it| quote_spanned!(it.span()=> <#it as #private::Serves<Self>>))
         .collect();
     let mobility = mobility(plugin, handlers, &serves);
-    let last_first = provides.iter().rev();
     let Locals { ctx, mail, .. } = Locals::new();
     let done = quote!(impl #private::Future<Output = #private::Done>);
-    let on_mail = if provides.is_empty() {
-        quote!(#handlers::on_mail(self, #ctx, #mail))
-    } else {
-        let serves = serves.iter().rev();
+    // Hands the mail to the service whose route it is, or else to the plugin's own handlers.
+    let dispatch = |own: TokenStream, served: TokenStream| {
+        if provides.is_empty() {
+            return quote!(#handlers::#own(self, #ctx, #mail));
+        }
+        let (last_first, serves) = (provides.iter().rev(), serves.iter().rev());
         quote!(async move {
             #(
                 let base = <Self as #private::Provides<#last_first>>::BASE;
                 if let #private::Some(index) = #private::index(#mail).checked_sub(base) {
-                    return #serves::serve(self, #ctx, #mail, index).await;
+                    return #serves::#served(self, #ctx, #mail, index).await;
                 }
             )*
-            #handlers::on_mail(self, #ctx, #mail).await
+            #handlers::#own(self, #ctx, #mail).await
         })
     };
+    let on_mail = dispatch(quote!(on_mail), quote!(serve));
+    let on_concurrent = dispatch(quote!(on_concurrent), quote!(serve_concurrent));
     quote! {
         #[automatically_derived]
         impl #impl_generics #krate::Plugin for #ty #where_clause {
@@ -200,10 +206,11 @@ fn plugin_impl(
             }
 
             const __STOP_HOOK: #private::StopHook = #handlers::STOP_HOOK;
-            const __HAS_CONCURRENT: bool = #handlers::HAS_CONCURRENT;
+            const __HAS_CONCURRENT: bool = #handlers::HAS_CONCURRENT
+                #(|| #private::Probe::<#provides>::HAS_CONCURRENT)*;
 
             fn __on_concurrent(&self, #ctx: &#krate::Ctx<Self>, #mail: &mut #krate::Envelope) -> #done {
-                #handlers::on_concurrent(self, #ctx, #mail)
+                #on_concurrent
             }
 
             #mobility
@@ -233,6 +240,32 @@ fn mobility(plugin: &Plugin, handlers: &TokenStream, serves: &[TokenStream]) -> 
             #private::Mobility::probed(#state, #handlers::futures_are_send() #(&& #served)*)
         }
     }
+}
+
+/// Items that compile unless the impl of a provided service lacks `#[handlers]` and needs it.
+fn impls_fit(plugin: &Plugin, ty: &TokenStream) -> TokenStream {
+    let private = plugin.krate.private();
+    let mut generics = plugin.generics.clone();
+    generics.make_where_clause().predicates.push(parse_quote!(#ty: 'static));
+    let (impl_generics, _, where_clause) = generics.split_for_impl();
+    let item = |service: &syn::Type| {
+        let verdict = Ident::new("__verdict", Span::mixed_site().located_at(service.span()));
+        let check = quote! {
+            use #private::NotRefused as _;
+            let _ = || {
+                let __futures = #private::Probe::<(#private::Marker<#ty>, #service)>::futures();
+                let #verdict = #private::Suspect(__futures).verdict();
+                #private::impl_fits::<#ty, #service>(#verdict)
+            };
+        };
+        if plugin.generics.params.is_empty() {
+            // rustc checks the length of an array before it checks any impl further down.
+            quote!(const _: [(); { #check 0 }] = [];)
+        } else {
+            quote!(const _: () = { fn __check #impl_generics () #where_clause { #check } };)
+        }
+    };
+    plugin.provides.iter().map(item).collect()
 }
 
 /// Makes rustc look for a `#[handlers]` block, then for a cycle and a constructor, and registers

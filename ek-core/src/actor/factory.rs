@@ -119,7 +119,12 @@ fn handler_size<'a, P: 'a, F>(_: fn(&'a mut P, &'a Ctx<P>, &'a mut Envelope) -> 
 impl Descriptor {
     fn of<P: Plugin>() -> Self {
         let kind = TypeTag::of::<P>();
-        Self::new(kind, P::name(), P::deps(), P::routes(), P::mailbox_cap(), P::options())
+        let mut routes = P::routes();
+        if !P::__HAS_CONCURRENT {
+            // A hand-written provider takes its routes from the service, and one message at a time.
+            routes.iter_mut().for_each(|route| route.concurrent = None);
+        }
+        Self::new(kind, P::name(), P::deps(), routes, P::mailbox_cap(), P::options())
     }
 
     /// A plugin's own routes come first, and then those of each service that it provides.

@@ -1,16 +1,24 @@
 //! Tests that can share a process. Each promise has a module named after it.
 
+mod answer_forms;
 mod asked_from_the_bus;
 mod async_handlers;
 mod batches;
 mod by_name;
 mod changing_plugins;
+mod concurrent_handlers;
 #[cfg(feature = "config")]
 mod configuration;
+mod default_bodies;
+mod draining;
 mod event_loop;
 mod event_streams;
+mod generic_helpers;
 mod hand_written;
 mod inline_requests;
+mod last_words;
+mod losses;
+mod macro_fragments;
 mod many_asks;
 mod neighbours;
 mod payload_lifetimes;
@@ -31,10 +39,12 @@ mod reconnecting;
 mod replies;
 mod services;
 mod shared_workers;
+mod tasks;
 #[cfg(feature = "testing")]
 mod test_kit;
 mod thread_pool;
 mod timers_and_watches;
+mod waits;
 mod watchdog;
 mod what_compiles;
 #[cfg(feature = "tokio")]

@@ -1,0 +1,174 @@
+//! Handlers that are marked `concurrent`.
+
+use std::rc::Rc;
+
+use ek_core::prelude::*;
+use ek_core::{Cause, EngineBuilder};
+use ek_tests::{BRIEFLY, Ping, Trace, begun, eventually, quiet};
+use futures::channel::oneshot::{self, Receiver, Sender};
+use futures::executor::block_on;
+
+#[service]
+trait Pages {
+    #[on_req(concurrent = 2)]
+    async fn page(&self, until: Receiver<()>) -> usize;
+}
+
+macro_rules! fetcher {
+    ($name:ident, $across_await:expr, $($key:tt)*) => {
+        #[plugin(manual, name = "fetcher", provides = [Pages], $($key)*)]
+        struct $name(Trace);
+
+        #[handlers]
+        impl $name {
+            #[on_req(concurrent = 3)]
+            async fn fetch(&self, name: &'static str, until: Receiver<()>) -> &'static str {
+                let _held = $across_await;
+                self.0.push(format!("+{name}"));
+                until.await.expect("it is told to panic");
+                self.0.push(format!("-{name}"));
+                name
+            }
+
+            #[on_notice]
+            fn change(&mut self) {
+                self.0.push("change");
+            }
+
+            #[on_req(concurrent = 3)]
+            async fn nested(&self, ctx: &Ctx<Self>, depth: u32) -> Result<u32, AskError> {
+                match depth {
+                    0 => Ok(0),
+                    _ => Ok(ctx.me().nested(depth - 1).await?? + 1),
+                }
+            }
+
+            #[on_req(concurrent = 3)]
+            async fn ask_exclusive(&self, ctx: &Ctx<Self>) -> Result<(), AskError> {
+                ctx.me().exclusive().await
+            }
+
+            #[on_req]
+            fn exclusive(&mut self) {}
+
+            #[on_event(concurrent = 8)]
+            async fn ping(&self, ctx: &Ctx<Self>, ping: &Ping) {
+                ctx.sleep(BRIEFLY).await;
+                self.0.push(ping.0.to_string());
+            }
+        }
+
+        #[handlers]
+        impl Pages for $name {
+            async fn page(&self, until: Receiver<()>) -> usize {
+                self.0.push("page");
+                until.await.unwrap();
+                self.0.all().len()
+            }
+        }
+    };
+}
+
+fetcher!(Fetcher, (),);
+fetcher!(NotSend, Rc::new(()),);
+fetcher!(Restarting, (), shared, on_panic = restart);
+
+fn start<P: ek_core::Plugin>(builder: EngineBuilder, make: fn(Trace) -> P) -> (MainEngine, Trace) {
+    let trace = Trace::default();
+    let shared = trace.clone();
+    (builder.plugin_with("fetcher", move |_| Ok(make(shared.clone()))).start().unwrap(), trace)
+}
+
+/// A request that has been sent, and what ends its handler.
+fn fetch(engine: &MainEngine, name: &'static str) -> (Sender<()>, ek_core::AskCall<&'static str>) {
+    let (end, until) = oneshot::channel();
+    (end, begun(engine.ask("fetcher.fetch", (name, until))))
+}
+
+fn every_kind() -> [(MainEngine, Trace); 5] {
+    [
+        start(quiet(), Fetcher),
+        start(quiet().thread("fetcher"), Fetcher),
+        start(quiet().shared_with("fetcher", "group"), NotSend),
+        start(quiet(), NotSend),
+        start(quiet(), Restarting),
+    ]
+}
+
+#[test]
+fn they_begin_in_order_and_overlap_up_to_the_limit() {
+    for (engine, trace) in every_kind() {
+        let (end_a, a) = fetch(&engine, "a");
+        // The next ones come while the plugin is awaiting.
+        eventually(|| trace.all() == ["+a"]);
+        let [(end_b, b), (end_c, c), (end_d, d)] = ["b", "c", "d"].map(|it| fetch(&engine, it));
+        eventually(|| trace.all() == ["+a", "+b", "+c"]);
+        end_b.send(()).unwrap();
+        assert_eq!(block_on(b), Ok("b"));
+        eventually(|| trace.all() == ["+a", "+b", "+c", "-b", "+d"]);
+        [end_a, end_c, end_d].into_iter().for_each(|end| end.send(()).unwrap());
+        assert_eq!([a, c, d].map(block_on), [Ok("a"), Ok("c"), Ok("d")]);
+        engine.close().unwrap();
+    }
+}
+
+#[test]
+fn another_handler_waits_for_them_and_later_mail_waits_behind_it() {
+    for (engine, trace) in every_kind() {
+        let (end_a, a) = fetch(&engine, "a");
+        engine.notify("fetcher.change", ()).send().unwrap();
+        let (end_b, b) = fetch(&engine, "b");
+        end_b.send(()).unwrap();
+        eventually(|| trace.all() == ["+a"]);
+        end_a.send(()).unwrap();
+        assert_eq!([a, b].map(block_on), [Ok("a"), Ok("b")]);
+        assert_eq!(trace.all(), ["+a", "-a", "change", "+b", "-b"]);
+    }
+}
+
+#[test]
+fn a_service_can_say_so() {
+    let (engine, trace) = start(quiet(), Fetcher);
+    let pages = engine.get::<dyn Pages>().unwrap();
+    let ((end_a, a), (end_b, b)) = (oneshot::channel(), oneshot::channel());
+    let asks = [a, b].map(|until| begun(pages.page(until)));
+    eventually(|| trace.all().len() == 2);
+    [end_a, end_b].into_iter().for_each(|end| end.send(()).unwrap());
+    assert_eq!(asks.map(block_on), [Ok(2), Ok(2)]);
+}
+
+#[test]
+fn a_close_waits_for_them() {
+    for (engine, trace) in every_kind() {
+        (0..20).for_each(|number| engine.publish(Ping(number)).send().unwrap());
+        engine.close().unwrap();
+        assert_eq!((trace.all().len(), engine.stats()["fetcher"].handled), (20, 20));
+    }
+}
+
+#[test]
+fn a_panic_fails_one_and_the_restart_waits_for_the_rest() {
+    let (engine, trace) = start(quiet(), Restarting);
+    let [(end_a, a), (end_b, b)] = ["a", "b"].map(|name| fetch(&engine, name));
+    engine.notify("fetcher.change", ()).send().unwrap();
+    eventually(|| trace.all().len() == 2);
+    drop(end_a);
+    assert!(matches!(block_on(a), Err(AskError::TargetGone { cause: Cause::Panicked(_), .. })));
+    end_b.send(()).unwrap();
+    assert_eq!(block_on(b), Ok("b"));
+    engine.close().unwrap();
+    assert_eq!(trace.all(), ["+a", "+b", "-b", "change"]);
+    assert_eq!(engine.stats()["fetcher"].restarts, 1);
+}
+
+#[test]
+fn asking_their_own_plugin_is_a_deadlock_only_if_it_could_never_be_served() {
+    for (engine, _) in every_kind() {
+        let nested = |depth: u32| engine.ask::<Result<u32, AskError>>("fetcher.nested", depth);
+        assert_eq!(nested(2).wait(), Ok(Ok(2)));
+        assert!(matches!(nested(3).wait(), Ok(Err(AskError::Deadlock { .. }))));
+        let exclusive = engine.ask::<Result<(), AskError>>("fetcher.ask_exclusive", ()).wait();
+        assert_eq!(exclusive.unwrap().unwrap_err().to_string(), "deadlock: fetcher -> fetcher");
+        engine.close().unwrap();
+    }
+}

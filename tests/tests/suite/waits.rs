@@ -1,0 +1,181 @@
+//! The waits of producers and helper threads, the default deadline of an ask, and requests to a pool.
+
+use std::time::Duration;
+
+use ek_core::prelude::*;
+use ek_tests::{
+    BRIEFLY, Gate, Job, PATIENCE, Puppet, PuppetRef, Stage, begun, eventually, numbers, quiet,
+    stage,
+};
+use futures::executor::block_on;
+
+/// A job that has `b` report back to `a`.
+fn reporting(number: u64) -> Job {
+    Box::new(move |ctx| ctx.notify("a.note", number).send().unwrap())
+}
+
+#[test]
+fn a_cycle_through_a_handlers_scoped_thread_is_broken() {
+    let builder = quiet().mailbox("a", 2).mailbox("b", 2);
+    let Stage { engine, puppets: [a, _], seen: [seen, _], .. } = stage(builder, ["a", "b"]);
+    a.does(|ctx| {
+        let me = ctx.me();
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                (0..50).for_each(|number| me.note(number).send().unwrap());
+                (50..100).for_each(|number| ctx.notify("b.go", reporting(number)).send().unwrap());
+            });
+        });
+    });
+    engine.close().unwrap();
+    assert_eq!(seen.all(), numbers(0..100));
+}
+
+#[test]
+fn so_is_one_through_a_ctx_that_was_kept_from_before() {
+    let builder = quiet().mailbox("a", 2).mailbox("b", 2).alarm_after(BRIEFLY);
+    let Stage { engine, puppets: [a, _], seen: [seen, _], .. } = stage(builder, ["a", "b"]);
+    let calls: Vec<_> = a.does(|ctx| (0..50).map(|it| ctx.notify("b.go", reporting(it))).collect());
+    a.does(|_| {
+        std::thread::spawn(|| calls.into_iter().try_for_each(|it| it.send())).join().unwrap()
+    })
+    .unwrap();
+    engine.close().unwrap();
+    assert_eq!(seen.all(), numbers(0..50));
+}
+
+#[test]
+fn a_thread_that_feeds_its_own_plugin_is_still_held_back() {
+    let builder = quiet().mailbox("a", 1).alarm_after(BRIEFLY);
+    let Stage { puppets: [a], engine: _engine, .. } = stage(builder, ["a"]);
+    let me = a.does(Ctx::me);
+    let gate = a.held();
+    me.note(0).send().unwrap();
+    assert!(matches!(me.note(1).timeout(4 * BRIEFLY).send(), Err(SendError::Timeout { .. })));
+    gate.open();
+}
+
+#[test]
+fn a_scoped_thread_that_asks_its_own_plugin_is_a_deadlock_and_a_detached_one_is_not() {
+    let Stage { puppets: [a], engine: _engine, .. } = stage(quiet(), ["a"]);
+    let scoped =
+        a.does(|ctx| std::thread::scope(|it| it.spawn(|| ctx.me().echo(1).wait()).join().unwrap()));
+    assert!(matches!(scoped, Err(AskError::Deadlock { .. })));
+    let detached = a.does(|ctx| {
+        let me = ctx.me();
+        let thread = std::thread::spawn(move || me.echo(1).wait());
+        std::thread::sleep(BRIEFLY);
+        thread
+    });
+    assert_eq!(detached.join().unwrap(), Ok(1));
+}
+
+#[test]
+fn a_plugin_may_remove_one_whose_producer_or_task_is_waiting_for_it() {
+    for is_task in [false, true] {
+        let Stage { engine, puppets: [a, b], seen: [seen, _], .. } =
+            stage(quiet().mailbox("a", 1), ["a", "b"]);
+        let (inside, (result, removed)) = (engine.clone(), std::sync::mpsc::channel());
+        let gate = a.held_then(move |_| result.send(inside.remove_plugin("b").map(drop)).unwrap());
+        b.does(move |ctx| {
+            let mut calls =
+                (0..20u64).map(|it| ctx.notify("a.note", it)).collect::<Vec<_>>().into_iter();
+            if is_task {
+                ctx.task(async move { calls.try_for_each(|it| it.send()) }, |_, _, sent| Ok(sent?));
+            } else {
+                ctx.spawn(move |_| Ok(calls.try_for_each(|it| it.send())?));
+            }
+        });
+        gate.open();
+        assert_eq!(removed.recv_timeout(PATIENCE), Ok(Ok(())));
+        engine.close().unwrap();
+        assert_eq!(seen.all(), numbers(0..20));
+    }
+}
+
+/// Long enough that a busy machine gets a short handler done within it.
+const NO_PROGRESS: Duration = Duration::from_millis(500);
+
+/// Queues work that takes twice `NO_PROGRESS`, in short steps.
+fn backlog(puppet: &PuppetRef) {
+    for _ in 0..100 {
+        puppet.starts(|_| std::thread::sleep(NO_PROGRESS / 50));
+    }
+}
+
+#[test]
+fn a_long_queue_causes_no_timeout_unless_the_call_has_its_own() {
+    let Stage { puppets: [a, b], engine: _engine, .. } =
+        stage(quiet().ask_timeout(NO_PROGRESS), ["a", "b"]);
+    backlog(&b);
+    let error = b.echo(0).timeout(BRIEFLY).wait().unwrap_err();
+    assert!(matches!(error, AskError::Timeout { backlog: 2.., .. }), "{error}");
+    // `a` itself gets nothing done meanwhile, but it is waiting for one that does.
+    let through_a = a.run(Box::new(|ctx| assert_eq!(ctx.ask("b.echo", 1u64).wait(), Ok(1u64))));
+    assert_eq!(block_on(futures::future::join(through_a, b.echo(2))), (Ok(()), Ok(2)));
+}
+
+#[test]
+fn a_kept_reply_times_out_however_busy_the_plugin_is() {
+    let Stage { puppets: [a], engine: _engine, .. } = stage(quiet().ask_timeout(BRIEFLY), ["a"]);
+    a.does(|ctx| ctx.every(Duration::from_millis(1), |_, _, _| Ok(())).unwrap());
+    let (keep, _kept) = std::sync::mpsc::channel();
+    let ask = a.later(Box::new(move |reply| drop(keep.send(reply))));
+    assert!(matches!(ask.wait(), Err(AskError::Timeout { delivered: true, .. })));
+}
+
+fn pool(size: usize, mailbox: usize) -> (MainEngine, PuppetRef) {
+    let builder = quiet().plugin_with("pool", |_| Ok(Puppet::default()));
+    let engine = builder.pool("pool", size).mailbox("pool", mailbox).start().unwrap();
+    let stub = engine.get::<Puppet>().unwrap();
+    (engine, stub)
+}
+
+#[test]
+fn a_request_passes_a_busy_instance_by() {
+    let (engine, pool) = pool(3, 8);
+    let gate = pool.held();
+    (0..9).for_each(|number| assert_eq!(pool.echo(number).wait(), Ok(number)));
+    gate.open();
+    engine.close().unwrap();
+}
+
+#[test]
+fn a_request_that_found_all_busy_moves_to_the_first_that_is_idle() {
+    for (mailbox, freed) in [(8, 0), (8, 1), (1, 0), (1, 1)] {
+        let (engine, pool) = pool(2, mailbox);
+        let gates = [pool.held(), pool.held()];
+        let asks: Vec<_> = (0..4).map(|number| begun(pool.echo(number))).collect();
+        gates[freed].open();
+        assert_eq!(block_on(futures::future::try_join_all(asks)), Ok(numbers(0..4)));
+        gates.iter().for_each(Gate::open);
+        engine.close().unwrap();
+        let stats = engine.stats();
+        assert_eq!((stats["pool"].accepted, stats["pool"].handled), (6, 6));
+    }
+}
+
+#[test]
+fn a_cycle_through_one_instance_is_a_deadlock_only_if_no_other_can_take_the_request() {
+    for is_pool in [true, false] {
+        let size = if is_pool { 2 } else { 1 };
+        let builder = quiet().plugin_with("pool", |_| Ok(Puppet::default())).pool("pool", size);
+        let Stage { engine, puppets: [a], .. } = stage(builder, ["a"]);
+        let pool = engine.get_named::<Puppet>("pool").unwrap();
+        let (result, results) = std::sync::mpsc::channel();
+        let other = is_pool.then(|| pool.held());
+        let ask_back =
+            move |ctx: &Ctx<Puppet>| result.send(ctx.ask::<u64>("pool.echo", 1u64).wait()).unwrap();
+        pool.starts(move |ctx| ctx.ask::<()>("a.run", Box::new(ask_back) as Job).wait());
+        if let Some(other) = other {
+            let is_asleep = |error: AskError| error.to_string().contains("a reply from `pool`");
+            eventually(|| a.echo(0).timeout(Duration::ZERO).wait().is_err_and(is_asleep));
+            other.open();
+        }
+        let reply = results.recv_timeout(PATIENCE).unwrap();
+        assert_eq!(
+            reply.map_err(|it| matches!(it, AskError::Deadlock { .. })),
+            if is_pool { Ok(1) } else { Err(true) }
+        );
+    }
+}
