@@ -58,7 +58,11 @@ pub(super) fn stop_order(
 
     // The sort leaves ties in the order that it is given.
     let mut by_rank: Vec<_> = (0..entries.len()).collect();
-    by_rank.sort_by_key(|&at| (inherited[at], ranks[at]));
+    by_rank.sort_by_key(|&at| {
+        // One that is kept late by a listener may speak itself, and so still goes before its equals.
+        let Rank { hears, tie } = inherited[at];
+        (hears, tie.map(|(hook, id)| (hook, entries[at].factory.stop_hook, id)), ranks[at])
+    });
     let mut places = vec![0; entries.len()];
     for (place, &at) in by_rank.iter().enumerate() {
         places[at] = place;

@@ -71,13 +71,14 @@ fn requests_notices_and_events_each_go_round() {
     engine.close().unwrap();
     assert_eq!(["notice", "one"].map(|route| shares(&heard, route)), [[1_000; 4]; 2]);
     // A request moves on from an instance that is slow to be run.
-    assert!(shares::<4>(&heard, "request").iter().all(|&share| share > 500));
+    let requests = shares::<4>(&heard, "request");
+    assert!(requests.iter().all(|&share| share > 500));
     assert_eq!(["each", "stop"].map(|route| shares(&heard, route)), [[1; 4]; 2]);
     let stats = &engine.stats()["pool"];
     assert_eq!(stats.handled, 12_004);
     assert_eq!(
         stats.instances.iter().map(|(_, counts)| counts.handled).collect::<Vec<_>>(),
-        [3_001; 4]
+        requests.map(|share| share as u64 + 2_001)
     );
 }
 

@@ -137,7 +137,7 @@ fn at_its_limit_a_plugin_takes_only_priority_mail() {
 fn the_limit_is_never_passed_under_load() {
     let (engine, outputs, _) = start(quiet(), Two);
     let (running, most) = (Arc::new(AtomicUsize::new(0)), Arc::new(AtomicUsize::new(0)));
-    for number in 0..2_000 {
+    for number in 0..2_000u64 {
         let (running, most) = (running.clone(), most.clone());
         let work = async move {
             most.fetch_max(running.fetch_add(1, SeqCst) + 1, SeqCst);

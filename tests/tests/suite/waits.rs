@@ -138,6 +138,7 @@ fn a_request_passes_a_busy_instance_by() {
     (0..9).for_each(|number| assert_eq!(pool.echo(number).wait(), Ok(number)));
     gate.open();
     engine.close().unwrap();
+    assert_eq!(engine.stats()["pool"].failed, 0);
 }
 
 #[test]
