@@ -212,10 +212,11 @@ impl Ask {
     fn sleep_for_reply(&mut self, mode: Mode<'_>) -> Poll<Result<(), Box<AskError>>> {
         let reply = self.reply.as_ref().expect("an accepted request has a oneshot");
         let request = self.delivery.request(reply.sender());
-        while let Some((mailbox, _, waiter)) = self.delivery.destination()
-            && ready!(waiter.poll_reply(reply, mailbox, request, mode))? == Woken::ToMove
-        {
-            self.delivery.move_to_idle(request.asker);
+        while let Some((mailbox, _, waiter)) = self.delivery.destination() {
+            match ready!(waiter.poll_reply(reply, mailbox, request, mode))? {
+                Woken::Done => break,
+                woken => self.delivery.move_request(request.asker, woken == Woken::ToLeave),
+            }
         }
         Poll::Ready(Ok(()))
     }

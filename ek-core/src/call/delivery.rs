@@ -153,15 +153,17 @@ impl Delivery {
         }
     }
 
-    /// Moves an accepted request that is still queued to an idle instance of its pool, if there is one.
-    pub(super) fn move_to_idle(&mut self, asker: oneshot::Sender) {
+    /// Moves an accepted request that is still queued to an idle instance of its pool. If there is none,
+    /// one that `must_leave` takes the next instance.
+    pub(super) fn move_request(&mut self, asker: oneshot::Sender, must_leave: bool) {
         let (Some(address), Some(from)) = (self.address(), self.instance) else { return };
-        let Some(idle) = address.find_idle() else { return };
+        let next = || address.next_after(from as usize).filter(|_| must_leave);
+        let Some(to) = address.find_idle().or_else(next) else { return };
         let Some(mut mail) = address.mailboxes[from as usize].withdraw(asker) else { return };
         let has_priority = self.request(asker).has_priority;
         let admission = Admission { has_priority, ..Admission::OWN };
         let mut push = |to: usize| address.mailboxes[to].push(&mut mail, admission).map(|()| to);
-        match push(idle).or_else(|_| push(from as usize)) {
+        match push(to).or_else(|_| push(from as usize)) {
             Ok(instance) => self.instance = Some(instance as u32),
             Err(Refusal::Gone(cause)) => asker.fail(cause),
             Err(Refusal::Full | Refusal::Overdrawn) => unreachable!("such mail needs no room"),

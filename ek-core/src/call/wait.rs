@@ -61,6 +61,8 @@ pub(super) enum Woken {
     Done,
     /// The caller is to look for an idle instance of the pool, and then wait again.
     ToMove,
+    /// The same, but any other instance will do, since this one is waiting for the caller.
+    ToLeave,
 }
 
 #[derive(Default)]
@@ -187,8 +189,8 @@ impl Waiter {
                 return Poll::Ready(Err(error.into()));
             } else if request.is_movable {
                 // The other instances may have come to wait for this one, so the wait is judged anew.
-                sleep.recorded = None;
-                return Poll::Ready(Ok(Woken::ToMove));
+                let must_leave = sleep.recorded.take().is_some_and(|wait| wait.needs_a_move());
+                return Poll::Ready(Ok(if must_leave { Woken::ToLeave } else { Woken::ToMove }));
             }
         }
         Poll::Ready(Ok(Woken::Done))

@@ -152,6 +152,13 @@ impl Address {
         self.mailboxes.iter().position(|it| it.load() == 0 && it.takes_own_mail())
     }
 
+    /// The first other instance after this one that takes mail.
+    pub(crate) fn next_after(&self, instance: usize) -> Option<usize> {
+        let size = self.mailboxes.len();
+        let mut others = (1..size).map(|step| (instance + step) % size);
+        others.find(|&other| self.mailboxes[other].takes_own_mail())
+    }
+
     pub(super) fn by_key(&self, key: u64) -> usize {
         (key % self.mailboxes.len() as u64) as usize
     }

@@ -157,6 +157,29 @@ fn a_request_that_found_all_busy_moves_to_the_first_that_is_idle() {
 }
 
 #[test]
+fn a_request_on_a_cycle_moves_to_an_instance_that_is_busy_but_not_on_it() {
+    for earlier_requests in 0..2 {
+        let builder = quiet().plugin_with("pool", |_| Ok(Puppet::default())).pool("pool", 2);
+        let Stage { engine, puppets: [a], .. } = stage(builder.mailbox("a", 1), ["a"]);
+        let pool = engine.get_named::<Puppet>("pool").unwrap();
+        // They decide which instance is tried first.
+        (0..earlier_requests).for_each(|_| assert_eq!(pool.echo(0).wait(), Ok(0)));
+        // This instance can never be idle before `a` has had its reply.
+        let other = pool.held_then(|ctx| {
+            (0..3u64).for_each(|number| ctx.notify("a.note", number).send().unwrap());
+        });
+        let (result, results) = std::sync::mpsc::channel();
+        let ask_back = move |ctx: &Ctx<Puppet>| {
+            other.open();
+            result.send(ctx.ask::<u64>("pool.echo", 1u64).wait()).unwrap();
+        };
+        pool.starts(move |ctx| ctx.ask::<()>("a.run", Box::new(ask_back) as Job).wait());
+        assert_eq!(results.recv_timeout(PATIENCE), Ok(Ok(1)));
+        assert_eq!(a.echo(2).wait(), Ok(2));
+    }
+}
+
+#[test]
 fn a_cycle_through_one_instance_is_a_deadlock_only_if_no_other_can_take_the_request() {
     for is_pool in [true, false] {
         let size = if is_pool { 2 } else { 1 };

@@ -23,6 +23,13 @@ enum Condition {
     Members(InstanceId, usize),
 }
 
+/// Whether a request that is queued in a pool counts as able to move.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Requests {
+    MayMove,
+    Stay,
+}
+
 struct Candidate {
     key: Key,
     member: Option<NonZeroU64>,
@@ -39,8 +46,8 @@ struct Stuck {
 
 impl Graph {
     /// Whether nothing can ever end this wait.
-    pub(super) fn is_stuck(&self, wait: Key) -> bool {
-        let mut candidates = self.candidates_from(wait.waiter);
+    pub(super) fn is_stuck(&self, wait: Key, requests: Requests) -> bool {
+        let mut candidates = self.candidates_from(wait.waiter, requests);
         loop {
             let mut stuck: HashMap<InstanceId, Stuck> = HashMap::new();
             for candidate in &candidates {
@@ -61,13 +68,13 @@ impl Graph {
     }
 
     /// The certain waits of this waiter, and of all that it waits for.
-    fn candidates_from(&self, first: InstanceId) -> Vec<Candidate> {
+    fn candidates_from(&self, first: InstanceId, requests: Requests) -> Vec<Candidate> {
         let mut candidates = Vec::new();
         let mut seen = BTreeSet::from([first]);
         let mut open = vec![first];
         while let Some(waiter) = open.pop() {
             for (key, edge) in self.waits_of(waiter) {
-                let Some(condition) = Condition::of(key, edge) else { continue };
+                let Some(condition) = Condition::of(key, edge, requests) else { continue };
                 open.extend(condition.targets().iter().filter(|&&target| seen.insert(target)));
                 let is_task_limit = matches!(edge.awaited, Awaited::FewerTasks(_));
                 candidates.push(Candidate { key, member: edge.member, is_task_limit, condition });
@@ -79,7 +86,7 @@ impl Graph {
 
 impl Condition {
     /// `None` if the wait is never stuck.
-    fn of(key: Key, edge: &Edge) -> Option<Self> {
+    fn of(key: Key, edge: &Edge, requests: Requests) -> Option<Self> {
         if edge.awaited.kind() != Kind::Certain {
             return None;
         }
@@ -92,8 +99,12 @@ impl Condition {
                 Self::Member(key.target.part(Part::ConcurrentHandlers), request.asker.id())
             }
             Awaited::Reply(mailbox, request) => {
-                let can_move = request.is_movable && mailbox.can_withdraw(request.asker);
-                let is_up = |&id: &InstanceId| id == key.target || owner::find(id).is_some();
+                let can_move = requests == Requests::MayMove
+                    && request.is_movable
+                    && mailbox.can_withdraw(request.asker);
+                let is_up = |&id: &InstanceId| {
+                    id == key.target || owner::find(id).is_some_and(|it| it.takes_own_mail())
+                };
                 let pool = mailbox.config.instances.iter().filter(is_up);
                 let ids = if can_move { pool.collect() } else { vec![key.target] };
                 Self::Instances { ids, passes_task_limit: request.has_priority }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::certainty::Requests;
 use super::edge::{Awaited, Edge, Key, Kind, Request};
 use super::graph::{Cycle, GRAPH, Graph};
 use super::in_place::record_in_place;
@@ -85,6 +86,12 @@ impl Wait {
         Self::add(of.id, of.id.part(part), awaited, IfStuck::Ignore)
     }
 
+    /// Whether it can end only if some request moves to another instance of its pool.
+    pub(crate) fn needs_a_move(&self) -> bool {
+        let mut graph = lock(&GRAPH);
+        graph.find(self.0, Cycle::Certain).is_some() && graph.is_stuck(self.0, Requests::Stay)
+    }
+
     /// Says that the waiter's thread sleeps through it, which a test cannot otherwise tell.
     pub(crate) fn note_blocking(&self) {
         let mut graph = lock(&GRAPH);
@@ -113,7 +120,7 @@ impl Wait {
         let mut victim = None;
         if if_stuck != IfStuck::Ignore
             && let Some(cycle) = graph.find(key, Cycle::Certain)
-            && graph.is_stuck(key)
+            && graph.is_stuck(key, Requests::MayMove)
         {
             if if_stuck == IfStuck::Refuse {
                 let names = graph.names(&cycle);
@@ -144,7 +151,7 @@ impl Wait {
 /// An ask on the cycle that is stuck, and the names from its asker round to the same.
 fn choose_victim(graph: &Graph, mut cycle: Vec<Key>) -> Option<(oneshot::Sender, Vec<String>)> {
     let stuck_ask = |(key, edge): (Key, &Edge)| match edge.awaited {
-        Awaited::Reply(_, request) if graph.is_stuck(key) => Some(request.asker),
+        Awaited::Reply(_, request) if graph.is_stuck(key, Requests::MayMove) => Some(request.asker),
         _ => None,
     };
     // The search has seen only one of the waits that have the same waiter and target.
