@@ -21,7 +21,7 @@ fn main() -> Result<(), BoxError> {
         print!("{}", builder.graph().mermaid());
         return Ok(builder.check()?);
     }
-    let engine = builder.start()?;
+    let engine = builder.handle_signals().start()?;
     let order: Vec<_> = engine.stats().plugins.into_iter().map(|plugin| plugin.name).collect();
     println!("start order: {}", order.join(", "));
 

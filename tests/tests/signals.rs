@@ -204,6 +204,20 @@ fn a_plugin_gets_its_signals_and_run_closes_cleanly_on_sigint_or_sigterm() {
 }
 
 #[test]
+fn the_builders_run_drains_after_a_signal_that_came_during_the_start() {
+    let scenario = scenario(|| {
+        let early = Puppet::default().starting(|ctx| {
+            raise(Raw::TERM);
+            Ok(ctx.me().note(7).send()?)
+        });
+        let seen = early.seen.clone();
+        quiet().plugin(early).plugin(Daemon { hangs: false }).run().unwrap();
+        println!("handled {:?}", seen.all());
+    });
+    assert!(scenario.says("stopping").says("handled [7]").ends().success());
+}
+
+#[test]
 fn a_second_signal_ends_the_process_at_once() {
     let daemon = scenario(|| run_daemon(true)).says("running").gets(Raw::TERM).says("stopping");
     assert_eq!(daemon.gets(Raw::INT).ends().signal(), Some(libc::SIGINT));

@@ -114,6 +114,33 @@ fn five_thousand_idle_plugins_need_no_thread_each() {
 }
 
 #[test]
+fn ten_thousand_tasks_in_flight_need_no_thread_each() {
+    let _alone = alone();
+    let before = thread_count();
+    let (engine, puppets) = crowd(1);
+    let (release, released) = futures::channel::oneshot::channel::<()>();
+    let released = futures::FutureExt::shared(released);
+    let begun = Trace::<u64>::default();
+    let inside = begun.clone();
+    puppets[0].does(move |ctx| {
+        for number in 0..10_000u64 {
+            let (begun, released) = (inside.clone(), released.clone());
+            let task = async move {
+                begun.push(number);
+                released.await
+            };
+            ctx.task(task, |_, _, released| Ok(released?));
+        }
+    });
+    eventually(|| begun.all().len() == 10_000);
+    eventually(|| thread_count() < before + 50);
+    assert_eq!(engine.stats()["p0"].tasks, 10_000);
+    release.send(()).unwrap();
+    engine.close().unwrap();
+    assert_eq!(engine.stats()["p0"].handled, 10_001);
+}
+
+#[test]
 fn spare_threads_end_and_the_pool_still_works() {
     let _alone = alone();
     let (engine, puppets) = crowd(40);

@@ -18,6 +18,8 @@ const READY: usize = 10;
 #[derive(Clone, Copy)]
 pub enum Loop {
     Ours,
+    /// Ours, with callbacks that may replace their descriptors.
+    OursReplaceable,
     Calloop,
     /// A bare epoll loop for descriptors, and tokio for timers.
     Other,
@@ -42,6 +44,18 @@ pub fn dispatch(which: Loop, watched: usize, count: u64) -> f64 {
             for (fd, count) in descriptors(watched).zip(std::iter::repeat_with(counter)) {
                 event_loop
                     .add_fixed_io(fd, Interest::Read, move |_, _, _| {
+                        count();
+                        Ok(())
+                    })
+                    .unwrap();
+            }
+            Box::new(move || _ = event_loop.run(None).unwrap())
+        }
+        Loop::OursReplaceable => {
+            let mut event_loop = EventLoop::new().unwrap();
+            for (fd, count) in descriptors(watched).zip(std::iter::repeat_with(counter)) {
+                event_loop
+                    .add_io(fd, Interest::Read, move |_, _, _| {
                         count();
                         Ok(())
                     })
@@ -102,7 +116,7 @@ pub fn lateness(which: Loop, wanted: usize, count: u64) -> f64 {
     for fired in 0..count as usize {
         let stop = stopwatch();
         match which {
-            Loop::Ours => {
+            Loop::Ours | Loop::OursReplaceable => {
                 ours.add_timer(Timer::after(PACE), move |_, _| {
                     stop();
                     Ok(())

@@ -9,7 +9,8 @@ use event_loops::{Loop, dispatch, lateness};
 
 pub fn group() -> Group {
     let rows = [
-        dispatching(),
+        dispatching("add_fixed_io", Loop::Ours).times_as_fast(1.0),
+        dispatching("add_io", Loop::OursReplaceable),
         timer(),
         lines("TCP line, one sender", 1),
         lines("TCP line, 1,000 senders", 1_000),
@@ -31,12 +32,11 @@ pub fn group() -> Group {
     }
 }
 
-fn dispatching() -> Row {
+fn dispatching(method: &str, ours: Loop) -> Row {
     let on = |which| move |count| dispatch(which, 10_000, count);
-    Row::new("Dispatch among 10,000 descriptors", 500_000, on(Loop::Ours))
+    Row::new(format!("Dispatch among 10,000 descriptors, `{method}`"), 500_000, on(ours))
         .beside("calloop", on(Loop::Calloop))
         .limit(Entry::new("bare epoll", on(Loop::Other)))
-        .times_as_fast(1.0)
 }
 
 fn timer() -> Row {

@@ -8,6 +8,7 @@ mod chain;
 mod cpu_bound;
 mod pipeline;
 mod ring;
+mod tasks;
 mod trading;
 
 use crate::row::{Entry, Form, Group, Row};
@@ -33,10 +34,10 @@ use in_both_placements;
 type Run = fn(u64) -> f64;
 
 pub fn group() -> Group {
-    let rows = [rings(), paced(), streams(), chains(), asks(), jobs(), vec![trading()]];
+    let rows = [rings(), paced(), streams(), chains(), asks(), tasks(), jobs(), vec![trading()]];
     Group {
         name: "Whole programs",
-        caption: "A time is for one hop, line, chain, ask or job. The trading example's is for all \
+        caption: "A time is for one hop, line, chain, ask, task or job. The trading example's is for all \
                   of it, from start to close.",
         form: Form::List,
         charted: true,
@@ -96,6 +97,11 @@ fn asks() -> Vec<Row> {
     let mut rows = shape.both(askers::default::run, askers::shared::run, 1.0);
     rows.push(shape.row("inline", askers::inline, 5.0).limit(mutex));
     rows
+}
+
+fn tasks() -> Vec<Row> {
+    let shape = Shape { name: "A task for each message", count: 200_000, by_hand: tasks::by_hand };
+    shape.both(tasks::default::run, tasks::shared::run, 1.0)
 }
 
 fn jobs() -> Vec<Row> {

@@ -53,7 +53,7 @@ fn main() -> Result<(), BoxError> {
             .export::<dyn Broker>("broker"),
         _ => return Err(USAGE.into()),
     };
-    let engine = builder.start()?;
+    let engine = builder.handle_signals().start()?;
     println!("{role} is running");
     engine.run()?;
     print!("{}", engine.stats());

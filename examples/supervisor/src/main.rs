@@ -116,7 +116,5 @@ fn stop(ctx: &Ctx<Supervisor>, jobs: BTreeMap<String, Job>) {
 
 fn main() -> Result<(), BoxError> {
     let file = std::env::args_os().nth(1).ok_or("usage: supervisor FILE")?.into();
-    let builder =
-        MainEngine::builder().handle_signals().plugin(Supervisor { file, jobs: BTreeMap::new() });
-    Ok(builder.start()?.run()?)
+    Ok(MainEngine::builder().plugin(Supervisor { file, jobs: BTreeMap::new() }).run()?)
 }

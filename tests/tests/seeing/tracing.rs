@@ -139,3 +139,51 @@ fn a_failure_is_logged_in_its_handlers_span() {
     assert_eq!(spans("sadly plugin=\"failing\""), "ERROR job:handle{plugin=failing route=fail}");
     assert_eq!(spans("boom plugin=\"failing\""), "ERROR job:handle{plugin=failing route=go}");
 }
+
+#[plugin(manual)]
+#[derive(Default)]
+struct Fetcher;
+
+#[handlers]
+impl Fetcher {
+    #[on_notice]
+    fn begin(&self, ctx: &Ctx<Self>, number: u64) {
+        let pause = ctx.sleep(std::time::Duration::from_millis(1));
+        let task = async move {
+            pause.await;
+            info!("task {number}");
+        };
+        ctx.task(task, move |_, _, ()| {
+            info!("then {number}");
+            Ok(())
+        });
+    }
+
+    #[on_notice(concurrent = 8)]
+    async fn overlap(&self, ctx: &Ctx<Self>, number: u64) {
+        ctx.sleep(std::time::Duration::from_millis(1)).await;
+        info!("overlapped {number}");
+    }
+}
+
+#[test]
+fn tasks_and_concurrent_handlers_each_keep_their_own_span() {
+    LazyLock::force(&LINES);
+    let engine = quiet().with::<Fetcher>().start().unwrap();
+    let fetcher = engine.get::<Fetcher>().unwrap();
+    for number in 0..20 {
+        info_span!("job", number).in_scope(|| fetcher.begin(number).send()).unwrap();
+    }
+    for number in 0..20 {
+        info_span!("job", number).in_scope(|| fetcher.overlap(number).send()).unwrap();
+    }
+    engine.close().unwrap();
+    for number in 0..20 {
+        let under =
+            |route| format!("INFO job{{number={number}}}:handle{{plugin=fetcher route={route}}}");
+        assert_eq!(spans(&format!("overlapped {number}")), under("overlap"));
+        let task = format!("{}:handle{{plugin=fetcher route=a task}}", under("begin"));
+        assert_eq!(spans(&format!(" task {number}")), task);
+        assert_eq!(spans(&format!("then {number}")), task);
+    }
+}

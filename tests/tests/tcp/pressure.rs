@@ -155,3 +155,50 @@ fn a_drip_that_holds_the_memory_delays_no_small_frame_and_is_ended_for_a_large_o
         assert!(take(&source, 3) == ["!cut_off", "!too_slow", &"y".repeat(200_000)]);
     });
 }
+
+/// Keeps its frames through a quarantine, since it is handed over as a value.
+#[plugin(manual, on_panic = quarantine)]
+struct Fragile(Trace<Vec<u8>>);
+
+#[handlers]
+impl Fragile {
+    #[on_event]
+    fn batch(&mut self, batch: &Batch) {
+        batch.frames().for_each(|frame| self.0.push(frame.to_vec()));
+    }
+
+    #[on_req]
+    fn crash(&self) {
+        panic!("on purpose");
+    }
+}
+
+/// An engine whose source has a line in hand, and nobody to take it.
+fn stalled_by_a_quarantine() -> (MainEngine, TcpStream, Trace<Vec<u8>>) {
+    let (frames, witness) = (Trace::default(), Witness::default());
+    let builder = quiet().plugin(witness.clone()).plugin(Fragile(frames.clone()));
+    let engine = builder.plugin(TcpSource::new(any_port())).start().unwrap();
+    let monitor = engine.get::<TcpSource>().unwrap().monitor().wait().unwrap();
+    engine.get::<Fragile>().unwrap().crash().wait().unwrap_err();
+    eventually(|| engine.state("fragile") == Some(PluginState::Quarantined));
+    let stream = send(monitor.local_addr(), line(0));
+    eventually(|| witness.log.mentions(&["has stopped reading", "quarantined"]));
+    (engine, stream, frames)
+}
+
+#[test]
+fn a_source_waits_out_the_quarantine_of_its_only_subscriber() {
+    let (engine, mut stream, frames) = stalled_by_a_quarantine();
+    (1..20).for_each(|number| stream.write_all(line(number).as_bytes()).unwrap());
+    drop(stream);
+    engine.revive("fragile").unwrap();
+    engine.close().unwrap();
+    assert!(frames.all().into_iter().eq((0..20).map(|n| line(n).trim_end().as_bytes().to_vec())));
+}
+
+#[test]
+fn a_close_fails_if_a_source_still_has_nobody_to_take_its_frames() {
+    let (engine, _stream, frames) = stalled_by_a_quarantine();
+    let error = engine.close().unwrap_err().to_string();
+    assert!(error.contains("were refused") && frames.all().is_empty(), "{error}");
+}

@@ -1,3 +1,4 @@
+use std::error::Error;
 use std::io::Read;
 use std::time::Duration;
 
@@ -42,7 +43,11 @@ fn it_listens_on_ipv6() {
 fn a_port_in_use_fails_the_start() {
     let (_first, address) = alone(any_port());
     let second = TcpSource::new(Settings { port: address.port(), ..any_port() });
-    let error = quiet().plugin_as("second", second).start().unwrap_err().to_string();
+    let error = quiet().plugin_as("second", second).start().unwrap_err();
+    let mut causes = std::iter::successors(Some(&error as &dyn Error), |&it| it.source());
+    let kind = causes.find_map(|it| it.downcast_ref().map(std::io::Error::kind));
+    assert_eq!(kind, Some(std::io::ErrorKind::AddrInUse));
+    let error = error.to_string();
     assert!(
         error.contains("`second`") && error.contains(&format!("cannot listen on {address}")),
         "{error}"

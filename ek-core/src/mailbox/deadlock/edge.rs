@@ -32,7 +32,6 @@ pub(super) struct Edge {
     pub(super) member: Option<NonZeroU64>,
     pub(super) awaited: Awaited,
     /// It is a blocking call, and not an awaited one.
-    #[cfg_attr(not(feature = "testing"), expect(dead_code))]
     pub(super) holds_thread: bool,
 }
 

@@ -1,0 +1,13 @@
+use ek_core::prelude::*;
+
+#[plugin]
+#[derive(Default)]
+struct Fetcher;
+
+#[handlers]
+impl Fetcher {
+    #[on_notice(concurrent = 8, batch = 8)]
+    async fn fetch(&self, _urls: Vec<String>) {}
+}
+
+fn main() {}
