@@ -46,7 +46,7 @@ pub(super) struct Delivery {
     instance: Option<u32>,
     pub(super) waiter: Waiter,
     /// `None` until it has found a mailbox full.
-    queued: Option<Queued>,
+    queued: Option<Box<Queued>>,
 }
 
 #[derive(Default)]
@@ -268,7 +268,7 @@ impl Delivery {
     /// Waits for its turn, if it is among the waiters of a mailbox.
     fn poll_turn(&mut self, mode: Mode<'_>) -> Poll<Result<Turn, SendError>> {
         let request = self.queued.as_ref().and_then(|it| it.asker).map(|asker| self.request(asker));
-        let Some(Queued { permit: Some(permit), waited, .. }) = &mut self.queued else {
+        let Some(Queued { permit: Some(permit), waited, .. }) = self.queued.as_deref_mut() else {
             return Poll::Ready(Ok(Turn::Send));
         };
         let mut idle = None;

@@ -70,7 +70,8 @@ pub(super) struct Waiter {
     /// The call's own.
     pub(super) timeout: Option<Duration>,
     yields: u8,
-    sleep: Option<Sleep>,
+    /// It is boxed, since every call is moved about and few sleep.
+    sleep: Option<Box<Sleep>>,
 }
 
 /// What a call has once it has slept.
@@ -250,8 +251,8 @@ impl Wakeup {
 }
 
 impl Sleep {
-    fn since(since: Instant) -> Self {
-        Self { timeout: Timeout::new(since), alarm: None, recorded: None }
+    fn since(since: Instant) -> Box<Self> {
+        Box::new(Self { timeout: Timeout::new(since), alarm: None, recorded: None })
     }
 
     /// When to wake. It also tells the plugin how long an asker will wait.

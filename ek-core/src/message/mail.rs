@@ -32,7 +32,7 @@ impl Mail {
             payload: Some(payload),
             reply_to: None,
             route: route as u16,
-            is_background: Current::get().is_background,
+            is_background: Current::in_background(),
             trace: Trace::current(),
         }
     }

@@ -88,9 +88,10 @@ impl<P: 'static> Ctx<P> {
     ) {
         let Some((handle, mut ticket)) = self.begin_task() else { return };
         let current = self.task_identity(&ticket);
+        let route = &self.wiring.address.routes[ticket.output.route() as usize];
+        let trace = ticket.output.trace.clone().child(self.name(), route);
         let task = async move {
             let output = {
-                let trace = ticket.output.trace.clone();
                 let future = pin!(trace.around(future));
                 catch_panic_async(future).await
             };
@@ -126,11 +127,9 @@ impl PluginContext {
     fn begin_task(&self) -> Option<(Arc<Spawned>, Ticket)> {
         let (wiring, mailbox) = (&self.wiring, &self.instance.mailbox);
         let route = Route::of_tasks(&wiring.address.routes);
-        let mut output = Mail::new(route, ());
+        let output = Mail::new(route, ());
         match mailbox.begin_task(&wiring.pool, &output) {
             Ok((key, handle)) => {
-                output.trace =
-                    output.trace.child(self.name(), &wiring.address.routes[route as usize]);
                 Some((handle, Ticket { mailbox: Handle::new(mailbox), key, output }))
             }
             Err(cause) => {

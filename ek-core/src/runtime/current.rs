@@ -77,6 +77,12 @@ impl Current {
         CURRENT.with(Cell::get)
     }
 
+    /// One field alone, which keeps the making of a call small enough to be inlined.
+    #[inline]
+    pub(crate) fn in_background() -> bool {
+        CURRENT.with(|current| current.get().is_background)
+    }
+
     #[inline]
     pub(crate) fn set(self) {
         CURRENT.with(|current| current.set(self));

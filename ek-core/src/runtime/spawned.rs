@@ -53,15 +53,15 @@ impl Spawned {
 
     /// Runs the future, which must not panic, as `current`.
     pub(crate) fn start(
-        self: Arc<Self>,
+        self: &Arc<Self>,
         current: Current,
         future: Pin<Box<dyn Future<Output = ()> + Send>>,
     ) {
         let waker = Waker::from(self.clone());
         let profile = Profile::of_future(&waker);
-        let executor = self.executor.clone();
-        let task = FutureTask { future: Some(future), handle: self, waker, current, profile };
-        executor.schedule(Box::new(task));
+        let handle = self.clone();
+        let task = FutureTask { future: Some(future), handle, waker, current, profile };
+        self.executor.schedule(Box::new(task));
     }
 
     /// Has the future dropped instead of polled again.
