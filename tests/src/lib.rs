@@ -27,6 +27,10 @@ mod docs {
     mod guide {}
     #[doc = include_str!("../../docs/addresses.md")]
     mod addresses {}
+    #[doc = include_str!("../../docs/work-in-flight.md")]
+    mod work_in_flight {}
+    #[doc = include_str!("../../docs/closing.md")]
+    mod closing {}
     #[doc = include_str!("../../docs/attributes.md")]
     mod attributes {}
     #[doc = include_str!("../../docs/event-loop.md")]

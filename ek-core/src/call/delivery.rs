@@ -1,6 +1,6 @@
 //! Getting one message accepted: try, and if a mailbox is full, wait for a turn there and try again.
 
-use std::hash::{BuildHasher, Hash};
+use std::hash::Hash;
 use std::sync::{Arc, Mutex};
 use std::task::{Poll, ready};
 
@@ -83,7 +83,7 @@ impl Delivery {
 
     #[inline]
     pub(super) fn set_key(&mut self, key: impl Hash) {
-        self.key = Some(foldhash::quality::FixedState::default().hash_one(key));
+        self.key = Some(super::key::hash(key));
     }
 
     pub(super) fn target_name(&self) -> String {

@@ -3,6 +3,7 @@
 
 mod ask;
 mod delivery;
+mod key;
 mod link;
 mod refused;
 mod relay;

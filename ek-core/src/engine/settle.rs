@@ -20,16 +20,22 @@ use crate::time::Deadline;
 const CHAINS_FOR: Duration = Duration::from_millis(50);
 
 /// Runs the one-off timers that are due, for one wait. A timer that keeps setting itself would never let
-/// that end, so those that were set in the background are run only for a while.
-pub(super) struct DueTimers<'a> {
+/// that end, so those that were set in the background are run only for a while. For plugins that are
+/// about to stop, so is the input that has arrived for their watches.
+pub(super) struct Due<'a> {
     core: &'a Core,
     chains_for: Duration,
+    takes_input: bool,
     first_fired: OnceCell<Instant>,
 }
 
-impl<'a> DueTimers<'a> {
+impl<'a> Due<'a> {
     pub(super) fn new(core: &'a Core, chains_for: Duration) -> Self {
-        Self { core, chains_for, first_fired: OnceCell::new() }
+        Self { core, chains_for, takes_input: false, first_fired: OnceCell::new() }
+    }
+
+    pub(super) fn with_input(self) -> Self {
+        Self { takes_input: true, ..self }
     }
 
     /// Returns whether these instances have any that have yet to run.
@@ -39,7 +45,8 @@ impl<'a> DueTimers<'a> {
         let follows_chains = so_far < self.chains_for;
         let is_wanted =
             |id, recurrence| of(id) && (follows_chains || recurrence == Recurrence::Once);
-        let has_fired = watches.fire_due(engine.clock.now(), is_wanted);
+        let has_input = self.takes_input && follows_chains && watches.fire_input(&of);
+        let has_fired = watches.fire_due(engine.clock.now(), is_wanted) || has_input;
         if has_fired {
             self.first_fired.get_or_init(Instant::now);
         }
@@ -59,7 +66,7 @@ impl Core {
         self.may_settle()?;
         let until = self.deadline(self.settings.settle_timeout);
         let is_bus_quiet = || self.fence(&until) == Some(true);
-        let hold = self.come_to_rest(is_bus_quiet, &DueTimers::new(self, CHAINS_FOR), &until);
+        let hold = self.come_to_rest(is_bus_quiet, &Due::new(self, CHAINS_FOR), &until);
         hold.map(drop).ok_or_else(|| self.who_is_busy())
     }
 
@@ -68,10 +75,10 @@ impl Core {
     pub(super) fn come_to_rest(
         &self,
         is_quiet: impl Fn() -> bool,
-        due_timers: &DueTimers<'_>,
+        due: &Due<'_>,
         until: &Deadline,
     ) -> Option<Hold<'_>> {
-        let is_quiet = || is_quiet() & !due_timers.fire(|_| true);
+        let is_quiet = || is_quiet() & !due.fire(|_| true);
         loop {
             until.wait(async {
                 for mailbox in self.mailboxes() {
@@ -119,10 +126,10 @@ impl Core {
         mailboxes: &HashMap<InstanceId, Arc<Mailbox>>,
         until: &Deadline,
     ) -> bool {
-        let due_timers = DueTimers::new(self, Duration::ZERO);
+        let due = Due::new(self, Duration::ZERO);
         loop {
             let listed = self.router.engine.take_unsettled();
-            if listed.is_empty() && !due_timers.fire(|_| true) {
+            if listed.is_empty() && !due.fire(|_| true) {
                 return true;
             }
             let all_at_rest = async {

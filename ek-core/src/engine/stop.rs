@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::core::Core;
 use super::entry::Entry;
-use super::settle::{DueTimers, wait_for_rest};
+use super::settle::{Due, wait_for_rest};
 use super::stats::PluginStats;
 use super::stop_order::stop_order;
 use super::watchdog;
@@ -67,7 +67,10 @@ impl Core {
         engine.enter(Phase::Closed);
         until.or_after(GRACE).wait(engine.outside_broadcasts_ended());
         self.fence(&until.or_after(GRACE));
-        undone.extend(self.losses(&entries, &dead_before));
+        for loss in self.losses(&entries, &dead_before) {
+            self.router.log(Level::Error, "the engine", loss.to_string());
+            undone.push(loss);
+        }
         for entry in &entries {
             self.disconnect(entry);
         }
@@ -83,8 +86,8 @@ impl Core {
 
     /// Lets mail and tasks run their course. Returns the hold on the timers, or `None` at the deadline.
     fn drain(&self, until: &Deadline) -> Option<Hold<'_>> {
-        let due_timers = &DueTimers::new(self, GRACE.min(until.half_left()));
-        let hold = self.come_to_rest(|| true, due_timers, until)?;
+        let due = &Due::new(self, GRACE.min(until.half_left())).with_input();
+        let hold = self.come_to_rest(|| true, due, until)?;
         let mut owing = self.mailboxes();
         owing.retain(|mailbox| mailbox.owed_reply().is_some());
         if owing.is_empty() {
@@ -92,7 +95,7 @@ impl Core {
         }
         drop(hold);
         self.await_replies(&owing, until);
-        self.come_to_rest(|| true, due_timers, until)
+        self.come_to_rest(|| true, due, until)
     }
 
     /// Gives a timer or another thread a moment to use the `Reply`s that these owe. It is only a moment,
@@ -199,8 +202,8 @@ impl Core {
         self.router.unsubscribe(&entry.address);
         mailboxes.iter().for_each(|mailbox| mailbox.drain());
         let is_own = |id| mailboxes.binary_search_by_key(&id, |mailbox| mailbox.id).is_ok();
-        let due_timers = DueTimers::new(self, GRACE.min(until.half_left()));
-        let is_quiet = || !due_timers.fire(is_own);
+        let due = Due::new(self, GRACE.min(until.half_left())).with_input();
+        let is_quiet = || !due.fire(is_own);
         wait_for_rest(|| mailboxes.to_vec(), is_quiet, |_| false, until);
         self.await_replies(mailboxes, until);
         undone.extend(self.stop(entry, Cause::Removed, until, dead_before));

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::hash::Hash;
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender};
 use ek_reactor::{EventLoop, LoopHandle, Mode, SourceId};
@@ -85,6 +86,11 @@ impl<K: Copy + Eq + Hash + Send + 'static> EventThread<K> {
                 let _ = event_loop.set_mode(id, Mode::OneShot);
             }
         })
+    }
+
+    /// Dispatches whatever is ready now.
+    pub(super) fn catch_up(&self) -> Pending<()> {
+        self.command(|event_loop, _| _ = event_loop.run(Some(Duration::ZERO)))
     }
 
     pub(super) fn remove(&self, keys: Vec<K>) -> Pending<()> {

@@ -15,7 +15,7 @@ use crate::mailbox::deadlock::is_awaited;
 use crate::mailbox::{Admission, Mailbox};
 use crate::message::Mail;
 use crate::runtime::Current;
-use crate::sync::{drop_safely, lock};
+use crate::sync::{InstanceId, drop_safely, lock};
 
 /// What has happened since a trigger was last handled.
 #[derive(Default)]
@@ -218,6 +218,21 @@ impl TickGate {
             held.triggers.push(trigger.clone());
         }
         holds
+    }
+
+    /// Sends the input that it is holding for these instances. Returns whether there was any.
+    pub(super) fn pass_input(&self, of: impl Fn(InstanceId) -> bool) -> bool {
+        let mut triggers = lock(&self.0).triggers.clone();
+        triggers.retain(|it| it.recurrence == Recurrence::Input && of(it.mailbox.id));
+        let mut has_sent = false;
+        for trigger in triggers.iter().filter(|it| it.mailbox.takes_own_mail()) {
+            let state = lock(&trigger.state);
+            if !state.cancelled && !state.firings.is_empty() {
+                trigger.send(state, true);
+                has_sent = true;
+            }
+        }
+        has_sent
     }
 
     /// Sends those that need no longer wait.

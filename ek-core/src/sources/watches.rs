@@ -152,6 +152,16 @@ impl Watches {
         triggers.iter().filter(|trigger| trigger.fire_now()).count() > 0
     }
 
+    /// Lets in the input that has arrived for these instances, though the gate is shut. Returns whether
+    /// any had been held back.
+    pub(crate) fn fire_input(&self, of: impl Fn(InstanceId) -> bool) -> bool {
+        let events = lock(&self.state).events.as_ref().map(|(events, _)| events.clone());
+        events.is_some_and(|events| {
+            events.catch_up().wait();
+            self.gate.pass_input(of)
+        })
+    }
+
     pub(crate) fn cancel(&self, key: WatchKey) {
         if let (_, Some(removal)) = self.cancel_range(key..=key) {
             removal.detach();

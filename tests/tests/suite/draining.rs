@@ -1,9 +1,12 @@
 //! The drain is a normal time to work: for producers, timers, other threads and replies.
 
+use std::io::{Read, Write};
+use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use ek_core::prelude::*;
+use ek_core::reactor::Interest;
 use ek_tests::{
     BRIEFLY, Gate, PATIENCE, Puppet, PuppetRef, Stage, Trace, begun, eventually, numbers, quiet,
     stage, undone,
@@ -252,4 +255,40 @@ fn a_send_from_inside_that_is_refused_fails_the_close() {
     let late = Puppet::default().stopping(|ctx| Ok(drop(tell_b(ctx, 1))));
     let engine = quiet().plugin_as("a", late).plugin_as("b", Puppet::default()).start().unwrap();
     assert!(undone(engine.close())[0].starts_with("1 messages to `b` were refused"));
+}
+
+/// Has the puppet read a socket that holds 20 bytes, one in each callback.
+fn reading_slowly(puppet: &PuppetRef) -> UnixStream {
+    let (ours, mut theirs) = UnixStream::pair().unwrap();
+    theirs.write_all(&Vec::from_iter(0..20)).unwrap();
+    puppet.does(|ctx| {
+        let read_one = |puppet: &mut Puppet, _: &Ctx<Puppet>, stream: &mut UnixStream, _| {
+            let mut byte = [0];
+            stream.read_exact(&mut byte)?;
+            puppet.seen.push(u64::from(byte[0]));
+            Ok(true)
+        };
+        ctx.watch_fd(ours, Interest::Read, read_one).unwrap();
+    });
+    theirs
+}
+
+#[test]
+fn what_a_watched_descriptor_holds_is_read_before_its_plugin_stops() {
+    for removes in [false, true] {
+        let Stage { engine, puppets: [a], seen: [seen], .. } = stage(quiet(), ["a"]);
+        let _open = reading_slowly(&a);
+        if removes {
+            engine.remove_plugin("a").unwrap();
+        }
+        assert_eq!((engine.close(), seen.all()), (Ok(()), numbers(0..20)));
+    }
+}
+
+#[test]
+fn a_descriptor_that_is_always_ready_does_not_hold_the_close() {
+    let Stage { engine, puppets: [a], .. } = stage(quiet(), ["a"]);
+    let (ours, _theirs) = UnixStream::pair().unwrap();
+    a.does(|ctx| ctx.watch_fd(ours, Interest::Write, |_, _, _, _| Ok(true)).unwrap());
+    assert_eq!(engine.close(), Ok(()));
 }

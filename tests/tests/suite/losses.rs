@@ -3,10 +3,12 @@
 use std::error::Error;
 use std::io;
 use std::net::TcpListener;
+use std::sync::Arc;
 
+use ek_core::ek_event::{Event, EventEngine};
 use ek_core::prelude::*;
-use ek_core::{Cause, Undone};
-use ek_tests::{Ping, Puppet, PuppetRef, Stage, eventually, quiet, stage, undone};
+use ek_core::{Cause, LogRecord, Undone};
+use ek_tests::{Ping, Puppet, PuppetRef, Stage, Trace, eventually, quiet, stage, undone};
 use futures::executor::block_on;
 
 fn quarantine(engine: &MainEngine, puppet: &PuppetRef) {
@@ -23,6 +25,21 @@ fn a_broadcast_fails_if_every_subscriber_is_quarantined() {
     }
     // Each sender was told, so nothing is lost.
     engine.close().unwrap();
+}
+
+#[test]
+fn an_engine_that_is_dropped_logs_what_a_close_would_have_returned() {
+    let (bus, lines) = (Arc::new(EventEngine::new()), Trace::<String>::default());
+    let heard = lines.clone();
+    let listen = move |event: &Event| {
+        event.data.downcast_ref::<LogRecord>().inspect(|line| heard.push(line.to_string()));
+    };
+    bus.register("eLog", Arc::new(listen));
+    let Stage { engine, puppets: [a, _], .. } = stage(quiet().bus(bus.clone()), ["a", "b"]);
+    quarantine(&engine, &a);
+    engine.publish(Ping(1)).send().unwrap();
+    drop(engine);
+    eventually(|| lines.mentions(&["ERROR the engine: `a` was quarantined, and lost 1 messages"]));
 }
 
 #[test]

@@ -83,6 +83,21 @@ fn requests_notices_and_events_each_go_round() {
 }
 
 #[test]
+fn an_integer_is_the_same_key_in_any_type() {
+    let (Stage { engine, .. }, stub, heard) = pool(quiet());
+    for n in 0..50u8 {
+        let (signed, number) = (-i16::from(n), u64::from(n));
+        stub.notice(number).key((n, signed, "a")).send().unwrap();
+        stub.notice(number).key((number, i64::from(signed), "a".to_owned())).send().unwrap();
+        stub.notice(number).key((i128::from(n), isize::from(signed), "a")).send().unwrap();
+    }
+    engine.settle().unwrap();
+    let places: HashSet<_> =
+        heard.all().into_iter().map(|(instance, _, n)| (instance, n)).collect();
+    assert_eq!(places.len(), 50);
+}
+
+#[test]
 fn one_key_always_reaches_one_instance_in_order() {
     let (Stage { engine, .. }, stub, heard) = pool(quiet().mailbox("pool", 2));
     for n in 0..2_000 {
