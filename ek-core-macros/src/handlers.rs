@@ -58,6 +58,10 @@ fn read(block: &mut Block, errors: &mut Errors) -> Vec<Handler> {
         let Some(mark) = take_mark(&mut function.attrs, errors) else { continue };
         let next = handler(mark, &function.attrs, &function.vis, &function.sig, errors);
         let role = next.mark.role;
+        if role == Role::Event {
+            // An event is taken as the very type that was sent, so `&str` would not do for `&String`.
+            function.attrs.push(parse_quote!(#[allow(clippy::ptr_arg)]));
+        }
         // Two under `cfg` may never be compiled together.
         let rival =
             |it: &&Handler| it.mark.role == role && (it.cfgs.is_empty() || next.cfgs.is_empty());

@@ -158,8 +158,11 @@ fn what_periodic_timers_set_off_holds_up_neither_settle_nor_close() {
         let slow = || Box::new(|_: &Ctx<Puppet>| std::thread::sleep(3 * PERIOD)) as ek_tests::Job;
         ctx.every(PERIOD, move |_, ctx, _| Ok(ctx.notify("b.go", slow()).send()?)).unwrap();
         ctx.every(PERIOD, |_, ctx, _| commit(ctx)).unwrap();
-        ctx.every(PERIOD, |_, ctx, _| Ok(ctx.task(ctx.sleep(3 * PERIOD), |_, _, ()| Ok(()))))
-            .unwrap();
+        ctx.every(PERIOD, |_, ctx, _| {
+            ctx.task(ctx.sleep(3 * PERIOD), |_, _, ()| Ok(()));
+            Ok(())
+        })
+        .unwrap();
     });
     while engine.stats()["b"].handled < 10 {
         engine.settle().unwrap();
@@ -199,7 +202,10 @@ fn a_reply_in_another_threads_hands_is_waited_for() {
     let gate = Gate::default();
     let opened = gate.clone();
     // The thread answers only after the plugin has stopped.
-    let puppet = Puppet::default().stopping(move |_| Ok(opened.open()));
+    let puppet = Puppet::default().stopping(move |_| {
+        opened.open();
+        Ok(())
+    });
     let engine = quiet().plugin(puppet).start().unwrap();
     let answered = Trace::<u64>::default();
     let noted = answered.clone();
@@ -252,7 +258,7 @@ fn waiting_for_room_does_not_use_up_a_producers_grace() {
 
 #[test]
 fn a_send_from_inside_that_is_refused_fails_the_close() {
-    let late = Puppet::default().stopping(|ctx| Ok(drop(tell_b(ctx, 1))));
+    let late = Puppet::default().stopping(|ctx| tell_b(ctx, 1).or(Ok(())));
     let engine = quiet().plugin_as("a", late).plugin_as("b", Puppet::default()).start().unwrap();
     assert!(undone(engine.close())[0].starts_with("1 messages to `b` were refused"));
 }
