@@ -66,6 +66,11 @@ impl Duplicate {
         }
     }
 
+    /// How many bytes the stream that it follows has waiting. It is 0 for one that cannot tell.
+    pub fn unread(&self) -> u64 {
+        rustix::io::ioctl_fionread(&self.fd).unwrap_or(0)
+    }
+
     #[expect(unsafe_code, reason = "the safe `dup2` needs a descriptor that is not shared")]
     fn refer_to(&self, target: BorrowedFd<'_>) -> io::Result<()> {
         let (from, to) = (target.as_raw_fd(), self.fd.as_raw_fd());

@@ -75,6 +75,18 @@ impl Cell {
     }
 }
 
+#[plugin(manual)]
+#[derive(Default)]
+struct Napper;
+
+#[handlers]
+impl Napper {
+    #[on_req(concurrent = 2)]
+    async fn nap(&self, ctx: &Ctx<Self>) {
+        ctx.sleep(std::time::Duration::from_micros(100)).await;
+    }
+}
+
 #[test]
 fn a_thousand_cycles_leave_no_threads_descriptors_or_memory() {
     let _alone = alone();
@@ -86,8 +98,14 @@ fn a_thousand_cycles_leave_no_threads_descriptors_or_memory() {
             });
             Ok(())
         });
-        let engine = MainEngine::builder().plugin(producing).with::<Cell>().start().unwrap();
+        let engine = MainEngine::builder()
+            .plugin(producing)
+            .with::<Cell>()
+            .with::<Napper>()
+            .start()
+            .unwrap();
         assert_eq!(futures::executor::block_on(engine.ask::<u64>("puppet.echo", n)), Ok(n));
+        engine.get::<Napper>().unwrap().nap().wait().unwrap();
         engine.close().unwrap();
     };
     cycle(0);

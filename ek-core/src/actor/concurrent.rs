@@ -83,13 +83,13 @@ async fn run<P: Plugin>(plugin: &P, ctx: &Ctx<P>, mut call: Call) -> Ended {
 
 impl<F: Future<Output = Ended>> Stretch<'_, F> {
     fn poll(&mut self, cx: &mut Context<'_>, start: impl Fn(Call) -> F + Copy) -> Poll<()> {
-        self.wait = None;
+        // Its wait stands while the handlers are polled, since one of them may judge its own by that.
         for _ in 0..STEPS {
             match self.handlers.poll_next_unpin(cx) {
                 Poll::Ready(None) => return Poll::Ready(()),
                 Poll::Ready(Some(ended)) => self.end(ended),
                 Poll::Pending => match self.admit(start) {
-                    Ok(()) => {}
+                    Ok(()) => self.wait = None,
                     Err(blocked) => {
                         if self.poll_unblocked(cx, &blocked).is_pending() {
                             return Poll::Pending;
@@ -143,7 +143,13 @@ impl<F: Future<Output = Ended>> Stretch<'_, F> {
                 self.wait = self.inbox.wait_for_fewer_tasks();
             }
             Blocked::ByHandlers(count) => {
-                self.wait = Some(Wait::for_concurrent_handlers(&receiver.mailbox, count));
+                // A request holds nothing back once its asker has given up.
+                let holds_request = self.inbox.is_unopened && self.interruption.is_none();
+                let asker = self.inbox.envelope.mail.reply_to.filter(|_| holds_request);
+                if asker.is_some_and(|asker| asker.poll_over(cx.waker()).is_ready()) {
+                    return Poll::Ready(());
+                }
+                self.wait = Some(Wait::for_concurrent_handlers(&receiver.mailbox, count, asker));
             }
         }
         Poll::Pending
@@ -156,6 +162,7 @@ impl<F: Future<Output = Ended>> Stretch<'_, F> {
     }
 
     fn end(&mut self, (call, outcome): Ended) {
+        self.wait = None;
         self.running[call.envelope.mail.route() as usize] -= 1;
         let interruption = self.inbox.finish_detached(call, outcome);
         if !matches!(self.interruption, Some(Interruption::Quarantine)) {

@@ -35,6 +35,9 @@ pub(super) trait Host {
     /// once for each run and not once for each message.
     fn serve(self: Rc<Self>) -> LocalFuture<'static, Interruption>;
 
+    /// Runs the callback of the task whose output is open in the inbox.
+    fn call_back(&self) -> Result<(), BoxError>;
+
     /// Runs the handler of an `inline` request, which never awaits.
     fn handle_now(&self, envelope: &mut Envelope) -> Result<(), BoxError>;
 }
@@ -115,6 +118,12 @@ impl<P: Plugin> Host for Hosted<P> {
                 shared.pause(status).await;
             }
         })
+    }
+
+    fn call_back(&self) -> Result<(), BoxError> {
+        let mut plugin = self.plugin.borrow_mut();
+        let plugin = plugin.as_deref_mut().expect("it has started");
+        self.shared.inbox.borrow_mut().call_back(plugin, &self.ctx)
     }
 
     fn handle_now(&self, envelope: &mut Envelope) -> Result<(), BoxError> {

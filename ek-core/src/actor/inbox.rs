@@ -126,6 +126,11 @@ impl Inbox {
         self.receiver.recv(&mut self.envelope.mail)
     }
 
+    /// Takes a task's output, and no other mail. Returns whether there was one.
+    pub(super) fn open_output(&mut self) -> bool {
+        self.receiver.recv_output(&mut self.envelope.mail) && matches!(self.open(), Next::Callback)
+    }
+
     /// Waits until a task has ended, or there is priority mail.
     pub(super) async fn task_ended(&self) {
         let mut _wait = None;
@@ -297,7 +302,15 @@ impl Inbox {
         self.panics = 0;
         match outcome {
             Ok(()) => self.settle(Outcome::Handled, Activity::Idle),
-            Err(error) => self.failed(error),
+            Err(error) => self.failed(Fault::of(error)),
+        }
+    }
+
+    /// [`finish`](Self::finish), for a task's callback after `on_stop`.
+    pub(super) fn finish_with(&mut self, fault: Option<Fault>) {
+        match fault {
+            None => self.settle(Outcome::Handled, Activity::Idle),
+            Some(fault) => self.failed(fault),
         }
     }
 
@@ -337,8 +350,7 @@ impl Inbox {
     }
 
     #[cold]
-    fn failed(&mut self, error: BoxError) {
-        let fault = Fault::of(error);
+    fn failed(&mut self, fault: Fault) {
         self.log_failure("failed", &fault.text);
         self.envelope.fail(Failure::Failed(fault.into()));
         self.settle(Outcome::Failed, Activity::Idle);

@@ -14,17 +14,18 @@ use super::inbox::Interruption;
 use super::shared::Shared;
 use crate::error::{Cause, Fault};
 use crate::mailbox::deadlock::Wait;
-use crate::mailbox::{Activity, Hook, Mailbox};
+use crate::mailbox::{Activity, Hook, Mailbox, Wants};
 use crate::plugin::{Instance, PluginContext};
 use crate::runtime::{Status, StopToken};
-use crate::sync::{Part, catch_panic_async};
+use crate::sync::{Part, catch_panic, catch_panic_async};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(10);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(1);
 const REBUILDS_TO_QUARANTINE: u32 = 3;
 
-/// The longest that a restart or a quarantine waits for producers that are held up by full mailboxes.
-const LONGEST_PRODUCER_WAIT: Duration = Duration::from_secs(15);
+/// The longest that a restart or a quarantine waits for producers that are held up by full mailboxes,
+/// and that a restart waits for the tasks of `on_stop`.
+const LONGEST_WAIT: Duration = Duration::from_secs(15);
 /// How often it looks at their grace meanwhile, at most.
 const SHORTEST_LOOK: Duration = Duration::from_millis(10);
 
@@ -72,8 +73,13 @@ impl Supervisor {
     /// Stops an instance that has ceased to take mail, and starts it again if that is due.
     pub(super) async fn recover(mut self, interruption: Interruption) -> Supervised {
         self.stop().await;
-        if let Interruption::Closed = interruption {
-            self.finish_last_tasks().await;
+        match interruption {
+            Interruption::Closed => self.finish_last_tasks().await,
+            Interruption::Restart => {
+                let clock = self.shared.engine.real_clock.clone();
+                clock.timeout(LONGEST_WAIT, self.finish_last_tasks()).await;
+            }
+            Interruption::Quarantine => {}
         }
         let is_up = match interruption {
             Interruption::Closed => false,
@@ -114,7 +120,7 @@ impl Supervisor {
         // In a close or a removal, the engine has already waited for them.
         if !self.mailbox().is_leaving() {
             let clock = &self.shared.engine.real_clock;
-            clock.timeout(LONGEST_PRODUCER_WAIT, self.producers_ended()).await;
+            clock.timeout(LONGEST_WAIT, self.producers_ended()).await;
             self.context.instance.producers.cut_off();
         }
         let stopped = self.run(Hook::Stop).await;
@@ -145,13 +151,29 @@ impl Supervisor {
 
     /// Runs the callbacks of the tasks that `on_stop` has started, as they end.
     async fn finish_last_tasks(&mut self) {
-        self.mailbox().set_activity(Activity::Idle);
-        while self.mailbox().tasks() > 0 && !self.mailbox().is_down() {
-            if let Err(panic) = catch_panic_async(self.host.clone().serve().as_mut()).await {
-                self.stop_failure.get_or_insert(format!("a task panicked: {panic}").into());
-                self.shared.inbox.borrow_mut().panicked(panic);
+        let (shared, mailbox) = (self.shared.clone(), self.context.instance.mailbox.clone());
+        mailbox.set_activity(Activity::Idle);
+        // It takes no mail meanwhile, so a task that sends to it may have to overdraw.
+        let _wait = (mailbox.tasks() > 0).then(|| Wait::suspected(&mailbox, Part::Tasks));
+        while mailbox.tasks() > 0 && !mailbox.is_down() {
+            poll_fn(|cx| shared.inbox.borrow().receiver.poll_mail(cx.waker(), Wants::Output)).await;
+            if shared.inbox.borrow_mut().open_output() {
+                let outcome = self.finish_last_task();
+                self.note_stop(outcome);
             }
         }
+    }
+
+    fn finish_last_task(&self) -> Result<(), Fault> {
+        let outcome = catch_panic(|| self.host.call_back());
+        let mut inbox = self.shared.inbox.borrow_mut();
+        let fault = match outcome {
+            Ok(outcome) => outcome.err().map(Fault::of),
+            Err(panic) => Some(format!("it panicked: {panic}").into()),
+        };
+        // The count of panics in a row is left as it is, since the back-off goes by it.
+        inbox.finish_with(fault.clone());
+        fault.map_or(Ok(()), |fault| Err(fault.within("a task of `on_stop` failed")))
     }
 
     /// Drops the plugin, unless nothing could replace it.

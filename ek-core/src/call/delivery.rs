@@ -46,7 +46,7 @@ pub(super) struct Delivery {
     instance: Option<u32>,
     pub(super) waiter: Waiter,
     /// `None` until it has found a mailbox full.
-    queued: Option<Box<Queued>>,
+    queued: Option<Queued>,
 }
 
 #[derive(Default)]
@@ -159,6 +159,9 @@ impl Delivery {
         let (Some(address), Some(from)) = (self.address(), self.instance) else { return };
         let next = || address.next_after(from as usize).filter(|_| must_leave);
         let Some(to) = address.find_idle().or_else(next) else { return };
+        // For a moment it is in no mailbox, so a close must wait for it as for a broadcast.
+        let engine = address.config.engine.clone();
+        let Some(_moving) = engine.begin_broadcast() else { return };
         let Some(mut mail) = address.mailboxes[from as usize].withdraw(asker) else { return };
         let has_priority = self.request(asker).has_priority;
         let admission = Admission { has_priority, ..Admission::OWN };
@@ -176,6 +179,7 @@ impl Delivery {
         let Err(blocked) = self.attempt(OnFull::Fail) else { return Ok(()) };
         let outcome = match self.helper() {
             Some(helper) => {
+                self.mail.is_background |= helper.is_background;
                 helper.during(|| self.attempt(OnFull::Fail).inspect_err(|it| self.count_loss(it)))
             }
             None => Err(blocked).inspect_err(|blocked| self.count_loss(blocked)),
@@ -199,7 +203,10 @@ impl Delivery {
             return Poll::Ready(Ok(()));
         }
         match self.helper() {
-            Some(helper) => helper.during(|| self.poll_accept_slowly(mode)),
+            Some(helper) => {
+                self.mail.is_background |= helper.is_background;
+                helper.during(|| self.poll_accept_slowly(mode))
+            }
             None => self.poll_accept_slowly(mode),
         }
     }
@@ -268,7 +275,7 @@ impl Delivery {
     /// Waits for its turn, if it is among the waiters of a mailbox.
     fn poll_turn(&mut self, mode: Mode<'_>) -> Poll<Result<Turn, SendError>> {
         let request = self.queued.as_ref().and_then(|it| it.asker).map(|asker| self.request(asker));
-        let Some(Queued { permit: Some(permit), waited, .. }) = self.queued.as_deref_mut() else {
+        let Some(Queued { permit: Some(permit), waited, .. }) = &mut self.queued else {
             return Poll::Ready(Ok(Turn::Send));
         };
         let mut idle = None;

@@ -70,8 +70,7 @@ pub(super) struct Waiter {
     /// The call's own.
     pub(super) timeout: Option<Duration>,
     yields: u8,
-    /// It is boxed, since every call is moved about and few sleep.
-    sleep: Option<Box<Sleep>>,
+    sleep: Option<Sleep>,
 }
 
 /// What a call has once it has slept.
@@ -79,6 +78,10 @@ struct Sleep {
     timeout: Timeout,
     alarm: Option<Alarm>,
     recorded: Option<Wait>,
+    /// The same wait as that of the whole instance, if a concurrent handler blocks in it.
+    recorded_whole: Option<Wait>,
+    /// How many tasks the target had begun at the first look. Only those are ahead of the request.
+    tasks_ahead: Option<u64>,
 }
 
 /// What one poll sleeps on.
@@ -95,6 +98,7 @@ impl Waiter {
         self.yields = 0;
         if let Some(sleep) = &mut self.sleep {
             sleep.recorded = None;
+            sleep.recorded_whole = None;
             sleep.alarm = None;
         }
     }
@@ -177,9 +181,8 @@ impl Waiter {
         while reply.poll(&wakeup.waker).is_pending() {
             let now = clock.now();
             let sleep = self.sleep.get_or_insert_with(|| Sleep::since(now));
-            if let (None, Some(asker)) = (&sleep.recorded, Current::get().instance) {
-                let wait = Wait::for_reply(asker, from, request);
-                sleep.recorded = Some(wait.map_err(|cycle| AskError::Deadlock { cycle })?);
+            if sleep.recorded.is_none() {
+                sleep.record(from, request, mode).map_err(|cycle| AskError::Deadlock { cycle })?;
             }
             let wake_at = sleep.wake_at(limit, Some(request));
             if wake_at.is_none_or(|at| now < at) {
@@ -190,7 +193,8 @@ impl Waiter {
                 return Poll::Ready(Err(error.into()));
             } else if request.is_movable {
                 // The other instances may have come to wait for this one, so the wait is judged anew.
-                let must_leave = sleep.recorded.take().is_some_and(|wait| wait.needs_a_move());
+                let waits = [sleep.recorded.take(), sleep.recorded_whole.take()];
+                let must_leave = waits.iter().flatten().any(Wait::needs_a_move);
                 return Poll::Ready(Ok(if must_leave { Woken::ToLeave } else { Woken::ToMove }));
             }
         }
@@ -251,8 +255,30 @@ impl Wakeup {
 }
 
 impl Sleep {
-    fn since(since: Instant) -> Box<Self> {
-        Box::new(Self { timeout: Timeout::new(since), alarm: None, recorded: None })
+    fn since(since: Instant) -> Self {
+        Self {
+            timeout: Timeout::new(since),
+            alarm: None,
+            recorded: None,
+            recorded_whole: None,
+            tasks_ahead: None,
+        }
+    }
+
+    /// Records the wait for a reply, if a plugin is asking. Fails with the cycle that it would close.
+    fn record(
+        &mut self,
+        from: &Arc<Mailbox>,
+        request: Request,
+        mode: Mode<'_>,
+    ) -> Result<(), Vec<String>> {
+        let current = Current::get();
+        let Some(asker) = current.instance else { return Ok(()) };
+        self.recorded = Some(Wait::for_reply(asker, from, request)?);
+        if let Some(whole) = current.handler().filter(|&whole| whole != asker && mode.blocks()) {
+            self.recorded_whole = Some(Wait::for_reply(whole, from, request)?);
+        }
+        Ok(())
     }
 
     /// When to wake. It also tells the plugin how long an asker will wait.
@@ -271,7 +297,12 @@ impl Sleep {
         at: &Mailbox,
         request: Option<Request>,
     ) -> Option<Duration> {
-        let progress = || deadlock::progress(at, request.map(|it| it.asker));
+        let progress = || {
+            let tasks = at.task_counts();
+            let ahead = *self.tasks_ahead.get_or_insert(tasks.accepted);
+            let mail = deadlock::progress(at, request.map(|it| it.asker));
+            mail.wrapping_add(tasks.finished().min(ahead))
+        };
         limit.duration().filter(|_| self.timeout.look(now, limit, progress))
     }
 

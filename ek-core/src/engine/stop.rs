@@ -102,12 +102,26 @@ impl Core {
     /// since a plugin may be keeping them for its `on_stop`.
     fn await_replies(&self, mailboxes: &[Arc<Mailbox>], until: &Deadline) {
         if !self.settings.under_test {
-            until.wait_at_most(GRACE, async {
+            let moment =
+                mailboxes.iter().map(|it| self.until_timers_fire(it)).fold(GRACE, Ord::max);
+            until.wait_at_most(moment, async {
                 for mailbox in mailboxes {
                     mailbox.replies_given().await;
                 }
             });
         }
+    }
+
+    /// How long an instance needs for those of its timers that will fire before an asker gives up.
+    fn until_timers_fire(&self, mailbox: &Mailbox) -> Duration {
+        let Some(asker) = mailbox.owed_reply() else { return Duration::ZERO };
+        let engine = &self.router.engine;
+        let now = engine.real_clock.now();
+        let left = asker.time_left(engine.limits.ask_timeout, now);
+        let firings = self.router.watches.next_firings(Lifetime::Start(mailbox.id), now);
+        let last = firings.into_iter().filter(|&firing| firing < left).max();
+        // Some time is kept back, in case it is `on_stop` that answers after all.
+        last.map_or(Duration::ZERO, |last| last + GRACE.min((left - last) / 2))
     }
 
     fn in_stop_order(&self, entries: &[Arc<Entry>]) -> Vec<Arc<Entry>> {

@@ -134,7 +134,7 @@ pub enum Undone {
     /// Mail that a plugin sent during the close was refused.
     #[non_exhaustive]
     #[error(
-        "{count} messages to `{plugin}` were refused during the close; it stops after those that have it in their `deps`"
+        "{count} messages to `{plugin}` were refused during the close, since they came too late"
     )]
     Refused {
         /// The plugin that they were for. For a broadcast that was refused as a whole, it is the type

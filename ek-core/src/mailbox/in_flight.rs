@@ -17,6 +17,8 @@ pub(super) struct InFlight {
     pub(super) outputs: Queue,
     /// How many producers are running that were started while the plugin drains.
     pub(super) late_producers: usize,
+    /// How many of those a timer has set off.
+    pub(super) background_producers: usize,
     /// The askers whose handlers have returned, leaving the answer to a `Reply`. Some may have had it.
     owed: Vec<oneshot::Sender>,
 }

@@ -81,6 +81,8 @@ pub(crate) enum Wants {
     AnyMail,
     /// A task's output, or priority mail.
     UrgentMail,
+    /// A task's output.
+    Output,
 }
 
 #[repr(C)] // What both sides write for every message comes first, on the lock's cache line.

@@ -102,6 +102,18 @@ impl Mailbox {
         finished
     }
 
+    /// The counts of its tasks alone.
+    pub(crate) fn task_counts(&self) -> Counts {
+        let of_tasks = Route::of_tasks(&self.config.routes) as usize;
+        let mut tasks = Counts::default();
+        self.counts_by_route(|route, counts| {
+            if route == of_tasks {
+                tasks = counts;
+            }
+        });
+        tasks
+    }
+
     /// What the instance is doing, to follow "is" or "is stuck".
     pub(crate) fn doing(&self) -> String {
         let inner = self.lock();
@@ -161,7 +173,9 @@ impl Mailbox {
         }
         let is_in_hook = matches!(self.activity(), Activity::Hook(_));
         let messages = self.counts_in(&inner, |_, _| ()).queued - inner.background;
-        messages + inner.late_producers() as u64 + u64::from(is_in_hook)
+        let producers =
+            inner.in_flight.as_ref().map_or(0, |it| it.late_producers - it.background_producers);
+        messages + producers as u64 + u64::from(is_in_hook)
     }
 
     /// Waits until it has no [`foreground`](Self::foreground) work.
@@ -174,8 +188,7 @@ impl Mailbox {
     #[cfg(feature = "testing")]
     pub(crate) fn parked(&self) -> Option<Parked> {
         let inner = self.lock();
-        let is_held =
-            inner.listener.as_ref().is_some_and(|it| it.wants == super::Wants::UrgentMail);
+        let is_held = inner.listener.as_ref().is_some_and(|it| it.wants != super::Wants::AnyMail);
         match inner.slot.place() {
             Place::Idle => Some(Parked::Idle),
             Place::Suspended if is_held && self.activity() == Activity::Idle => Some(Parked::Idle),

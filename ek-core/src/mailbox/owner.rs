@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::counts::Activity;
+use super::engine_state::Phase;
 use super::shared::Mailbox;
 use crate::runtime::{Current, Role};
 use crate::sync::{InstanceId, Part, lock};
@@ -76,10 +77,13 @@ impl Owner {
         let is_at_work = config.engine.closing_for() < GRACE
             || mailbox.at_rest().is_none()
             || mailbox.owed_reply().is_some();
+        let is_awaited = self.is_awaited && is_same_run;
         Some(Current {
-            role: Role::Helper { is_awaited: self.is_awaited && is_same_run },
+            role: Role::Helper { is_awaited },
             instance: Some(if is_same_run { instance } else { instance.part(Part::Helpers) }),
             plugin: Some(config.plugin),
+            // A timer may have started the thread, so in a close its mail must keep no timer going.
+            is_background: config.engine.has_reached(Phase::Closing) && !is_awaited,
             engine: is_at_work.then_some(config.engine.id),
             ..Current::OUTSIDE
         })

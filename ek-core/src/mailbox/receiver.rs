@@ -87,7 +87,8 @@ impl Receiver {
         self.mailbox.tasks() > 0 && !self.mailbox.is_abandoned()
     }
 
-    fn recv_output(&mut self, into: &mut Mail) -> bool {
+    /// Moves a task's output into `into`. Returns whether there was one.
+    pub(crate) fn recv_output(&mut self, into: &mut Mail) -> bool {
         let Some(output) = self.has_output().then(|| self.mailbox.take_output()).flatten() else {
             return false;
         };

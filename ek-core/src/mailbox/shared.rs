@@ -216,7 +216,7 @@ impl Mailbox {
     /// Whether there is what a listener wants, or it should give up.
     pub(super) fn has(&self, inner: &Inner, wants: Wants) -> bool {
         inner.has_output()
-            || !inner.priority.is_empty()
+            || (wants != Wants::Output && !inner.priority.is_empty())
             || matches!(inner.life.state, State::Abandoned(_))
             || (wants == Wants::AnyMail && !inner.queue.is_empty())
     }

@@ -77,9 +77,11 @@ impl Mailbox {
 
     /// See [`Lifecycle::exit`].
     pub(crate) fn exit(&self, failure: Option<Box<Fault>>) {
-        self.transition(|inner| {
+        // The listener's waker may be this very mailbox.
+        let _listener = self.transition(|inner| {
             inner.life.exit(failure);
             inner.queue = Default::default();
+            inner.listener.take()
         });
     }
 

@@ -123,15 +123,17 @@ impl Mailbox {
     }
 
     /// It is not at rest until [`end_late_producer`](Self::end_late_producer).
-    pub(crate) fn begin_late_producer(&self) {
+    pub(crate) fn begin_late_producer(&self, is_background: bool) {
         let mut inner = self.lock();
         inner.in_flight().late_producers += 1;
+        inner.in_flight().background_producers += usize::from(is_background);
         self.list_as_unsettled(&mut inner);
     }
 
-    pub(crate) fn end_late_producer(&self) {
+    pub(crate) fn end_late_producer(&self, is_background: bool) {
         let mut inner = self.lock();
         inner.in_flight().late_producers -= 1;
+        inner.in_flight().background_producers -= usize::from(is_background);
         wake_observers(inner);
     }
 

@@ -13,7 +13,7 @@ use super::wiring::Wiring;
 use crate::call::{AskCall, Link, Relay, SendCall, Stub};
 use crate::config::Config;
 use crate::error::PluginError;
-use crate::mailbox::{Mailbox, Owner, Phase};
+use crate::mailbox::{Mailbox, Owner};
 use crate::message::{Broadcast, Message, Reply, RouteKind};
 use crate::routing::{Level, LogRecord};
 
@@ -145,9 +145,10 @@ impl PluginContext {
         self.wiring.router.close_wanted.stop();
     }
 
-    /// Whether the engine has begun to close. A plugin that keeps itself busy should then stop.
+    /// Whether the engine has begun to close, or this plugin is being removed. A plugin that keeps
+    /// itself busy should then stop.
     pub fn is_closing(&self) -> bool {
-        self.wiring.router.engine.has_reached(Phase::Closing)
+        self.instance.mailbox.is_leaving()
     }
 }
 

@@ -44,6 +44,7 @@ struct Running {
     stop: StopToken,
     /// It fires as the thread ends.
     ended: StopToken,
+    is_late: bool,
     thread: Thread,
 }
 
@@ -94,11 +95,12 @@ impl Producers {
         lock(&self.0).running.iter().map(|it| it.stop.clone()).collect()
     }
 
-    /// Waits until all have ended, and joins them.
+    /// Waits until all but the late ones have ended, and joins them. The mailbox keeps account of those.
     pub(crate) fn ended(&self) -> impl Future<Output = ()> {
         poll_fn(|cx| {
             self.join_ended();
-            let first = lock(&self.0).running.first().map(|it| it.ended.clone());
+            let first =
+                lock(&self.0).running.iter().find(|it| !it.is_late).map(|it| it.ended.clone());
             let Some(ended) = first else { return Poll::Ready(()) };
             let waker = cx.waker().clone();
             ended.on_stop(move || waker.wake());
@@ -155,21 +157,23 @@ impl Job {
         let (stop, ended) = (StopToken::new(), StopToken::new());
         let name = format!("{}-producer", self.mailbox.name());
         let spawner = self.wiring.spawner.clone();
+        // What a timer sets off in the drain must not keep that timer going.
+        let is_background = is_late && Current::in_background();
         if is_late {
             stop.stop();
             let mailbox = self.mailbox.clone();
-            mailbox.begin_late_producer();
-            ended.on_stop(move || mailbox.end_late_producer());
+            mailbox.begin_late_producer(is_background);
+            ended.on_stop(move || mailbox.end_late_producer(is_background));
         }
         let run = {
             let (stop, ended) = (stop.clone(), ended.clone());
             move |job: Self| {
-                job.run(stop);
+                job.run(stop, is_background);
                 ended.stop();
             }
         };
         match try_spawn(|body| spawner.spawn(&name, body), self, run) {
-            Ok(thread) => Ok(Running { stop, ended, thread }),
+            Ok(thread) => Ok(Running { stop, ended, is_late, thread }),
             Err((error, job)) => {
                 ended.stop();
                 Err((Some(error), job))
@@ -177,12 +181,13 @@ impl Job {
         }
     }
 
-    fn run(self, stop: StopToken) {
+    fn run(self, stop: StopToken, is_background: bool) {
         let Self { wiring, mailbox, work } = self;
         let producer = Current {
             instance: Some(mailbox.id.part(Part::Producers)),
             plugin: Some(mailbox.config.plugin),
             engine: Some(mailbox.config.engine.id),
+            is_background,
             ..Current::OUTSIDE
         };
         producer.become_producer(stop.clone());

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::context::{Ctx, PluginContext};
 use crate::error::BoxError;
-use crate::mailbox::Mailbox;
+use crate::mailbox::{Loss, Mailbox, Phase, PluginState};
 use crate::message::{Mail, Payload, Route};
 use crate::runtime::{Current, Role, Spawned};
 use crate::sync::{Handle, Part, catch_panic_async, drop_safely};
@@ -22,7 +22,7 @@ type Then = dyn FnOnce(&mut dyn Any, &dyn Any) -> Result<(), BoxError> + Send;
 struct Ticket {
     mailbox: Handle<Mailbox>,
     key: usize,
-    /// It has no payload until the future is done.
+    /// Its payload is `()` until the future is done.
     output: Mail,
 }
 
@@ -91,10 +91,8 @@ impl<P: 'static> Ctx<P> {
         let route = &self.wiring.address.routes[ticket.output.route() as usize];
         let trace = ticket.output.trace.clone().child(self.name(), route);
         let task = async move {
-            let output = {
-                let future = pin!(trace.around(future));
-                catch_panic_async(future).await
-            };
+            // The block drops the future as it ends, where a panic is still caught.
+            let output = catch_panic_async(pin!(async { trace.around(future).await })).await;
             ticket.finish(Box::new(move |plugin, ctx| {
                 let typed = plugin.downcast_mut().zip(ctx.downcast_ref());
                 let (plugin, ctx) = typed.ok_or("a task came to another plugin")?;
@@ -133,6 +131,11 @@ impl PluginContext {
                 Some((handle, Ticket { mailbox: Handle::new(mailbox), key, output }))
             }
             Err(cause) => {
+                // The close has already read the counts of one that has exited.
+                let engine = &wiring.router.engine;
+                if engine.has_reached(Phase::Closing) && mailbox.state() == PluginState::Exited {
+                    engine.count_loss(self.name(), Loss::Refused);
+                }
                 wiring.router.dead_tasks(mailbox, vec![output], &cause);
                 None
             }

@@ -11,6 +11,7 @@ use ek_reactor::{EventLoop, Interest, Mode, Ready, SourceId, Tick, Timer};
 
 use super::context::{Ctx, PluginContext};
 use crate::error::BoxError;
+use crate::mailbox::Loss;
 use crate::message::{Route, RouteKind};
 use crate::routing::{Level, Router};
 use crate::sources::{Callback, Firings, Lifetime, Recurrence, Trigger, WatchKey};
@@ -112,13 +113,22 @@ impl<P: 'static> Ctx<P> {
     ) -> io::Result<Watch> {
         let duplicate = ek_reactor::__host::Duplicate::new(fd.as_fd())?;
         let watched = duplicate.clone();
+        let mut least_unread = u64::MAX;
         let (watch, trigger) =
             self.new_watch(Recurrence::Input, move |plugin, ctx, firings, watch| {
                 let mut cancel = CancelOnDrop(Some(watch));
                 if callback(plugin, ctx, &mut fd, firings.ready)? {
                     duplicate.follow(fd.as_fd())?;
                     cancel.0 = None;
-                    ctx.wiring.router.watches.rearm(watch.key);
+                    // A backlog is finished before the plugin stops, for as long as it shrinks.
+                    let is_last_input = firings.ready.readable && ctx.is_closing();
+                    let unread = if is_last_input { duplicate.unread() } else { 0 };
+                    if (1..least_unread).contains(&unread) {
+                        least_unread = unread;
+                        ctx.read_on(watch.key);
+                    } else {
+                        ctx.wiring.router.watches.rearm(watch.key);
+                    }
                 }
                 Ok(())
             });
@@ -216,6 +226,14 @@ impl PluginContext {
         )
     }
 
+    /// Runs a descriptor's callback again, as it is known to be readable.
+    fn read_on(&self, key: WatchKey) {
+        let Router { watches, engine, .. } = &*self.wiring.router;
+        if watches.trigger(key).is_some_and(|trigger| !trigger.fire_readable()) {
+            engine.count_loss(self.name(), Loss::Refused);
+        }
+    }
+
     fn check_running(&self) -> io::Result<()> {
         if self.instance.mailbox.is_down() {
             return Err(io::Error::other(format!("`{}` has stopped", self.name())));
@@ -283,10 +301,15 @@ impl PluginContext {
     /// actor may call this.
     pub(crate) fn cancel_watches(&self) {
         let mailbox = &self.instance.mailbox;
-        if let expired @ 1.. = self.wiring.router.watches.end(Lifetime::Start(mailbox.id)) {
+        let (watches, lifetime) = (&self.wiring.router.watches, Lifetime::Start(mailbox.id));
+        if let unread @ 1.. = watches.count_readable(lifetime) {
+            let text = format!("stopped with input unread in {unread} watched descriptor(s)");
+            self.wiring.router.log(Level::Warn, self.name(), text);
+        }
+        if let expired @ 1.. = watches.end(lifetime) {
             mailbox.count_expired_timers(expired);
             let text = format!(
-                "{expired} one-off timer(s) expired, since it stopped before they were due"
+                "{expired} one-off timer(s) expired, since it stopped before they could run"
             );
             self.wiring.router.log(Level::Warn, self.name(), text);
         }

@@ -110,7 +110,8 @@ impl Address {
         let is_request = self.routes[route as usize].kind == RouteKind::Request;
         let sender = Current::get();
         // An instance that asked itself would only be told of a deadlock.
-        let fits = |it: &Mailbox| !(it.is_down() || (is_request && Some(it.id) == sender.instance));
+        let is_asker = |it: &Mailbox| sender.handler() == Some(it.id);
+        let fits = |it: &Mailbox| !(it.is_down() || (is_request && is_asker(it)));
         if let Some(worker) = sender.worker.map(usize::from)
             && is_request
             && self.spread.per_core

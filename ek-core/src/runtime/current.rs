@@ -7,7 +7,7 @@ use std::cell::{Cell, OnceCell};
 use std::num::NonZeroU64;
 
 use super::stop::{Pause, StopToken};
-use crate::sync::{EngineId, InstanceId, PluginId, thread_local_const};
+use crate::sync::{EngineId, InstanceId, Part, PluginId, thread_local_const};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Role {
@@ -75,6 +75,12 @@ impl Current {
     #[inline]
     pub(crate) fn get() -> Self {
         CURRENT.with(Cell::get)
+    }
+
+    /// The instance whose hook or handler this is, concurrent or not.
+    pub(crate) fn handler(self) -> Option<InstanceId> {
+        let whole = self.instance?.whole();
+        [whole, whole.part(Part::ConcurrentHandlers)].contains(&self.instance?).then_some(whole)
     }
 
     /// One field alone, which keeps the making of a call small enough to be inlined.

@@ -119,6 +119,19 @@ impl Trigger {
         self.mailbox.takes_own_mail()
     }
 
+    /// Fires for a descriptor, whether or not it would be held back. Returns whether its callback will
+    /// run.
+    pub(crate) fn fire_readable(self: &Arc<Self>) -> bool {
+        let mut state = lock(&self.state);
+        state.firings.ready.readable = true;
+        self.send(state, true);
+        self.mailbox.takes_own_mail()
+    }
+
+    pub(super) fn is_readable(&self) -> bool {
+        lock(&self.state).firings.ready.readable
+    }
+
     fn send_or_hold(self: &Arc<Self>, mut state: MutexGuard<'_, State>) {
         let is_background = self.recurrence != Recurrence::Input || self.mailbox.is_leaving();
         let may_be_held = is_background && self.recurrence != Recurrence::Once;

@@ -34,6 +34,31 @@ pub(crate) enum Lifetime {
     Engine,
 }
 
+impl Lifetime {
+    fn keys(self) -> RangeInclusive<WatchKey> {
+        WatchKey { lifetime: self, number: 0 }..=WatchKey { lifetime: self, number: u64::MAX }
+    }
+}
+
+/// When a timer on the engine's clock fires.
+#[derive(Clone, Copy)]
+struct Schedule {
+    first: Instant,
+    period: Option<Duration>,
+}
+
+impl Schedule {
+    fn until_next(self, now: Instant) -> Duration {
+        match self.period.filter(|_| self.first < now) {
+            Some(period) => {
+                period
+                    - Duration::from_nanos_u128((now - self.first).as_nanos() % period.as_nanos())
+            }
+            None => self.first.saturating_duration_since(now),
+        }
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Watches {
     pub(crate) gate: Arc<TickGate>,
@@ -55,11 +80,16 @@ struct Active {
     alarm: Option<Alarm>,
     /// When it is due, if it is a one-off timer.
     due: Option<Instant>,
+    schedule: Option<Schedule>,
 }
 
 impl Watches {
     pub(crate) fn has(&self, key: WatchKey) -> bool {
         lock(&self.state).active.contains_key(&key)
+    }
+
+    pub(crate) fn trigger(&self, key: WatchKey) -> Option<Arc<Trigger>> {
+        lock(&self.state).active.get(&key)?.trigger.clone()
     }
 
     pub(crate) fn add_timer(
@@ -91,7 +121,11 @@ impl Watches {
         if state.closed {
             return Err(closed());
         }
-        state.active.insert(key, Active { trigger: Some(trigger), alarm: None, due: None });
+        let schedule =
+            Some(Schedule { first: after(clock.now(), timer.delay()), period: timer.period() });
+        state
+            .active
+            .insert(key, Active { trigger: Some(trigger), alarm: None, due: None, schedule });
         state.set_due(key, due);
         drop(state);
         let alarm =
@@ -117,7 +151,7 @@ impl Watches {
             Some((events, _)) => events.clone(),
             None => state.events.insert(EventThread::start()?).0.clone(),
         };
-        state.active.insert(key, Active { trigger, alarm: None, due: None });
+        state.active.insert(key, Active { trigger, alarm: None, due: None, schedule: None });
         // Under the lock, so that no removal can overtake it.
         let adding = events.add(key, add);
         drop(state);
@@ -155,11 +189,35 @@ impl Watches {
     /// Lets in the input that has arrived for these instances, though the gate is shut. Returns whether
     /// any had been held back.
     pub(crate) fn fire_input(&self, of: impl Fn(InstanceId) -> bool) -> bool {
+        self.catch_up();
+        self.gate.pass_input(of)
+    }
+
+    /// How many of these descriptors have input that their callbacks have yet to be told of.
+    pub(crate) fn count_readable(&self, lifetime: Lifetime) -> usize {
+        let state = lock(&self.state);
+        let sources = state.active.range(lifetime.keys()).filter(|(_, it)| it.schedule.is_none());
+        let triggers: Vec<_> = sources.filter_map(|(_, it)| it.trigger.clone()).collect();
+        drop(state);
+        if !triggers.is_empty() {
+            self.catch_up();
+        }
+        triggers.iter().filter(|trigger| trigger.is_readable()).count()
+    }
+
+    /// How long it is until each of these timers next fires.
+    pub(crate) fn next_firings(&self, lifetime: Lifetime, now: Instant) -> Vec<Duration> {
+        let state = lock(&self.state);
+        let schedules = state.active.range(lifetime.keys()).filter_map(|(_, it)| it.schedule);
+        schedules.map(|schedule| schedule.until_next(now)).collect()
+    }
+
+    /// Has the event loop fire all that is ready now.
+    fn catch_up(&self) {
         let events = lock(&self.state).events.as_ref().map(|(events, _)| events.clone());
-        events.is_some_and(|events| {
+        if let Some(events) = events {
             events.catch_up().wait();
-            self.gate.pass_input(of)
-        })
+        }
     }
 
     pub(crate) fn cancel(&self, key: WatchKey) {
@@ -171,8 +229,7 @@ impl Watches {
     /// Cancels all that have this lifetime, and waits until their descriptors are closed and their
     /// signals let go. Returns how many were one-off timers that had not fired.
     pub(crate) fn end(&self, lifetime: Lifetime) -> u64 {
-        let keys = WatchKey { lifetime, number: 0 }..=WatchKey { lifetime, number: u64::MAX };
-        let (expired, removal) = self.cancel_range(keys);
+        let (expired, removal) = self.cancel_range(lifetime.keys());
         if let Some(removal) = removal {
             removal.wait();
         }

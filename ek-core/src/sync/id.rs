@@ -70,6 +70,11 @@ impl InstanceId {
         self.plus(part as u64)
     }
 
+    /// The instance that this is, or is a part of.
+    pub(crate) fn whole(self) -> Self {
+        Self::MIN.plus((self.0.get() - 1) / Self::STEP * Self::STEP)
+    }
+
     fn plus(self, offset: u64) -> Self {
         Self(self.0.saturating_add(offset))
     }

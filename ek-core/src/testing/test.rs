@@ -170,7 +170,10 @@ impl<P: Plugin> Test<P> {
         match seen.try_recv() {
             Ok(seen) => seen.unwrap_or_else(|panic| resume_unwind(panic)),
             Err(std::sync::mpsc::TryRecvError::Empty) => {
-                panic!("`{}` cannot be inspected while a handler waits; `advance` first", P::name())
+                panic!(
+                    "`{}` cannot be inspected while a handler waits, or at its limit of tasks; `advance` first",
+                    P::name()
+                )
             }
             Err(_) => panic!("`{}` cannot be inspected, since it is not running", P::name()),
         }

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use ek_core::prelude::*;
 use ek_core::{Cause, EngineBuilder};
-use ek_tests::{BRIEFLY, Ping, Trace, begun, eventually, quiet};
+use ek_tests::{BRIEFLY, Gate, Ping, Trace, begun, eventually, quiet};
 use futures::channel::oneshot::{self, Receiver, Sender};
 use futures::executor::block_on;
 
@@ -171,4 +171,66 @@ fn asking_their_own_plugin_is_a_deadlock_only_if_it_could_never_be_served() {
         assert_eq!(exclusive.unwrap().unwrap_err().to_string(), "deadlock: fetcher -> fetcher");
         engine.close().unwrap();
     }
+}
+
+#[test]
+fn a_request_that_has_been_given_up_holds_nothing_back() {
+    let (engine, trace) = start(quiet(), Fetcher);
+    let (end_a, a) = fetch(&engine, "a");
+    eventually(|| trace.all() == ["+a"]);
+    let exclusive = engine.ask::<()>("fetcher.exclusive", ()).timeout(BRIEFLY).wait();
+    assert!(matches!(exclusive, Err(AskError::Timeout { .. })));
+    let (end_b, b) = fetch(&engine, "b");
+    end_b.send(()).unwrap();
+    assert_eq!(block_on(b), Ok("b"));
+    end_a.send(()).unwrap();
+    assert_eq!(block_on(a), Ok("a"));
+}
+
+#[plugin(manual)]
+#[derive(Default)]
+struct Asker;
+
+#[handlers]
+impl Asker {
+    #[on_req(concurrent = 2)]
+    async fn blocks(&self, ctx: &Ctx<Self>) -> Result<(), AskError> {
+        ctx.me().overlapping().wait()
+    }
+
+    #[on_req(concurrent = 2)]
+    async fn awaits(&self, ctx: &Ctx<Self>) -> Result<(), AskError> {
+        ctx.me().exclusive().await
+    }
+
+    #[on_req(concurrent = 2)]
+    async fn overlapping(&self) {}
+
+    #[on_req]
+    fn exclusive(&mut self) {}
+
+    #[on_notice]
+    fn hold(&mut self, gate: Gate) {
+        gate.pass();
+    }
+}
+
+#[test]
+fn one_that_blocks_for_its_own_plugin_is_a_deadlock() {
+    let engine = quiet().with::<Asker>().start().unwrap();
+    let reply = engine.get::<Asker>().unwrap().blocks().wait();
+    assert!(matches!(reply, Ok(Err(AskError::Deadlock { .. }))), "{reply:?}");
+}
+
+#[test]
+fn one_that_asks_its_pool_waits_for_another_instance() {
+    let engine = quiet().with::<Asker>().pool("asker", 2).start().unwrap();
+    let (pool, gate) = (engine.get::<Asker>().unwrap(), Gate::default());
+    // The other instance is the busier one.
+    (0..3).for_each(|_| pool.hold(gate.clone()).key(0).send().unwrap());
+    gate.await_arrivals(1);
+    let reply = begun(pool.awaits());
+    eventually(|| engine.stats()["asker"].route("exclusive").unwrap().accepted == 1);
+    gate.open();
+    assert_eq!(block_on(reply), Ok(Ok(())));
 }

@@ -271,6 +271,8 @@ fn reading_slowly(puppet: &PuppetRef) -> UnixStream {
         let read_one = |puppet: &mut Puppet, _: &Ctx<Puppet>, stream: &mut UnixStream, _| {
             let mut byte = [0];
             stream.read_exact(&mut byte)?;
+            // In all, this takes longer than endless input is given.
+            std::thread::sleep(Duration::from_millis(70));
             puppet.seen.push(u64::from(byte[0]));
             Ok(true)
         };
@@ -297,4 +299,55 @@ fn a_descriptor_that_is_always_ready_does_not_hold_the_close() {
     let (ours, _theirs) = UnixStream::pair().unwrap();
     a.does(|ctx| ctx.watch_fd(ours, Interest::Write, |_, _, _, _| Ok(true)).unwrap());
     assert_eq!(engine.close(), Ok(()));
+}
+
+#[test]
+fn input_that_never_ends_is_left_with_a_warning() {
+    let Stage { engine, puppets: [a], witness, .. } = stage(quiet(), ["a"]);
+    let (ours, mut theirs) = UnixStream::pair().unwrap();
+    theirs.write_all(b"never read").unwrap();
+    a.does(|ctx| ctx.watch_fd(ours, Interest::Read, |_, _, _, _| Ok(true)).unwrap());
+    assert_eq!(engine.close(), Ok(()));
+    assert!(witness.log.mentions(&["WARN a: stopped with input unread in 1 watched"]));
+}
+
+#[test]
+fn threads_that_a_periodic_timer_starts_do_not_hold_the_close() {
+    for is_producer in [true, false] {
+        let Stage { engine, puppets: [a], seen: [seen], .. } = stage(quiet(), ["a"]);
+        let tick = move |puppet: &mut Puppet, ctx: &Ctx<Puppet>, _| {
+            puppet.seen.push(0u64);
+            let work = |ctx: &Ctx<Puppet>| ctx.task(ctx.sleep(BRIEFLY), |_, _, ()| Ok(()));
+            let me = ctx.me();
+            if is_producer {
+                ctx.spawn(move |_| {
+                    std::thread::sleep(BRIEFLY);
+                    Ok(me.go(Box::new(work)).send()?)
+                });
+            } else {
+                std::thread::spawn(move || me.go(Box::new(work)).send());
+            }
+            Ok(())
+        };
+        a.does(move |ctx| ctx.every(BRIEFLY / 5, tick).unwrap());
+        eventually(|| seen.all().len() > 5);
+        // A thread that the engine does not know of may come too late, and be refused.
+        let closed = engine.close().map_err(|error| error.to_string());
+        assert!(closed.is_ok() || !is_producer, "{closed:?}");
+        assert!(seen.all().len() < 200, "the timer went on");
+    }
+}
+
+#[test]
+fn a_reply_waits_for_a_slow_timer_that_comes_before_its_askers_deadline() {
+    let Stage { engine, puppets: [a], .. } = stage(quiet(), ["a"]);
+    let ctx = a.does(Ctx::clone);
+    let reply = begun(a.later(Box::new(move |reply| {
+        let answer = |_: &mut Puppet, _: &Ctx<Puppet>| {
+            reply.send(1);
+            Ok(())
+        };
+        ctx.after(Duration::from_millis(1_500), answer).unwrap();
+    })));
+    assert_eq!((engine.close(), block_on(reply)), (Ok(()), Ok(1)));
 }

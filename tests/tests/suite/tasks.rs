@@ -3,12 +3,14 @@
 use std::future::pending;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::task::Poll;
 use std::time::Duration;
 
 use ek_core::prelude::*;
 use ek_core::{Cause, EngineBuilder};
 use ek_tests::{
-    BRIEFLY, PATIENCE, Puppet, Stage, Trace, Witness, eventually, numbers, quiet, stage, undone,
+    BRIEFLY, Bomb, PATIENCE, Puppet, Stage, Trace, Witness, eventually, numbers, quiet, stage,
+    undone,
 };
 use futures::FutureExt;
 use futures::channel::oneshot;
@@ -373,4 +375,87 @@ fn in_a_test_sleeps_go_by_virtual_time() {
     assert_eq!(test.inspect(|retrying| retrying.0.clone()), ["task", "handler"]);
     // The close does not wait for hours either.
     test.stub().in_task().send().unwrap();
+}
+
+#[test]
+fn a_panic_in_the_drop_of_a_future_fails_its_task() {
+    let (engine, _, witness) = start(quiet(), Runner);
+    let bomb = Bomb;
+    let work = std::future::poll_fn(move |_| {
+        let _held = &bomb;
+        Poll::Ready(1u64)
+    });
+    engine.notify("runner.run", work.boxed()).send().unwrap();
+    engine.close().unwrap();
+    assert!(witness.log.mentions(&["`a task` panicked: bomb"]), "{:?}", witness.log.all());
+}
+
+/// Flushes in a task as it stops, and fails to if its number is 0.
+#[plugin(manual, name = "runner", on_panic = restart)]
+struct Flusher(Trace<u64>, u64);
+
+#[handlers]
+impl Flusher {
+    #[on_notice]
+    fn note(&mut self, number: u64) {
+        self.1 = number;
+    }
+
+    #[on_notice]
+    fn crash(&self) {
+        panic!("crash");
+    }
+
+    #[on_stop]
+    fn flush(&mut self, ctx: &Ctx<Self>) {
+        ctx.task(ctx.sleep(BRIEFLY), |flusher, _, ()| {
+            flusher.0.push(flusher.1);
+            if flusher.1 == 0 { Err("nothing to flush".into()) } else { Ok(()) }
+        });
+    }
+}
+
+#[test]
+fn a_task_from_on_stop_ends_before_a_restart() {
+    let (engine, outputs, _) = start(quiet(), |outputs| Flusher(outputs, 0));
+    let flusher = engine.get::<Flusher>().unwrap();
+    for call in [flusher.note(1), flusher.crash(), flusher.note(2)] {
+        call.send().unwrap();
+    }
+    engine.settle().unwrap();
+    assert_eq!((engine.close(), outputs.all()), (Ok(()), vec![1, 2]));
+}
+
+#[test]
+fn a_task_from_on_stop_that_fails_fails_the_close() {
+    let (engine, ..) = start(quiet(), |outputs| Flusher(outputs, 0));
+    let error = engine.close().unwrap_err().to_string();
+    assert!(error.contains("`runner` did not stop cleanly") && error.contains("nothing to flush"));
+}
+
+#[test]
+fn a_task_that_comes_after_its_plugin_has_stopped_fails_the_close() {
+    let (keep, kept) = crossbeam_channel::bounded::<Ctx<Puppet>>(1);
+    let last = Puppet::default().stopping(move |_| {
+        kept.recv()?.task(async {}, |_, _, ()| Ok(()));
+        Ok(())
+    });
+    let engine = quiet().plugin_as("b", last).plugin_as("a", Puppet::default()).start().unwrap();
+    keep.send(engine.get_named::<Puppet>("a").unwrap().does(Ctx::clone)).unwrap();
+    assert!(engine.close().unwrap_err().to_string().contains("1 messages to `a` were refused"));
+}
+
+#[test]
+fn a_task_can_tell_that_its_plugin_is_being_removed() {
+    let Stage { engine, puppets: [a], .. } = stage(quiet(), ["a"]);
+    a.does(|ctx| {
+        let inside = ctx.clone();
+        let poller = async move {
+            while !inside.is_closing() {
+                inside.sleep(Duration::from_millis(1)).await;
+            }
+        };
+        ctx.task(poller, |_, _, ()| Ok(()));
+    });
+    assert_eq!(engine.remove_plugin("a").unwrap().handled, 2);
 }

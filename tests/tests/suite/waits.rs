@@ -115,10 +115,36 @@ fn a_long_queue_causes_no_timeout_unless_the_call_has_its_own() {
     assert_eq!(block_on(futures::future::join(through_a, b.echo(2))), (Ok(()), Ok(2)));
 }
 
+/// Starts 100 tasks, which end one after another and take longer in all than an ask may stand still.
+fn backlog_of_tasks(ctx: &Ctx<Puppet>) {
+    (1..=100).for_each(|turn| ctx.task(ctx.sleep(NO_PROGRESS / 50 * turn), |_, _, ()| Ok(())));
+}
+
+#[test]
+fn a_long_queue_of_tasks_causes_no_timeout() {
+    // The limit of tasks is the size of the mailbox.
+    let builder = quiet().ask_timeout(NO_PROGRESS).mailbox("a", 4);
+    let Stage { puppets: [a, b], engine: _engine, .. } = stage(builder, ["a", "b"]);
+    a.does(backlog_of_tasks);
+    let ctx = b.does(Ctx::clone);
+    let answered_by_the_last = b.later(Box::new(move |reply| {
+        backlog_of_tasks(&ctx);
+        ctx.task(ctx.sleep(2 * NO_PROGRESS), |_, _, ()| {
+            reply.send(2);
+            Ok(())
+        });
+    }));
+    assert_eq!(block_on(futures::future::join(a.echo(1), answered_by_the_last)), (Ok(1), Ok(2)));
+}
+
 #[test]
 fn a_kept_reply_times_out_however_busy_the_plugin_is() {
     let Stage { puppets: [a], engine: _engine, .. } = stage(quiet().ask_timeout(BRIEFLY), ["a"]);
-    a.does(|ctx| ctx.every(Duration::from_millis(1), |_, _, _| Ok(())).unwrap());
+    let start_a_task = |_: &mut Puppet, ctx: &Ctx<Puppet>, _| {
+        ctx.task(async {}, |_, _, ()| Ok(()));
+        Ok(())
+    };
+    a.does(move |ctx| ctx.every(Duration::from_millis(1), start_a_task).unwrap());
     let (keep, _kept) = std::sync::mpsc::channel();
     let ask = a.later(Box::new(move |reply| drop(keep.send(reply))));
     assert!(matches!(ask.wait(), Err(AskError::Timeout { delivered: true, .. })));

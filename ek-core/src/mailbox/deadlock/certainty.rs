@@ -92,7 +92,7 @@ impl Condition {
         }
         Some(match &edge.awaited {
             Awaited::Owned => return None,
-            Awaited::Members(count) | Awaited::FewerTasks(count) => {
+            Awaited::Members(count, _) | Awaited::FewerTasks(count) => {
                 Self::Members(key.target, *count)
             }
             Awaited::Reply(_, request) if request.asker.is_overlapping() => {

@@ -45,8 +45,8 @@ pub(super) enum Awaited {
     /// Whoever is starting plugins.
     Starter,
     /// The tasks, handlers or producers that the target is made of. The wait can never end if this
-    /// many of them never do.
-    Members(usize),
+    /// many of them never do. If there is an asker, it lasts only as long as that one waits.
+    Members(usize, Option<oneshot::Sender>),
     /// The same, for an instance that is at its limit of tasks. Priority mail does not share this wait.
     FewerTasks(usize),
     /// Nothing. This leads a search on from an instance to its concurrent handlers.
@@ -97,6 +97,7 @@ impl Awaited {
         match self {
             Self::Room(mailbox, waiter) => mailbox.is_waiting(*waiter),
             Self::Reply(_, request) => request.asker.is_wanted(),
+            Self::Members(_, Some(asker)) => asker.is_wanted(),
             Self::Suspected(mailbox, progress) => mailbox.progress() == *progress,
             _ => true,
         }

@@ -59,7 +59,7 @@ pub(crate) fn progress(of: &Mailbox, asker: Option<oneshot::Sender>) -> u64 {
                 | Awaited::Change(mailbox) => {
                     walk.enter(mailbox, None);
                 }
-                Awaited::Members(_) | Awaited::FewerTasks(_) => _ = walk.visit(key.target, None),
+                Awaited::Members(..) | Awaited::FewerTasks(_) => _ = walk.visit(key.target, None),
                 Awaited::Starter | Awaited::Owned | Awaited::Suspected(..) => {}
             }
         }

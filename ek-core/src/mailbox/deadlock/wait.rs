@@ -60,7 +60,7 @@ impl Wait {
     /// For a plugin that removes another, and so waits for all of this part of it. `None` if any of
     /// that is waiting for it.
     pub(crate) fn for_part(waiter: InstanceId, of: &Mailbox, part: Part) -> Option<Self> {
-        Self::try_add(waiter, of.id.part(part), Awaited::Members(1), IfStuck::Refuse).ok()
+        Self::try_add(waiter, of.id.part(part), Awaited::Members(1, None), IfStuck::Refuse).ok()
     }
 
     /// For an instance that is at its limit of tasks.
@@ -69,10 +69,15 @@ impl Wait {
         Self::add(of.id, of.id.part(Part::Tasks), awaited, IfStuck::FailAnAsk)
     }
 
-    /// For an instance that can take no mail while this many of its concurrent handlers go on.
-    pub(crate) fn for_concurrent_handlers(of: &Mailbox, count: usize) -> Self {
+    /// For an instance that can take no mail while this many of its concurrent handlers go on, or until
+    /// the asker of its next message gives up.
+    pub(crate) fn for_concurrent_handlers(
+        of: &Mailbox,
+        count: usize,
+        next: Option<oneshot::Sender>,
+    ) -> Self {
         let handlers = of.id.part(Part::ConcurrentHandlers);
-        Self::add(of.id, handlers, Awaited::Members(count), IfStuck::FailAnAsk)
+        Self::add(of.id, handlers, Awaited::Members(count, next), IfStuck::FailAnAsk)
     }
 
     /// For as long as an instance may have concurrent handlers.
