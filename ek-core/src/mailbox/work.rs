@@ -12,7 +12,8 @@ use super::inner::Inner;
 use super::shared::{Mailbox, wake_observers};
 use crate::error::Cause;
 use crate::message::{Mail, Route, oneshot};
-use crate::runtime::{Pool, Spawned};
+use crate::runtime::{Executor, Pool, Spawned};
+use crate::sync::wake_safely;
 
 impl Mailbox {
     /// How many tasks are under way.
@@ -32,17 +33,17 @@ impl Mailbox {
         self.receiver.tasks.store(change(self.receiver.tasks.load(Relaxed)), Release);
     }
 
-    /// Accepts a task, for which `blank` stands. Returns its key and its handle, or else why the caller
-    /// must dead-letter it.
-    pub(crate) fn begin_task(
+    /// Accepts a task, for which `blank` stands. Returns its key, its handle and where to run it, or else
+    /// why the caller must dead-letter it.
+    pub(crate) fn begin_task<'a>(
         &self,
-        pool: &Pool,
+        pool: &'a Pool,
         blank: &Mail,
-    ) -> Result<(usize, Arc<Spawned>), Cause> {
+    ) -> Result<(usize, Arc<Spawned>, &'a Arc<Executor>), Cause> {
         // A pool that started after the close would never be stopped.
         let executor = (!self.is_down()).then(|| pool.executor());
         let handle = match executor {
-            Some(Ok(executor)) => Ok(Spawned::new(executor.clone())),
+            Some(Ok(executor)) => Ok((Spawned::new(), executor)),
             Some(Err(error)) => Err(Cause::Failed(format!("there is no thread: {error}"))),
             None => Err(Cause::Restarted),
         };
@@ -51,7 +52,7 @@ impl Mailbox {
         if let Some(cause) = inner.life.why_down() {
             return Err(cause);
         }
-        let handle = handle?;
+        let (handle, executor) = handle?;
         self.list_as_unsettled(&mut inner);
         self.set_tasks(&inner, |tasks| tasks + 1);
         let task = RunningTask {
@@ -59,24 +60,31 @@ impl Mailbox {
             is_background: blank.is_background,
             is_cancelled: false,
         };
-        Ok((inner.in_flight().tasks.insert(task), handle))
+        Ok((inner.in_flight().tasks.insert(task), handle, executor))
     }
 
     /// The task's future has been dropped. Unless it was cancelled, this takes its `output`.
     pub(crate) fn end_task(&self, key: usize, output: &mut Mail) {
-        let _task = self.change(|inner, wakeups| {
-            let task = inner.in_flight().tasks.remove(key);
-            if inner.in_flight().tasks.is_empty() {
-                wakeups.wakers.extend(inner.observers.drain(..).map(|observer| observer.waker));
-            }
-            if !task.is_cancelled {
-                output.is_background = task.is_background;
-                inner.in_flight().outputs.push(output);
-                self.receiver.has_output.store(true, Release);
-                wakeups.actor = self.notify(inner);
-            }
-            task
-        });
+        let mut inner = self.lock();
+        let task = inner.in_flight().tasks.remove(key);
+        let mut actor = None;
+        if !task.is_cancelled {
+            output.is_background = task.is_background;
+            inner.in_flight().outputs.push(output);
+            self.receiver.has_output.store(true, Release);
+            actor = self.notify(&mut inner);
+        }
+        // Whatever a listener wants, it wants an output. One that was cancelled merely wakes it early.
+        let listener = inner.listener.take();
+        if inner.in_flight().tasks.is_empty() {
+            wake_observers(inner);
+        } else {
+            drop(inner);
+        }
+        self.schedule(actor);
+        if let Some(listener) = listener {
+            wake_safely(listener.waker);
+        }
     }
 
     pub(super) fn take_output(&self) -> Option<Mail> {

@@ -10,7 +10,7 @@ use super::context::{Ctx, PluginContext};
 use crate::error::BoxError;
 use crate::mailbox::{Loss, Mailbox, Phase, PluginState};
 use crate::message::{Mail, Payload, Route};
-use crate::runtime::{Current, Role, Spawned};
+use crate::runtime::{Current, Executor, Role, Spawned};
 use crate::sync::{Handle, Part, catch_panic_async, drop_safely};
 
 /// The payload of a task's message. It is given the plugin and its `Ctx`.
@@ -86,7 +86,7 @@ impl<P: 'static> Ctx<P> {
         future: impl Future<Output = T> + Send + 'static,
         then: impl FnOnce(&mut P, &Self, T) -> Result<(), BoxError> + Send + 'static,
     ) {
-        let Some((handle, mut ticket)) = self.begin_task() else { return };
+        let Some((handle, executor, mut ticket)) = self.begin_task() else { return };
         let current = self.task_identity(&ticket);
         let route = &self.wiring.address.routes[ticket.output.route() as usize];
         let trace = ticket.output.trace.clone().child(self.name(), route);
@@ -102,7 +102,7 @@ impl<P: 'static> Ctx<P> {
                 }
             }));
         };
-        handle.start(current, Box::pin(task));
+        handle.start(executor, current, Box::pin(task));
     }
 }
 
@@ -122,13 +122,13 @@ impl PluginContext {
     }
 
     /// `None` if the task cannot run, when it has been counted as a dead letter.
-    fn begin_task(&self) -> Option<(Arc<Spawned>, Ticket)> {
+    fn begin_task(&self) -> Option<(Arc<Spawned>, &Arc<Executor>, Ticket)> {
         let (wiring, mailbox) = (&self.wiring, &self.instance.mailbox);
         let route = Route::of_tasks(&wiring.address.routes);
         let output = Mail::new(route, ());
         match mailbox.begin_task(&wiring.pool, &output) {
-            Ok((key, handle)) => {
-                Some((handle, Ticket { mailbox: Handle::new(mailbox), key, output }))
+            Ok((key, handle, executor)) => {
+                Some((handle, executor, Ticket { mailbox: Handle::new(mailbox), key, output }))
             }
             Err(cause) => {
                 // The close has already read the counts of one that has exited.

@@ -183,6 +183,11 @@ impl Executor {
         }
     }
 
+    /// The executor that this thread is a worker of.
+    pub(super) fn of_this_worker() -> Arc<Self> {
+        with_context(|context| context.executor.clone()).expect("only a worker runs tasks")
+    }
+
     /// Makes this thread one of its workers, until [`leave`](Self::leave). Returns its local queue.
     pub(super) fn enter(self: &Arc<Self>) -> Arc<SpinLock<LocalQueue>> {
         let local = Arc::new(SpinLock::new(LocalQueue::default()));

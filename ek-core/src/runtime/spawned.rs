@@ -15,7 +15,6 @@ use crate::sync::{AtomicBool, SpinLock, drop_safely, wake_safely};
 
 /// A handle on a spawned future. It is also that future's waker.
 pub(crate) struct Spawned {
-    executor: Arc<Executor>,
     /// It is set under the lock, and the task is parked under it only if this is clear. So no wake-up
     /// is lost.
     is_woken: AtomicBool,
@@ -25,7 +24,8 @@ pub(crate) struct Spawned {
 
 #[derive(Default)]
 struct State {
-    parked: Option<Box<FutureTask>>,
+    /// Only a task that parks needs its executor, whose count of references all workers share.
+    parked: Option<(Box<FutureTask>, Arc<Executor>)>,
     /// Who is to hear when it next parks.
     #[cfg_attr(not(feature = "testing"), allow(dead_code))]
     observer: Option<Waker>,
@@ -42,9 +42,8 @@ struct FutureTask {
 
 impl Spawned {
     /// One for a future that has yet to start.
-    pub(crate) fn new(executor: Arc<Executor>) -> Arc<Self> {
+    pub(crate) fn new() -> Arc<Self> {
         Arc::new(Self {
-            executor,
             is_woken: AtomicBool::new(false),
             is_cancelled: AtomicBool::new(false),
             state: SpinLock::new(State::default()),
@@ -53,15 +52,15 @@ impl Spawned {
 
     /// Runs the future, which must not panic, as `current`.
     pub(crate) fn start(
-        self: &Arc<Self>,
+        self: Arc<Self>,
+        executor: &Arc<Executor>,
         current: Current,
         future: Pin<Box<dyn Future<Output = ()> + Send>>,
     ) {
         let waker = Waker::from(self.clone());
         let profile = Profile::of_future(&waker);
-        let handle = self.clone();
-        let task = FutureTask { future: Some(future), handle, waker, current, profile };
-        self.executor.schedule(Box::new(task));
+        let task = FutureTask { future: Some(future), handle: self, waker, current, profile };
+        executor.schedule(Box::new(task));
     }
 
     /// Has the future dropped instead of polled again.
@@ -92,8 +91,8 @@ impl Wake for Spawned {
         self.is_woken.store(true, Release);
         let parked = state.parked.take();
         drop(state);
-        if let Some(task) = parked {
-            self.executor.schedule(task);
+        if let Some((task, executor)) = parked {
+            executor.schedule(task);
         }
     }
 }
@@ -139,7 +138,7 @@ impl Task for FutureTask {
         }
         let observer = state.observer.take();
         if self.future.is_some() {
-            state.parked = Some(self);
+            state.parked = Some((self, Executor::of_this_worker()));
         }
         drop(state);
         if let Some(observer) = observer {
