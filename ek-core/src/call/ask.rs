@@ -34,16 +34,15 @@ impl<R: 'static> AskCall<R> {
         Self { ask: Ask { delivery, reply: None, progress: Progress::Unsent }, reply: PhantomData }
     }
 
-    pub(crate) fn by_name<T: Message>(router: &Router, target: &str, request: T) -> Self {
+    pub(crate) fn by_name<T: Message>(
+        router: &Router,
+        target: &str,
+        request: T,
+        owner: Option<Owner>,
+    ) -> Self {
         let reply = Some(TypeTag::of::<R>());
         let query = Query { target, kind: RouteKind::Request, payload: TypeTag::of::<T>(), reply };
-        Self::new(Delivery::by_name(router, &query, Mail::new(0, request)))
-    }
-
-    /// Says whose `ctx` it came from.
-    pub(crate) fn owned_by(mut self, owner: Owner) -> Self {
-        self.ask.delivery.owner = Some(owner);
-        self
+        Self::new(Delivery::by_name(router, &query, Mail::new(0, request), owner))
     }
 
     /// Has an ask that was never delivered [give the request back](Refused::message).
@@ -73,7 +72,7 @@ impl<R: 'static> AskCall<R> {
     /// Sends, and blocks until the reply comes. In a `shared` plugin this always fails.
     #[inline]
     pub fn wait(mut self) -> Result<R, AskError> {
-        blocked(self.poll_reply(Mode::Block)).map_err(|error| self.give_up(error))
+        blocked(self.poll_reply(Mode::Block)).map_err(|error| self.give_up(*error))
     }
 
     #[cold]
@@ -86,10 +85,11 @@ impl<R: 'static> AskCall<R> {
         Refused::new(error, self.ask.delivery.take_back())
     }
 
+    /// The error is boxed, or a reply would be copied about at the error's size.
     #[inline]
-    fn poll_reply(&mut self, mode: Mode<'_>) -> Poll<Result<R, AskError>> {
+    fn poll_reply(&mut self, mode: Mode<'_>) -> Poll<Result<R, Box<AskError>>> {
         let mut answer = None;
-        ready!(self.ask.poll(mode, &mut answer)).map_err(|error| *error)?;
+        ready!(self.ask.poll(mode, &mut answer))?;
         Poll::Ready(Payload::take(&mut answer).ok_or_else(|| self.ask.failure(answer)))
     }
 }
@@ -99,14 +99,14 @@ impl<R: 'static> Future for AskCall<R> {
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.poll_reply(Mode::Await(cx.waker())).map_err(|error| self.give_up(error))
+        self.poll_reply(Mode::Await(cx.waker())).map_err(|error| self.give_up(*error))
     }
 }
 
 impl<R: 'static> OrReturn<AskCall<R>> {
     /// As [`AskCall::wait`].
     pub fn wait(mut self) -> Result<R, Refused<AskError>> {
-        blocked(self.0.poll_reply(Mode::Block)).map_err(|error| self.0.refused(error))
+        blocked(self.0.poll_reply(Mode::Block)).map_err(|error| self.0.refused(*error))
     }
 }
 
@@ -114,7 +114,7 @@ impl<R: 'static> Future for OrReturn<AskCall<R>> {
     type Output = Result<R, Refused<AskError>>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.0.poll_reply(Mode::Await(cx.waker())).map_err(|error| self.0.refused(error))
+        self.0.poll_reply(Mode::Await(cx.waker())).map_err(|error| self.0.refused(*error))
     }
 }
 
@@ -262,8 +262,8 @@ impl Ask {
     }
 
     #[cold]
-    fn failure(&self, mut answer: Option<Payload>) -> AskError {
+    fn failure(&self, mut answer: Option<Payload>) -> Box<AskError> {
         let failure: Failure = Payload::take(&mut answer).expect("a reply is of its route's type");
-        failure.into_error(self.delivery.target_name())
+        failure.into_error(self.delivery.target_name()).into()
     }
 }

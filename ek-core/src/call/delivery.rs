@@ -67,7 +67,12 @@ impl Delivery {
         Self { mail, target, owner, key: None, instance: None, waiter, queued: None }
     }
 
-    pub(super) fn by_name(router: &Router, query: &Query<'_>, mut mail: Mail) -> Self {
+    pub(super) fn by_name(
+        router: &Router,
+        query: &Query<'_>,
+        mut mail: Mail,
+        owner: Option<Owner>,
+    ) -> Self {
         let target = match router.resolve(query) {
             Ok((address, route)) => {
                 mail.set_route(route);
@@ -78,7 +83,7 @@ impl Delivery {
             }
             Err(error) => Target::Nowhere(Box::new(error)),
         };
-        Self::new(target, mail, None)
+        Self::new(target, mail, owner)
     }
 
     #[inline]

@@ -59,7 +59,7 @@ impl<T: Broadcast> Relay<T> {
 
     /// Broadcasts to every subscriber but the plugin itself, which could only send it back.
     pub fn publish(&self, event: T) -> SendCall {
-        SendCall::broadcast(event, |share| Target::Relayed(self.relayer.clone(), share))
+        SendCall::broadcast(event, None, |share| Target::Relayed(self.relayer.clone(), share))
     }
 
     /// Waits until the subscribers have finished with what has been published. Returns how many of the

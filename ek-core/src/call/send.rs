@@ -30,26 +30,32 @@ impl SendCall {
         Self(Delivery::new(target, mail, owner))
     }
 
-    /// Says whose `ctx` it came from.
     #[inline]
-    pub(crate) fn owned_by(mut self, owner: Owner) -> Self {
-        self.0.owner = Some(owner);
-        self
-    }
-
-    #[inline]
-    pub(super) fn broadcast<T: Broadcast>(event: T, target: impl FnOnce(Share) -> Target) -> Self {
+    pub(super) fn broadcast<T: Broadcast>(
+        event: T,
+        owner: Option<Owner>,
+        target: impl FnOnce(Share) -> Target,
+    ) -> Self {
         let (payload, share) = outgoing(event);
-        Self::new(target(share), Mail::carrying(0, payload), None)
+        Self::new(target(share), Mail::carrying(0, payload), owner)
     }
 
     #[inline]
-    pub(crate) fn publish<T: Broadcast>(channel: Handle<Channel>, event: T) -> Self {
-        Self::broadcast(event, |share| Target::Channel(channel, share))
+    pub(crate) fn publish<T: Broadcast>(
+        channel: Handle<Channel>,
+        event: T,
+        owner: Option<Owner>,
+    ) -> Self {
+        Self::broadcast(event, owner, |share| Target::Channel(channel, share))
     }
 
-    pub(crate) fn put<T: Broadcast>(router: &Arc<Router>, topic: Arc<str>, payload: T) -> Self {
-        Self::broadcast(payload, |share| {
+    pub(crate) fn put<T: Broadcast>(
+        router: &Arc<Router>,
+        topic: Arc<str>,
+        payload: T,
+        owner: Option<Owner>,
+    ) -> Self {
+        Self::broadcast(payload, owner, |share| {
             if ek_names::is_reserved(&topic) {
                 Target::Nowhere(Box::new(SendError::ReservedTopic(topic.to_string())))
             } else {
@@ -58,10 +64,15 @@ impl SendCall {
         })
     }
 
-    pub(crate) fn by_name<T: Message>(router: &Router, target: &str, notice: T) -> Self {
+    pub(crate) fn by_name<T: Message>(
+        router: &Router,
+        target: &str,
+        notice: T,
+        owner: Option<Owner>,
+    ) -> Self {
         let query =
             Query { target, kind: RouteKind::Notice, payload: TypeTag::of::<T>(), reply: None };
-        Self(Delivery::by_name(router, &query, Mail::new(0, notice)))
+        Self(Delivery::by_name(router, &query, Mail::new(0, notice), owner))
     }
 
     /// Gives up after waiting this long for room. Without it, the call waits as long as it takes.

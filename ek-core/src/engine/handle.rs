@@ -67,23 +67,23 @@ impl MainEngine {
 
     /// Broadcasts an event to every plugin that handles its type.
     pub fn publish<T: Broadcast>(&self, event: T) -> SendCall {
-        SendCall::publish(self.core().router.channel(TypeTag::of::<T>()), event)
+        SendCall::publish(self.core().router.channel(TypeTag::of::<T>()), event, None)
     }
 
     /// Broadcasts on a topic of the bus.
     pub fn put<T: Broadcast>(&self, topic: &str, payload: T) -> SendCall {
-        SendCall::put(&self.core().router, topic.into(), payload)
+        SendCall::put(&self.core().router, topic.into(), payload, None)
     }
 
     /// Asks `"plugin.route"`, or the only request of `"plugin"` that takes this type. Several
     /// arguments are a tuple, and none is `()`.
     pub fn ask<R: 'static>(&self, target: &str, request: impl Message) -> AskCall<R> {
-        AskCall::by_name(&self.core().router, target, request)
+        AskCall::by_name(&self.core().router, target, request, None)
     }
 
     /// Sends a notice, named as for [`ask`](Self::ask).
     pub fn notify(&self, target: &str, notice: impl Message) -> SendCall {
-        SendCall::by_name(&self.core().router, target, notice)
+        SendCall::by_name(&self.core().router, target, notice, None)
     }
 }
 

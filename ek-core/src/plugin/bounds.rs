@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::inline::InlineMethod;
 use crate::call::{SendCall, Stub};
+use crate::mailbox::Owner;
 use crate::message::{Broadcast, Route};
 use crate::routing::Channel;
 use crate::sync::Handle;
@@ -148,15 +149,15 @@ impl<P: DependsOnAll<S>, S: ?Sized> AllOf<P> for S {}
 pub trait PublishedBy<P> {
     #[doc(hidden)]
     #[expect(private_interfaces, reason = "only `Ctx::publish` can call this")]
-    fn publish(channels: &[Arc<Channel>], event: Self) -> SendCall;
+    fn publish(channels: &[Arc<Channel>], event: Self, owner: Owner) -> SendCall;
 }
 
 #[diagnostic::do_not_recommend]
 impl<P: Publishes<T>, T: Broadcast> PublishedBy<P> for T {
     #[inline]
     #[expect(private_interfaces, reason = "only `Ctx::publish` can call this")]
-    fn publish(channels: &[Arc<Channel>], event: Self) -> SendCall {
-        SendCall::publish(Handle::new(&channels[P::INDEX]), event)
+    fn publish(channels: &[Arc<Channel>], event: Self, owner: Owner) -> SendCall {
+        SendCall::publish(Handle::new(&channels[P::INDEX]), event, Some(owner))
     }
 }
 

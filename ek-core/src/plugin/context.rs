@@ -75,19 +75,23 @@ impl PluginContext {
 
     /// Broadcasts on a topic of the bus.
     pub fn put<T: Broadcast>(&self, topic: &str, payload: T) -> SendCall {
-        SendCall::put(&self.wiring.router, self.instance.topics.note(topic), payload)
-            .owned_by(self.owner())
+        SendCall::put(
+            &self.wiring.router,
+            self.instance.topics.note(topic),
+            payload,
+            Some(self.owner()),
+        )
     }
 
     /// Asks `"plugin.route"`, or the only request of `"plugin"` that takes this type. Several
     /// arguments are a tuple, and none is `()`.
     pub fn ask<R: 'static>(&self, target: &str, request: impl Message) -> AskCall<R> {
-        AskCall::by_name(&self.wiring.router, target, request).owned_by(self.owner())
+        AskCall::by_name(&self.wiring.router, target, request, Some(self.owner()))
     }
 
     /// Sends a notice, named as for [`ask`](Self::ask).
     pub fn notify(&self, target: &str, notice: impl Message) -> SendCall {
-        SendCall::by_name(&self.wiring.router, target, notice).owned_by(self.owner())
+        SendCall::by_name(&self.wiring.router, target, notice, Some(self.owner()))
     }
 
     /// Begins a round of events from a queue outside the engine. `None` while no other plugin that
@@ -199,7 +203,7 @@ impl<P> Ctx<P> {
     /// Broadcasts an event of a type listed in `publishes` to every plugin that handles it.
     #[inline]
     pub fn publish<T: PublishedBy<P>>(&self, event: T) -> SendCall {
-        T::publish(&self.wiring.channels, event).owned_by(self.owner())
+        T::publish(&self.wiring.channels, event, self.owner())
     }
 }
 
