@@ -80,7 +80,8 @@ fn an_awaited_ask_times_out_even_after_its_engine_has_closed() {
     let (ask, kept) = deferred(&a);
     let ask = begun(ask);
     let _reply = kept.recv().unwrap();
-    engine.close().unwrap();
+    let closed = engine.close_within(BRIEFLY).unwrap_err().to_string();
+    assert!(closed.contains("a request was still unanswered"), "{closed}");
     assert!(matches!(block_on(ask.timeout(BRIEFLY)), Err(AskError::Timeout { .. })));
 }
 
