@@ -78,14 +78,15 @@ impl Core {
         due: &Due<'_>,
         until: &Deadline,
     ) -> Option<Hold<'_>> {
-        let is_quiet = || is_quiet() & !due.fire(|_| true);
+        let gate = &self.router.watches.gate;
+        let is_quiet = || is_quiet() & gate.is_clear() & !due.fire(|_| true);
         loop {
             until.wait(async {
                 for mailbox in self.mailboxes() {
                     mailbox.foreground_done().await;
                 }
             })?;
-            let hold = self.router.watches.gate.hold();
+            let hold = gate.hold();
             let has_foreground = |mailbox: &Mailbox| mailbox.foreground() > 0;
             if wait_for_rest(|| self.mailboxes(), is_quiet, has_foreground, until) {
                 return Some(hold);

@@ -6,6 +6,7 @@
 use std::any::Any;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use ek_reactor::{Ready, Signal, Tick};
@@ -133,11 +134,13 @@ impl Trigger {
     }
 
     fn send_or_hold(self: &Arc<Self>, mut state: MutexGuard<'_, State>) {
+        self.gate.passing.fetch_add(1, SeqCst);
         let is_background = self.recurrence != Recurrence::Input || self.mailbox.is_leaving();
         let may_be_held = is_background && self.recurrence != Recurrence::Once;
         if state.queued || !may_be_held || !self.gate.holds(self, &mut state) {
             self.send(state, is_background);
         }
+        self.gate.passing.fetch_sub(1, SeqCst);
     }
 
     fn send(self: &Arc<Self>, mut state: MutexGuard<'_, State>, is_background: bool) {
@@ -201,7 +204,11 @@ impl Drop for Fired {
 
 /// Holds an engine's periodic timers back once only they keep it from settling.
 #[derive(Default)]
-pub(crate) struct TickGate(Mutex<Held>);
+pub(crate) struct TickGate {
+    held: Mutex<Held>,
+    /// How many triggers may have found it open, and have yet to reach their mailboxes.
+    passing: AtomicUsize,
+}
 
 #[derive(Default)]
 struct Held {
@@ -215,14 +222,19 @@ pub(crate) struct Hold<'a>(&'a TickGate);
 
 impl TickGate {
     pub(crate) fn hold(&self) -> Hold<'_> {
-        lock(&self.0).holders += 1;
+        lock(&self.held).holders += 1;
         Hold(self)
+    }
+
+    /// Whether all that got through before it was shut have arrived.
+    pub(crate) fn is_clear(&self) -> bool {
+        self.passing.load(SeqCst) == 0
     }
 
     /// Whether the trigger must wait. If so, it is listed.
     fn holds(&self, trigger: &Arc<Trigger>, state: &mut State) -> bool {
         let mailbox = &trigger.mailbox;
-        let mut held = lock(&self.0);
+        let mut held = lock(&self.held);
         // A plugin that is being removed settles by itself.
         let is_shut = held.holders > 0 || (mailbox.is_draining() && mailbox.foreground() == 0);
         // The trigger may be what makes it answer a plugin that cannot settle until then.
@@ -235,7 +247,7 @@ impl TickGate {
 
     /// Sends the input that it is holding for these instances. Returns whether there was any.
     pub(super) fn pass_input(&self, of: impl Fn(InstanceId) -> bool) -> bool {
-        let mut triggers = lock(&self.0).triggers.clone();
+        let mut triggers = lock(&self.held).triggers.clone();
         triggers.retain(|it| it.recurrence == Recurrence::Input && of(it.mailbox.id));
         let mut has_sent = false;
         for trigger in triggers.iter().filter(|it| it.mailbox.takes_own_mail()) {
@@ -250,7 +262,7 @@ impl TickGate {
 
     /// Sends those that need no longer wait.
     pub(crate) fn retry(&self) {
-        let triggers = std::mem::take(&mut lock(&self.0).triggers);
+        let triggers = std::mem::take(&mut lock(&self.held).triggers);
         for trigger in triggers {
             let mut state = lock(&trigger.state);
             // It may have got through since it was listed.
@@ -263,7 +275,7 @@ impl TickGate {
 
 impl Drop for Hold<'_> {
     fn drop(&mut self) {
-        lock(&self.0.0).holders -= 1;
+        lock(&self.0.held).holders -= 1;
         self.0.retry();
     }
 }
