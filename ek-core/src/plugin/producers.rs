@@ -68,8 +68,10 @@ impl Producers {
         let mut state = lock(&self.0);
         state.instance_up = false;
         let held = std::mem::take(&mut state.held);
+        // After a failed start no producer was ever to run, so none is a loss.
+        let end = if state.engine_started { Job::give_up } else { drop_safely };
         drop(state);
-        held.into_iter().for_each(Job::give_up);
+        held.into_iter().for_each(end);
         self.tokens().iter().for_each(StopToken::stop);
     }
 

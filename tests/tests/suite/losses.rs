@@ -43,6 +43,25 @@ fn an_engine_that_is_dropped_logs_what_a_close_would_have_returned() {
 }
 
 #[test]
+fn a_failed_start_reports_no_loss_for_a_producer_that_never_ran() {
+    let (bus, lines) = (Arc::new(EventEngine::new()), Trace::<String>::default());
+    let heard = lines.clone();
+    let listen = move |event: &Event| {
+        heard.push(event.data.downcast_ref().map_or("end".into(), LogRecord::to_string));
+    };
+    bus.register("eLog", Arc::new(listen));
+    let producing = Puppet::default().starting(|ctx| {
+        ctx.spawn(|_| Ok(()));
+        Ok(())
+    });
+    let failing = Puppet::default().starting(|_| Err("no".into()));
+    quiet().bus(bus.clone()).plugin_as("a", producing).plugin_as("b", failing).start().unwrap_err();
+    assert!(bus.put(Event::with_data("eLog", Arc::new(()))).is_ok());
+    eventually(|| lines.all().contains(&"end".to_owned()));
+    assert!(!lines.mentions(&["refused"]), "{:?}", lines.all());
+}
+
+#[test]
 fn a_quarantine_that_has_been_lifted_does_not_fail_the_close() {
     let Stage { engine, puppets: [a, _], .. } = stage(quiet(), ["a", "b"]);
     quarantine(&engine, &a);
