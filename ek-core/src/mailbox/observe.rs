@@ -92,26 +92,25 @@ impl Mailbox {
 
     /// How many messages it has finished with, tasks apart.
     pub(crate) fn progress(&self) -> u64 {
-        let of_tasks = Route::of_tasks(&self.config.routes) as usize;
-        let mut finished = 0;
-        self.counts_by_route(|route, counts| {
-            if route != of_tasks {
-                finished += counts.finished();
-            }
-        });
-        finished
+        let (all, tasks) = self.counts_and_task_counts();
+        all.finished() - tasks.finished()
     }
 
     /// The counts of its tasks alone.
     pub(crate) fn task_counts(&self) -> Counts {
+        self.counts_and_task_counts().1
+    }
+
+    /// Both come from one reading, so the first includes the second.
+    fn counts_and_task_counts(&self) -> (Counts, Counts) {
         let of_tasks = Route::of_tasks(&self.config.routes) as usize;
         let mut tasks = Counts::default();
-        self.counts_by_route(|route, counts| {
+        let all = self.counts_by_route(|route, counts| {
             if route == of_tasks {
                 tasks = counts;
             }
         });
-        tasks
+        (all, tasks)
     }
 
     /// What the instance is doing, to follow "is" or "is stuck".

@@ -160,8 +160,7 @@ impl Watches {
 
     /// Lets a descriptor fire once more.
     pub(crate) fn rearm(&self, key: WatchKey) {
-        let events = lock(&self.state).events.as_ref().map(|(events, _)| events.clone());
-        if let Some(events) = events {
+        if let Some(events) = self.events() {
             events.rearm(key).detach();
         }
     }
@@ -212,10 +211,14 @@ impl Watches {
         schedules.map(|schedule| schedule.until_next(now)).collect()
     }
 
+    /// The event loop's thread, if it has been started.
+    fn events(&self) -> Option<Arc<EventThread<WatchKey>>> {
+        lock(&self.state).events.as_ref().map(|(events, _)| events.clone())
+    }
+
     /// Has the event loop fire all that is ready now.
     fn catch_up(&self) {
-        let events = lock(&self.state).events.as_ref().map(|(events, _)| events.clone());
-        if let Some(events) = events {
+        if let Some(events) = self.events() {
             events.catch_up().wait();
         }
     }

@@ -27,14 +27,20 @@ fn a_broadcast_fails_if_every_subscriber_is_quarantined() {
     engine.close().unwrap();
 }
 
-#[test]
-fn an_engine_that_is_dropped_logs_what_a_close_would_have_returned() {
+/// A bus, and the log lines on it, which outlast the engine. Anything else on `eLog` is "end".
+fn logging_bus() -> (Arc<EventEngine>, Trace) {
     let (bus, lines) = (Arc::new(EventEngine::new()), Trace::<String>::default());
     let heard = lines.clone();
     let listen = move |event: &Event| {
-        event.data.downcast_ref::<LogRecord>().inspect(|line| heard.push(line.to_string()));
+        heard.push(event.data.downcast_ref().map_or("end".into(), LogRecord::to_string));
     };
     bus.register("eLog", Arc::new(listen));
+    (bus, lines)
+}
+
+#[test]
+fn an_engine_that_is_dropped_logs_what_a_close_would_have_returned() {
+    let (bus, lines) = logging_bus();
     let Stage { engine, puppets: [a, _], .. } = stage(quiet().bus(bus.clone()), ["a", "b"]);
     quarantine(&engine, &a);
     engine.publish(Ping(1)).send().unwrap();
@@ -44,12 +50,7 @@ fn an_engine_that_is_dropped_logs_what_a_close_would_have_returned() {
 
 #[test]
 fn a_failed_start_reports_no_loss_for_a_producer_that_never_ran() {
-    let (bus, lines) = (Arc::new(EventEngine::new()), Trace::<String>::default());
-    let heard = lines.clone();
-    let listen = move |event: &Event| {
-        heard.push(event.data.downcast_ref().map_or("end".into(), LogRecord::to_string));
-    };
-    bus.register("eLog", Arc::new(listen));
+    let (bus, lines) = logging_bus();
     let producing = Puppet::default().starting(|ctx| {
         ctx.spawn(|_| Ok(()));
         Ok(())
