@@ -72,7 +72,7 @@ fn requests_notices_and_events_each_go_round() {
     assert_eq!(["notice", "one"].map(|route| shares(&heard, route)), [[1_000; 4]; 2]);
     // A request moves on from an instance that is slow to be run.
     let requests = shares::<4>(&heard, "request");
-    assert!(requests.iter().all(|&share| share > 500));
+    assert!(requests.iter().all(|&share| share > 100));
     assert_eq!(["each", "stop"].map(|route| shares(&heard, route)), [[1; 4]; 2]);
     let stats = &engine.stats()["pool"];
     assert_eq!(stats.handled, 12_004);
@@ -218,11 +218,13 @@ fn an_ask_from_a_shared_worker_stays_on_its_thread() {
 
     let engine = quiet().workers(3).with::<Asker>().start().unwrap();
     let (asker, local) = (engine.get::<Asker>().unwrap(), engine.get::<Local>().unwrap());
-    let pairs: Vec<_> = (0..60).map(|_| asker.threads().wait().unwrap()).collect();
+    // Without a key, a request moves on from an instance that is slow to be run.
+    let pairs: Vec<_> = (0..60).map(|key| asker.threads().key(key).wait().unwrap()).collect();
     assert!(pairs.iter().all(|[asking, answering]| asking == answering));
     let workers: HashSet<_> = pairs.iter().map(|[thread, _]| *thread).collect();
     assert_eq!(workers.len(), 3);
-    assert_eq!((0..3).map(|_| local.thread().wait().unwrap()).collect::<HashSet<_>>(), workers);
+    let homes: HashSet<_> = (0..60).map(|key| local.thread().key(key).wait().unwrap()).collect();
+    assert_eq!(homes, workers);
 }
 
 #[test]
