@@ -11,7 +11,8 @@ use futures_util::stream::{FuturesUnordered, StreamExt};
 use super::inbox::{Call, Inbox, Interruption, Next};
 use crate::error::BoxError;
 use crate::mailbox::deadlock::Wait;
-use crate::mailbox::{Activity, Received, Wants};
+use crate::mailbox::{Activity, Front, Received, Wants};
+use crate::message::Mail;
 use crate::plugin::{Ctx, Plugin};
 use crate::runtime::Current;
 use crate::sync::{Part, catch_panic_async, next_serial};
@@ -26,8 +27,10 @@ type Ended = (Call, Result<Result<(), BoxError>, String>);
 enum Blocked {
     /// There is no mail, or the plugin is at its limit of tasks.
     UntilMail(Wants),
-    /// The next message cannot begin while this many of the handlers go on.
-    ByHandlers(usize),
+    /// The next message cannot begin until some of the handlers, or all, have ended.
+    ByHandlers(Front),
+    /// The plugin is about to restart or stop.
+    ForGood,
 }
 
 struct Stretch<'a, F> {
@@ -42,7 +45,7 @@ struct Stretch<'a, F> {
 }
 
 /// Runs the open message's handler, and those that can overlap with it. A message that cannot is left
-/// unopened in the inbox.
+/// in the mailbox, where priority mail can pass it and a pool can move it.
 pub(super) async fn serve_concurrently<P: Plugin>(
     plugin: &P,
     ctx: &Ctx<P>,
@@ -54,9 +57,6 @@ pub(super) async fn serve_concurrently<P: Plugin>(
     let mut stretch = Stretch { inbox, handlers, running, interruption: None, wait: None };
     stretch.begin(start);
     poll_fn(|cx| stretch.poll(cx, start)).await;
-    if stretch.interruption.is_some() || stretch.inbox.receiver.mailbox.is_down() {
-        stretch.inbox.put_back();
-    }
     stretch.interruption
 }
 
@@ -105,28 +105,21 @@ impl<F: Future<Output = Ended>> Stretch<'_, F> {
     /// Takes the next message, and begins its handler if that can overlap with the others.
     fn admit(&mut self, start: impl Fn(Call) -> F) -> Result<(), Blocked> {
         if self.interruption.is_some() {
-            return Err(Blocked::ByHandlers(1));
+            return Err(Blocked::ForGood);
         }
-        if !self.inbox.is_unopened {
-            match self.inbox.receive() {
-                Received::Mail => self.inbox.is_unopened = true,
-                Received::HeldByTasks => return Err(Blocked::UntilMail(Wants::UrgentMail)),
-                Received::Nothing | Received::Shrink => {
-                    return Err(Blocked::UntilMail(Wants::AnyMail));
-                }
-                Received::Closed => return Err(Blocked::ByHandlers(1)),
-            }
+        let Inbox { receiver, envelope, context, .. } = &mut *self.inbox;
+        let must_wait = |mail: &Mail| {
+            let route = mail.route() as usize;
+            let limit = context.wiring.address.routes[route].concurrent.unwrap_or(0);
+            self.running[route] >= limit && !mail.has_expired()
+        };
+        match receiver.recv_unless(&mut envelope.mail, must_wait).map_err(Blocked::ByHandlers)? {
+            Received::Mail => {}
+            Received::HeldByTasks => return Err(Blocked::UntilMail(Wants::UrgentMail)),
+            Received::Nothing | Received::Shrink => return Err(Blocked::UntilMail(Wants::AnyMail)),
+            Received::Closed => return Err(Blocked::ForGood),
         }
-        let envelope = &self.inbox.envelope;
-        match envelope.current().concurrent {
-            _ if envelope.mail.has_expired() => {}
-            None => return Err(Blocked::ByHandlers(1)),
-            Some(limit) if self.running[envelope.mail.route() as usize] >= limit => {
-                return Err(Blocked::ByHandlers(self.handlers.len()));
-            }
-            Some(_) => {}
-        }
-        if let Next::Concurrent = self.inbox.next() {
+        if let Next::Concurrent = self.inbox.open() {
             self.begin(start);
         }
         Ok(())
@@ -142,14 +135,20 @@ impl<F: Future<Output = Ended>> Stretch<'_, F> {
                 }
                 self.wait = self.inbox.wait_for_fewer_tasks();
             }
-            Blocked::ByHandlers(count) => {
+            Blocked::ByHandlers(next) => {
                 // A request holds nothing back once its asker has given up.
-                let holds_request = self.inbox.is_unopened && self.interruption.is_none();
-                let asker = self.inbox.envelope.mail.reply_to.filter(|_| holds_request);
-                if asker.is_some_and(|asker| asker.poll_over(cx.waker()).is_ready()) {
+                if next.asker.is_some_and(|asker| asker.poll_over(cx.waker()).is_ready())
+                    || receiver.poll_other_front(cx.waker(), next).is_ready()
+                {
                     return Poll::Ready(());
                 }
-                self.wait = Some(Wait::for_concurrent_handlers(&receiver.mailbox, count, asker));
+                let route = &receiver.mailbox.config.routes[next.route as usize];
+                let count = if route.concurrent.is_some() { self.handlers.len() } else { 1 };
+                let wait = Wait::for_concurrent_handlers(&receiver.mailbox, count, Some(next));
+                self.wait = Some(wait);
+            }
+            Blocked::ForGood => {
+                self.wait = Some(Wait::for_concurrent_handlers(&receiver.mailbox, 1, None));
             }
         }
         Poll::Pending

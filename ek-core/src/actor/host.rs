@@ -91,10 +91,8 @@ impl<P: Plugin> Host for Hosted<P> {
                             }
                             Next::Concurrent if P::__HAS_CONCURRENT => {
                                 let overlapping = serve_concurrently(&*plugin, ctx, inbox);
-                                match Box::pin(overlapping).await {
-                                    Some(interruption) => return interruption,
-                                    None if inbox.is_unopened => continue,
-                                    None => {}
+                                if let Some(interruption) = Box::pin(overlapping).await {
+                                    return interruption;
                                 }
                             }
                             Next::Concurrent => unreachable!("it has no `concurrent` handler"),

@@ -15,7 +15,7 @@ use crate::error::{BoxError, Cause, Fault};
 use crate::mailbox::deadlock::Wait;
 use crate::mailbox::{Activity, Hook, Outcome, Received, Receiver, Wants};
 use crate::message::oneshot::Failure;
-use crate::message::{Envelope, Event, Mail, Payload, Route, RouteKind, Trace};
+use crate::message::{Envelope, Event, Mail, Payload, RouteKind, Trace};
 use crate::plugin::{Finished, OnPanic, PluginContext};
 use crate::routing::{Level, LogRecord};
 use crate::runtime::{Current, Role};
@@ -63,8 +63,6 @@ pub(super) struct Inbox {
     messages: u32,
     /// How many of those are in the background.
     background: u32,
-    /// The envelope holds a message that has been taken and not yet opened.
-    pub(super) is_unopened: bool,
     /// Panics since a handler last returned.
     pub(super) panics: u32,
     on_panic: OnPanic,
@@ -90,7 +88,6 @@ impl Inbox {
             receiver: Receiver::new(context.instance.mailbox.clone()),
             messages: 1,
             background: 0,
-            is_unopened: false,
             _concurrent_handlers: has_concurrent.then(owning),
             panics: 0,
             on_panic,
@@ -107,9 +104,7 @@ impl Inbox {
     /// Takes the next message from the mailbox.
     #[inline]
     pub(super) fn next(&mut self) -> Next {
-        let received =
-            if std::mem::take(&mut self.is_unopened) { Received::Mail } else { self.receive() };
-        match received {
+        match self.receiver.recv(&mut self.envelope.mail) {
             Received::Mail => self.open(),
             Received::Nothing => Next::Idle,
             Received::HeldByTasks => Next::HeldByTasks,
@@ -119,11 +114,6 @@ impl Inbox {
                 Next::Idle
             }
         }
-    }
-
-    #[inline]
-    pub(super) fn receive(&mut self) -> Received {
-        self.receiver.recv(&mut self.envelope.mail)
     }
 
     /// Takes a task's output, and no other mail. Returns whether there was one.
@@ -250,33 +240,16 @@ impl Inbox {
         call: Call,
         outcome: Result<Result<(), BoxError>, String>,
     ) -> Option<Interruption> {
-        let next = std::mem::replace(&mut self.envelope, call.envelope);
+        self.envelope = call.envelope;
         self.trace = call.trace;
         self.begun = call.begun;
         self.messages = 1;
         self.background = self.envelope.mail.is_background.into();
-        let mut interruption = None;
         match outcome {
             Ok(outcome) => self.finish(outcome),
-            Err(panic) => interruption = self.panicked(panic),
+            Err(panic) => return self.panicked(panic),
         }
-        self.envelope = next;
-        interruption
-    }
-
-    /// Gives up the unopened message, if there is one, since the plugin is about to stop.
-    pub(super) fn put_back(&mut self) {
-        if !std::mem::take(&mut self.is_unopened) {
-            return;
-        }
-        let mail = self.envelope.mail.take();
-        let mailbox = &self.receiver.mailbox;
-        let is_task = mail.route() == Route::of_tasks(&mailbox.config.routes);
-        match mailbox.why_down() {
-            None if is_task => self.dead_letter(vec![mail], &Cause::Restarted),
-            None => self.receiver.put_back(mail),
-            Some(cause) => self.dead_letter(vec![mail], &cause),
-        }
+        None
     }
 
     /// Runs the callback of a task, timer or watch, in place of a handler.

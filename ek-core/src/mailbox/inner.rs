@@ -83,6 +83,8 @@ pub(crate) enum Wants {
     UrgentMail,
     /// A task's output.
     Output,
+    /// Only to hear that a request has left, which every listener does.
+    Withdrawal,
 }
 
 #[repr(C)] // What both sides write for every message comes first, on the lock's cache line.

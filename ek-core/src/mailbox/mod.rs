@@ -33,7 +33,7 @@ pub use lifecycle::PluginState;
 pub(crate) use observe::Parked;
 pub(crate) use owner::{Listing, Owner};
 pub(crate) use permit::Permit;
-pub(crate) use receiver::{Received, Receiver};
+pub(crate) use receiver::{Front, Received, Receiver};
 pub(crate) use sender::{Admission, OnFull, Origin, Refusal};
 pub use shared::Overflow;
 pub(crate) use shared::{Mailbox, MailboxConfig};

@@ -9,7 +9,7 @@ use super::inner::{Buffers, Inner, Listener, Wants};
 use super::lifecycle::State;
 use super::shared::{AT_ONCE, Mailbox, Overflow};
 use crate::error::Fault;
-use crate::message::Mail;
+use crate::message::{Mail, oneshot};
 
 #[derive(PartialEq, Eq)]
 pub(crate) enum Received {
@@ -21,6 +21,15 @@ pub(crate) enum Received {
     HeldByTasks,
     /// There will be no more.
     Closed,
+}
+
+/// The message that is next, while it stays in the mailbox.
+#[derive(Clone, Copy)]
+pub(crate) struct Front {
+    pub(crate) route: u32,
+    pub(crate) asker: Option<oneshot::Sender>,
+    /// It is priority mail or a task's output, so nothing can pass it.
+    pub(crate) is_urgent: bool,
 }
 
 pub(crate) struct Receiver {
@@ -69,7 +78,7 @@ impl Receiver {
             return Received::Mail;
         }
         let received = if is_at_limit {
-            self.recv_locked(into, |inner| !inner.priority.is_empty())
+            self.recv_locked(into, |inner, _| !inner.priority.is_empty())
         } else {
             self.recv_mail(into)
         };
@@ -112,10 +121,42 @@ impl Receiver {
         })
     }
 
-    /// Makes a message that it has handed out the next one again.
-    pub(crate) fn put_back(&mut self, mail: Mail) {
-        self.mailbox.change(|inner, _| inner.entered += 1);
-        self.batch.push_front(mail);
+    /// Moves the next message into `into`, unless it `must_wait` or is a task's output.
+    pub(crate) fn recv_unless(
+        &mut self,
+        into: &mut Mail,
+        must_wait: impl Fn(&Mail) -> bool,
+    ) -> Result<Received, Front> {
+        let is_at_limit = self.mailbox.is_at_task_limit();
+        let mut waiting = None;
+        let received = self.recv_locked(into, |inner, batch| {
+            let Some((mail, front)) = front(inner, batch) else { return true };
+            let is_due = front.is_urgent || !is_at_limit;
+            waiting = (inner.has_output() || (is_due && must_wait(mail))).then_some(front);
+            is_due && waiting.is_none()
+        });
+        match received {
+            Received::Nothing | Received::Shrink if is_at_limit && waiting.is_none() => {
+                Ok(Received::HeldByTasks)
+            }
+            Received::Closed if self.is_held_at_close() => Ok(Received::HeldByTasks),
+            received => waiting.map_or(Ok(received), Err),
+        }
+    }
+
+    /// Ready when another message than `waiting` is next. Until then, `waker` fires when one is.
+    pub(crate) fn poll_other_front(&self, waker: &Waker, waiting: Front) -> Poll<()> {
+        let wants = if waiting.is_urgent { Wants::Withdrawal } else { Wants::UrgentMail };
+        let mut listener = Some(Listener { waker: waker.clone(), wants });
+        let identity = |it: Front| (it.route, it.asker.map(oneshot::Sender::id), it.is_urgent);
+        self.mailbox.change(|inner, _| {
+            let now = front(inner, &self.batch).map(|(_, front)| identity(front));
+            if now != Some(identity(waiting)) {
+                return Poll::Ready(());
+            }
+            std::mem::swap(&mut inner.listener, &mut listener);
+            Poll::Pending
+        })
     }
 
     #[inline]
@@ -127,7 +168,7 @@ impl Receiver {
             self.count_taken();
             return Received::Mail;
         }
-        self.recv_locked(into, |_| true)
+        self.recv_locked(into, |_, _| true)
     }
 
     /// The next message, if it is here already, has no priority, and `fits`.
@@ -137,8 +178,9 @@ impl Receiver {
         }
         if self.batch.is_empty() {
             let mut mail = Mail::default();
-            let is_next =
-                |inner: &Inner| inner.priority.is_empty() && inner.queue.first().is_some_and(&fits);
+            let is_next = |inner: &Inner, _: &_| {
+                inner.priority.is_empty() && inner.queue.first().is_some_and(&fits)
+            };
             return (self.recv_locked(&mut mail, is_next) == Received::Mail).then_some(mail);
         }
         let mail = self.batch.pop_front_if(|mail| fits(mail))?;
@@ -164,13 +206,17 @@ impl Receiver {
         }
     }
 
-    fn recv_locked(&mut self, into: &mut Mail, wanted: impl FnOnce(&Inner) -> bool) -> Received {
+    fn recv_locked(
+        &mut self,
+        into: &mut Mail,
+        wanted: impl FnOnce(&Inner, &VecDeque<Mail>) -> bool,
+    ) -> Received {
         let mailbox = &*self.mailbox;
         let mut inner = mailbox.lock();
         if let State::Abandoned(_) = inner.life.state {
             return Received::Closed;
         }
-        if !wanted(&inner) {
+        if !wanted(&inner, &self.batch) {
             return Received::Nothing;
         }
         let is_closed = inner.life.closed_by().is_some();
@@ -237,6 +283,13 @@ impl Receiver {
         self.mailbox.senders.has_mail.store(false, Release);
         Poll::Pending
     }
+}
+
+fn front<'a>(inner: &'a Inner, batch: &'a VecDeque<Mail>) -> Option<(&'a Mail, Front)> {
+    let output = inner.in_flight.as_ref().and_then(|it| it.outputs.first());
+    let urgent = output.or(inner.priority.first());
+    let mail = urgent.or(batch.front()).or(inner.queue.first())?;
+    Some((mail, Front { route: mail.route(), asker: mail.reply_to, is_urgent: urgent.is_some() }))
 }
 
 /// Frees the buffers of an empty mailbox, if that has been asked for.

@@ -222,12 +222,13 @@ impl Mailbox {
     /// Takes a request back, as if it had never been accepted, unless the actor has taken it.
     pub(crate) fn withdraw(&self, asker: oneshot::Sender) -> Option<Mail> {
         let is_it = |mail: &Mail| mail.is_from(asker);
-        self.change(|inner, _| {
+        self.change(|inner, wakeups| {
             let mail =
                 inner.priority.remove_first(is_it).or_else(|| inner.queue.remove_first(is_it))?;
             inner.entered -= 1;
             inner.arrivals[mail.route() as usize].accepted -= 1;
             inner.background -= u64::from(mail.is_background);
+            wakeups.wakers.extend(inner.listener.take().map(|listener| listener.waker));
             Some(mail)
         })
     }

@@ -215,10 +215,14 @@ impl Mailbox {
 
     /// Whether there is what a listener wants, or it should give up.
     pub(super) fn has(&self, inner: &Inner, wants: Wants) -> bool {
-        inner.has_output()
-            || (wants != Wants::Output && !inner.priority.is_empty())
-            || matches!(inner.life.state, State::Abandoned(_))
-            || (wants == Wants::AnyMail && !inner.queue.is_empty())
+        let has_urgent = || inner.has_output() || !inner.priority.is_empty();
+        matches!(inner.life.state, State::Abandoned(_))
+            || match wants {
+                Wants::AnyMail => has_urgent() || !inner.queue.is_empty(),
+                Wants::UrgentMail => has_urgent(),
+                Wants::Output => inner.has_output(),
+                Wants::Withdrawal => false,
+            }
     }
 
     fn takes_any_mail(&self, inner: &Inner) -> bool {

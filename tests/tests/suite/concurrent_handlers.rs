@@ -51,6 +51,21 @@ macro_rules! fetcher {
             #[on_req]
             fn exclusive(&mut self) {}
 
+            #[on_req(concurrent = 2, priority)]
+            async fn urgent(&self) {}
+
+            #[on_notice(priority)]
+            fn urgent_change(&mut self) {
+                self.0.push("urgent change");
+            }
+
+            #[on_req(concurrent = 2)]
+            async fn ask_urgent(&self, ctx: &Ctx<Self>) -> Result<(), AskError> {
+                ctx.me().change().await.unwrap();
+                ctx.sleep(BRIEFLY).await;
+                ctx.me().urgent().await
+            }
+
             #[on_event(concurrent = 8)]
             async fn ping(&self, ctx: &Ctx<Self>, ping: &Ping) {
                 ctx.sleep(BRIEFLY).await;
@@ -123,6 +138,25 @@ fn another_handler_waits_for_them_and_later_mail_waits_behind_it() {
         end_a.send(()).unwrap();
         assert_eq!([a, b].map(block_on), [Ok("a"), Ok("b")]);
         assert_eq!(trace.all(), ["+a", "-a", "change", "+b", "-b"]);
+    }
+}
+
+#[test]
+fn priority_mail_passes_a_handler_that_waits_for_them() {
+    for (engine, trace) in every_kind() {
+        let (end_a, a) = fetch(&engine, "a");
+        engine.notify("fetcher.change", ()).send().unwrap();
+        // This gives the plugin time to find that the notice must wait.
+        let behind = engine.ask::<()>("fetcher.exclusive", ()).timeout(BRIEFLY).wait();
+        assert!(matches!(behind, Err(AskError::Timeout { .. })));
+        assert_eq!(engine.ask("fetcher.urgent", ()).wait(), Ok(()));
+        engine.notify("fetcher.urgent_change", ()).send().unwrap();
+        end_a.send(()).unwrap();
+        assert_eq!(block_on(a), Ok("a"));
+        engine.settle().unwrap();
+        assert_eq!(trace.all(), ["+a", "-a", "urgent change", "change"]);
+        let own = engine.ask::<Result<(), AskError>>("fetcher.ask_urgent", ());
+        assert_eq!(own.wait(), Ok(Ok(())));
     }
 }
 
@@ -213,6 +247,11 @@ impl Asker {
     fn hold(&mut self, gate: Gate) {
         gate.pass();
     }
+
+    #[on_notice(concurrent = 2)]
+    async fn linger(&self, until: Receiver<()>) {
+        until.await.unwrap();
+    }
 }
 
 #[test]
@@ -233,4 +272,21 @@ fn one_that_asks_its_pool_waits_for_another_instance() {
     eventually(|| engine.stats()["asker"].route("exclusive").unwrap().accepted == 1);
     gate.open();
     assert_eq!(block_on(reply), Ok(Ok(())));
+}
+
+#[test]
+fn a_request_that_waits_for_them_moves_to_an_instance_that_becomes_idle() {
+    let engine = quiet().with::<Asker>().pool("asker", 2).start().unwrap();
+    let (pool, gate) = (engine.get::<Asker>().unwrap(), Gate::default());
+    (0..3).for_each(|_| pool.hold(gate.clone()).key(0).send().unwrap());
+    gate.await_arrivals(1);
+    let (end, until) = oneshot::channel();
+    pool.linger(until).key(1).send().unwrap();
+    let exclusive = begun(pool.exclusive());
+    let behind = begun(pool.overlapping().key(1));
+    std::thread::sleep(BRIEFLY);
+    gate.open();
+    assert_eq!([exclusive, behind].map(block_on), [Ok(()), Ok(())]);
+    end.send(()).unwrap();
+    engine.close().unwrap();
 }

@@ -17,7 +17,7 @@ enum Condition {
     /// Each of these instances.
     Instances {
         ids: Vec<InstanceId>,
-        passes_task_limit: bool,
+        has_priority: bool,
     },
     Member(InstanceId, NonZeroU64),
     Members(InstanceId, usize),
@@ -33,7 +33,7 @@ pub(super) enum Requests {
 struct Candidate {
     key: Key,
     member: Option<NonZeroU64>,
-    is_task_limit: bool,
+    lets_priority_pass: bool,
     condition: Condition,
 }
 
@@ -41,7 +41,7 @@ struct Candidate {
 #[derive(Default)]
 struct Stuck {
     members: BTreeSet<Option<NonZeroU64>>,
-    is_at_task_limit: bool,
+    takes_only_priority: bool,
 }
 
 impl Graph {
@@ -52,8 +52,8 @@ impl Graph {
             let mut stuck: HashMap<InstanceId, Stuck> = HashMap::new();
             for candidate in &candidates {
                 let waiter = stuck.entry(candidate.key.waiter).or_default();
-                if candidate.is_task_limit {
-                    waiter.is_at_task_limit = true;
+                if candidate.lets_priority_pass {
+                    waiter.takes_only_priority = true;
                 } else {
                     waiter.members.insert(candidate.member);
                 }
@@ -76,8 +76,13 @@ impl Graph {
             for (key, edge) in self.waits_of(waiter) {
                 let Some(condition) = Condition::of(key, edge, requests) else { continue };
                 open.extend(condition.targets().iter().filter(|&&target| seen.insert(target)));
-                let is_task_limit = matches!(edge.awaited, Awaited::FewerTasks(_));
-                candidates.push(Candidate { key, member: edge.member, is_task_limit, condition });
+                let lets_priority_pass = edge.awaited.lets_priority_pass();
+                candidates.push(Candidate {
+                    key,
+                    member: edge.member,
+                    lets_priority_pass,
+                    condition,
+                });
             }
         }
         candidates
@@ -92,7 +97,7 @@ impl Condition {
         }
         Some(match &edge.awaited {
             Awaited::Owned => return None,
-            Awaited::Members(count, _) | Awaited::FewerTasks(count) => {
+            Awaited::Members(count) | Awaited::Handlers(count, ..) | Awaited::FewerTasks(count) => {
                 Self::Members(key.target, *count)
             }
             Awaited::Reply(_, request) if request.asker.is_overlapping() => {
@@ -107,9 +112,9 @@ impl Condition {
                 };
                 let pool = mailbox.config.instances.iter().filter(is_up);
                 let ids = if can_move { pool.collect() } else { vec![key.target] };
-                Self::Instances { ids, passes_task_limit: request.has_priority }
+                Self::Instances { ids, has_priority: request.has_priority }
             }
-            _ => Self::Instances { ids: vec![key.target], passes_task_limit: false },
+            _ => Self::Instances { ids: vec![key.target], has_priority: false },
         })
     }
 
@@ -122,9 +127,9 @@ impl Condition {
 
     fn holds(&self, stuck: &HashMap<InstanceId, Stuck>) -> bool {
         self.targets().iter().all(|target| {
-            stuck.get(target).is_some_and(|Stuck { members, is_at_task_limit }| match self {
-                Self::Instances { passes_task_limit, .. } => {
-                    !members.is_empty() || (*is_at_task_limit && !passes_task_limit)
+            stuck.get(target).is_some_and(|Stuck { members, takes_only_priority }| match self {
+                Self::Instances { has_priority, .. } => {
+                    !members.is_empty() || (*takes_only_priority && !has_priority)
                 }
                 Self::Member(_, member) => members.contains(&Some(*member)),
                 Self::Members(_, count) => members.len() >= *count,

@@ -3,6 +3,7 @@
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
+use crate::mailbox::Front;
 use crate::mailbox::shared::Mailbox;
 use crate::mailbox::waiters::WaiterId;
 use crate::message::oneshot;
@@ -45,9 +46,12 @@ pub(super) enum Awaited {
     /// Whoever is starting plugins.
     Starter,
     /// The tasks, handlers or producers that the target is made of. The wait can never end if this
-    /// many of them never do. If there is an asker, it lasts only as long as that one waits.
-    Members(usize, Option<oneshot::Sender>),
-    /// The same, for an instance that is at its limit of tasks. Priority mail does not share this wait.
+    /// many of them never do.
+    Members(usize),
+    /// The same, for an instance whose next message must wait for its concurrent handlers. It lasts only
+    /// while that message is there and wanted.
+    Handlers(usize, Arc<Mailbox>, Front),
+    /// The same, for an instance that is at its limit of tasks.
     FewerTasks(usize),
     /// Nothing. This leads a search on from an instance to its concurrent handlers.
     Owned,
@@ -97,9 +101,21 @@ impl Awaited {
         match self {
             Self::Room(mailbox, waiter) => mailbox.is_waiting(*waiter),
             Self::Reply(_, request) => request.asker.is_wanted(),
-            Self::Members(_, Some(asker)) => asker.is_wanted(),
+            Self::Handlers(_, mailbox, Front { asker: Some(asker), .. }) => {
+                let can_move = mailbox.config.instances.is_pool();
+                asker.is_wanted() && (!can_move || mailbox.can_withdraw(*asker))
+            }
             Self::Suspected(mailbox, progress) => mailbox.progress() == *progress,
             _ => true,
+        }
+    }
+
+    /// Whether the waiter takes priority mail meanwhile.
+    pub(super) fn lets_priority_pass(&self) -> bool {
+        match self {
+            Self::FewerTasks(_) => true,
+            Self::Handlers(.., next) => !next.is_urgent,
+            _ => false,
         }
     }
 

@@ -59,7 +59,9 @@ pub(crate) fn progress(of: &Mailbox, asker: Option<oneshot::Sender>) -> u64 {
                 | Awaited::Change(mailbox) => {
                     walk.enter(mailbox, None);
                 }
-                Awaited::Members(..) | Awaited::FewerTasks(_) => _ = walk.visit(key.target, None),
+                Awaited::Members(_) | Awaited::Handlers(..) | Awaited::FewerTasks(_) => {
+                    _ = walk.visit(key.target, None)
+                }
                 Awaited::Starter | Awaited::Owned | Awaited::Suspected(..) => {}
             }
         }

@@ -6,6 +6,7 @@ use super::certainty::Requests;
 use super::edge::{Awaited, Edge, Key, Kind, Request};
 use super::graph::{Cycle, GRAPH, Graph};
 use super::in_place::record_in_place;
+use crate::mailbox::Front;
 use crate::mailbox::permit::Permit;
 use crate::mailbox::shared::Mailbox;
 use crate::message::Payload;
@@ -60,7 +61,7 @@ impl Wait {
     /// For a plugin that removes another, and so waits for all of this part of it. `None` if any of
     /// that is waiting for it.
     pub(crate) fn for_part(waiter: InstanceId, of: &Mailbox, part: Part) -> Option<Self> {
-        Self::try_add(waiter, of.id.part(part), Awaited::Members(1, None), IfStuck::Refuse).ok()
+        Self::try_add(waiter, of.id.part(part), Awaited::Members(1), IfStuck::Refuse).ok()
     }
 
     /// For an instance that is at its limit of tasks.
@@ -69,15 +70,18 @@ impl Wait {
         Self::add(of.id, of.id.part(Part::Tasks), awaited, IfStuck::FailAnAsk)
     }
 
-    /// For an instance that can take no mail while this many of its concurrent handlers go on, or until
-    /// the asker of its next message gives up.
+    /// For an instance that cannot take its `next` message, or else any, while this many of its
+    /// concurrent handlers go on.
     pub(crate) fn for_concurrent_handlers(
-        of: &Mailbox,
+        of: &Arc<Mailbox>,
         count: usize,
-        next: Option<oneshot::Sender>,
+        next: Option<Front>,
     ) -> Self {
-        let handlers = of.id.part(Part::ConcurrentHandlers);
-        Self::add(of.id, handlers, Awaited::Members(count, next), IfStuck::FailAnAsk)
+        let awaited = match next {
+            Some(next) => Awaited::Handlers(count, of.clone(), next),
+            None => Awaited::Members(count),
+        };
+        Self::add(of.id, of.id.part(Part::ConcurrentHandlers), awaited, IfStuck::FailAnAsk)
     }
 
     /// For as long as an instance may have concurrent handlers.
