@@ -1,5 +1,5 @@
 //! Runs random engines, with faults, for as long as you say. Fails if a promise breaks or memory
-//! grows.
+//! grows. Many short engines follow, for a further tenth of that time.
 //!
 //! `cargo run --release -p ek-tests --bin soak -- SECONDS [FIRST_SEED]`
 
@@ -10,6 +10,8 @@ use ek_tests::{chaos, resident_kib};
 
 /// How many engines share the time. Each has another shape.
 const ROUNDS: u32 = 20;
+/// How many short engines run at once. That is more than a small machine has cores, on purpose.
+const AT_ONCE: u64 = 6;
 /// How much more the second half of the run may hold than the first.
 const SLACK_KIB: u64 = 8 * 1024;
 
@@ -39,5 +41,33 @@ fn main() -> Result<(), BoxError> {
     println!(
         "all accounted for; peak memory {early} KiB in the first half, {late} KiB in the second"
     );
-    if late > early + SLACK_KIB { Err("memory grew".into()) } else { Ok(()) }
+    if late > early + SLACK_KIB {
+        return Err("memory grew".into());
+    }
+
+    let until = Instant::now() + 2 * round;
+    let start = |lane: u64| std::thread::spawn(move || short_engines(first_seed, lane, until));
+    let threads: Vec<_> = (0..AT_ONCE).map(start).collect();
+    let mut engines = 0;
+    for thread in threads {
+        engines += thread.join().map_err(|_| "a short engine panicked")??;
+    }
+    println!("{engines} short engines kept every promise");
+    Ok(())
+}
+
+/// Starts and closes one engine after another, since most races are there. Returns how many.
+fn short_engines(first_seed: u64, lane: u64, until: Instant) -> Result<u64, String> {
+    let mut engines = 0;
+    while Instant::now() < until {
+        let seed = first_seed.wrapping_add(engines * AT_ONCE + lane);
+        let mut looks = 0;
+        let enough = |handled| {
+            looks += 1;
+            handled >= 1_500 || looks > 100
+        };
+        chaos::run(seed, true, enough).map_err(|broken| format!("seed {seed}: {broken}"))?;
+        engines += 1;
+    }
+    Ok(engines)
 }
