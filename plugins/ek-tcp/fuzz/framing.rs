@@ -5,7 +5,7 @@ use ek_tcp::{Edge, Framer, Framing, Reason};
 
 fn cut(options: u8, longest: usize, stream: &[u8], read: usize) -> Vec<Result<Vec<u8>, Reason>> {
     let framing =
-        [Framing::Line, Framing::Len, Framing::Auto, Framing::Auto][usize::from(options & 3)];
+        [Framing::Line, Framing::Len, Framing::Nul, Framing::Auto][usize::from(options & 3)];
     let mut framer = Framer::new(framing, options & 4 == 0, longest);
     let last = if options & 8 == 0 { Edge::End } else { Edge::Cut };
     let (mut pending, mut pieces) = (Vec::new(), Vec::new());

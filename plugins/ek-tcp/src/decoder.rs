@@ -47,7 +47,7 @@ pub(crate) struct Frames {
 
 impl Frames {
     pub(crate) fn new(settings: &Settings) -> Self {
-        let longest = settings.max_frame_bytes;
+        let longest = settings.longest_frame();
         let framer = Framer::new(settings.framing, settings.prefer_newline, longest);
         Self { framer, longest, frames: Vec::new(), rejected: VecDeque::new() }
     }
@@ -72,7 +72,9 @@ impl Decoder for Frames {
                 out(batch(frames[std::mem::replace(&mut sent, before)..before].to_vec()));
             }
             let detail = match reason {
-                Reason::TooLong => format!("a frame is longer than {} bytes", self.longest),
+                Reason::TooLong => {
+                    format!("a frame is longer than `max_frame_bytes`, which is {}", self.longest)
+                }
                 Reason::BadCount => "expected a decimal count and a space".to_owned(),
                 _ => "the connection ended inside a frame".to_owned(),
             };

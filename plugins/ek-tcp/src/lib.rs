@@ -1,5 +1,5 @@
-//! A TCP source for ek-core. [`TcpSource`] cuts each connection's bytes into lines or counted
-//! frames and publishes them as [`Batch`]es; what it cannot deliver it publishes as [`Rejected`].
+//! A TCP source for ek-core. [`TcpSource`] cuts each connection's bytes into lines, records or
+//! counted frames and publishes them as [`Batch`]es; what it cannot deliver it publishes as [`Rejected`].
 //!
 //! ```
 //! use std::io::Write;
@@ -46,5 +46,5 @@ pub use batch::{Batch, Reason, Rejected};
 pub use counters::{Counters, Monitor};
 pub use framing::{Edge, Framer, Framing, Piece};
 pub use origin::Origin;
-pub use settings::{Column, DataFormat, Settings, Tls};
+pub use settings::{Column, DataFormat, Settings, Tls, Unit};
 pub use source::{TcpSource, TcpSourceRef};

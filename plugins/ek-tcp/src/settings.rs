@@ -1,5 +1,7 @@
 //! What a source can be told, in code or as `params`, and what is wrong with it.
 
+use std::collections::BTreeMap;
+use std::fmt;
 use std::net::{IpAddr, Ipv4Addr};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -8,6 +10,12 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
 use crate::Framing;
+
+/// The longest frame, unless a setting says otherwise.
+pub(crate) const LONGEST_FRAME: usize = 10 << 20;
+/// The same for an Arrow message, which is often a whole table.
+const LONGEST_MESSAGE: usize = 256 << 20;
+const MOST_FRAME_BYTES: usize = 1 << 30;
 
 /// A source's settings. Each field is the key of the same name in the configuration file.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
@@ -28,7 +36,12 @@ pub struct Settings {
     pub data_format: DataFormat,
     /// The columns that `TcpBatchSource` reads NDJSON into.
     pub schema: Vec<Column>,
-    /// The longest frame or Arrow message, up to 1 GiB. Default: 10 MiB.
+    /// For columns of NDJSON that hold times, the unit that the sender's numbers are in. A field of a
+    /// struct is named as `"outer.inner"`.
+    pub units: BTreeMap<String, Unit>,
+    /// The longest frame or Arrow message, up to 1 GiB. Default: 0, which stands for 10 MiB, or for
+    /// 256 MiB in the Arrow formats.
+    #[serde(deserialize_with = "frame_bytes")]
     pub max_frame_bytes: usize,
     /// How much of unfinished frames all connections may hold before they take turns. Default: 64 MiB.
     pub max_buffered_bytes: usize,
@@ -54,7 +67,8 @@ impl Default for Settings {
             prefer_newline: true,
             data_format: DataFormat::Ndjson,
             schema: Vec::new(),
-            max_frame_bytes: 10 << 20,
+            units: BTreeMap::new(),
+            max_frame_bytes: 0,
             max_buffered_bytes: 64 << 20,
             max_connections: 1000,
             idle_timeout: Duration::from_secs(300),
@@ -86,6 +100,20 @@ pub struct Column {
     pub r#type: String,
 }
 
+/// What a sender's numbers count, in a column of times. It displays as the file has it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub enum Unit {
+    /// `"s"`
+    Second,
+    /// `"ms"`
+    Millisecond,
+    /// `"us"`
+    Microsecond,
+    /// `"ns"`
+    Nanosecond,
+}
+
 /// The PEM files for TLS.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub struct Tls {
@@ -112,6 +140,41 @@ impl TryFrom<String> for DataFormat {
     }
 }
 
+impl TryFrom<String> for Unit {
+    type Error = String;
+
+    fn try_from(word: String) -> Result<Self, String> {
+        match &*word.to_ascii_lowercase() {
+            "s" => Ok(Self::Second),
+            "ms" => Ok(Self::Millisecond),
+            "us" | "µs" => Ok(Self::Microsecond),
+            "ns" => Ok(Self::Nanosecond),
+            _ => Err(format!("unknown unit {word:?}; expected `s`, `ms`, `us`, `ns`")),
+        }
+    }
+}
+
+impl fmt::Display for Unit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Second => "s",
+            Self::Millisecond => "ms",
+            Self::Microsecond => "us",
+            Self::Nanosecond => "ns",
+        })
+    }
+}
+
+/// Whoever writes 0 in a file means "no limit", and not the default.
+fn frame_bytes<'de, D: Deserializer<'de>>(from: D) -> Result<usize, D::Error> {
+    match usize::deserialize(from)? {
+        0 => {
+            Err(Error::custom(format!("`max_frame_bytes` is 0; expected 1 to {MOST_FRAME_BYTES}")))
+        }
+        bytes => Ok(bytes),
+    }
+}
+
 fn address<'de, D: Deserializer<'de>>(from: D) -> Result<IpAddr, D::Error> {
     let text = String::deserialize(from)?;
     text.parse().map_err(|_| {
@@ -122,11 +185,20 @@ fn address<'de, D: Deserializer<'de>>(from: D) -> Result<IpAddr, D::Error> {
 }
 
 impl Settings {
+    /// `max_frame_bytes`, or its default.
+    pub(crate) fn longest_frame(&self) -> usize {
+        match (self.max_frame_bytes, self.data_format) {
+            (0, DataFormat::Ndjson) => LONGEST_FRAME,
+            (0, _) => LONGEST_MESSAGE,
+            (bytes, _) => bytes,
+        }
+    }
+
     /// What must hold for either kind of source.
     pub(crate) fn check(&self) -> Result<(), String> {
         let sizes = [
             ("tcp_recv_bytes", self.tcp_recv_bytes, 16 << 20),
-            ("max_frame_bytes", self.max_frame_bytes, 1 << 30),
+            ("max_frame_bytes", self.longest_frame(), MOST_FRAME_BYTES),
             ("max_connections", self.max_connections, i32::MAX as usize),
         ];
         if let Some((key, value, most)) =

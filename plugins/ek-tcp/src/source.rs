@@ -43,8 +43,9 @@ impl TryFrom<Settings> for Checked {
 
     fn try_from(settings: Settings) -> Result<Self, String> {
         settings.check()?;
-        if settings.data_format != DataFormat::Ndjson || !settings.schema.is_empty() {
-            return Err("a `schema` or an Arrow `data_format` is for `TcpBatchSource`; this is a `TcpSource`".into());
+        let has_columns = !settings.schema.is_empty() || !settings.units.is_empty();
+        if settings.data_format != DataFormat::Ndjson || has_columns {
+            return Err("a `schema`, `units` or an Arrow `data_format` is for `TcpBatchSource`; this is a `TcpSource`".into());
         }
         Ok(Self(settings))
     }

@@ -1,144 +1,15 @@
 use std::sync::Arc;
 
-use ek_tcp::arrow_array::cast::AsArray;
-use ek_tcp::arrow_array::types::{Int8Type, Int64Type};
-use ek_tcp::arrow_array::{ArrayRef, DictionaryArray, Int64Array, RecordBatch};
-use ek_tcp::arrow_schema::{DataType, Field, Schema};
-use ek_tcp::{Column, DataFormat, Rows, TcpBatchSource};
+use arrow_ipc::CompressionType;
+use arrow_ipc::writer::{DictionaryHandling, IpcWriteOptions, StreamWriter};
+use ek_tcp::arrow_array::types::Int8Type;
+use ek_tcp::arrow_array::{
+    ArrayRef, DictionaryArray, Int32Array, Int64Array, RecordBatch, StringArray,
+};
+use ek_tcp::{DataFormat, Rows, TcpBatchSource};
 
+use crate::table::*;
 use crate::*;
-
-#[plugin(manual)]
-#[derive(Clone, Default)]
-struct Table {
-    rows: Trace<(Option<Arc<str>>, RecordBatch)>,
-    rejected: Trace<(Reason, String, Vec<u8>)>,
-}
-
-#[handlers]
-impl Table {
-    #[on_event]
-    fn rows(&mut self, rows: &Rows) {
-        self.rows.push((rows.tag.clone(), rows.batch.clone()));
-    }
-
-    #[on_event]
-    fn rejected(&mut self, it: &Rejected) {
-        self.rejected.push((it.reason, it.to_string(), it.bytes.to_vec()));
-    }
-}
-
-impl Table {
-    fn ids(&self) -> Vec<Option<i64>> {
-        self.rows
-            .all()
-            .iter()
-            .flat_map(|(_, batch)| batch["id"].as_primitive::<Int64Type>().iter())
-            .collect()
-    }
-
-    fn reasons(&self) -> Vec<Reason> {
-        self.rejected.all().into_iter().map(|it| it.0).collect()
-    }
-}
-
-fn host(source: TcpBatchSource) -> (MainEngine, Monitor, Table) {
-    let table = Table::default();
-    let engine = quiet().plugin(table.clone()).plugin(source).start().unwrap();
-    let monitor = engine.get::<TcpBatchSource>().unwrap().monitor().wait().unwrap();
-    (engine, monitor, table)
-}
-
-/// Sends each input on a connection of its own, one after another.
-fn feed(source: TcpBatchSource, inputs: &[&[u8]]) -> Table {
-    let (engine, monitor, table) = host(source);
-    for (number, input) in (1..).zip(inputs) {
-        let _ = send(monitor.local_addr(), "").write_all(input);
-        eventually(|| matches!(monitor.counters(), it if (it.connections, it.open) == (number, 0)));
-    }
-    engine.close().unwrap();
-    table
-}
-
-fn columns(columns: &[(&str, &str)]) -> TcpBatchSource {
-    let schema = columns
-        .iter()
-        .map(|&(name, kind)| Column { name: name.into(), r#type: kind.into() })
-        .collect();
-    TcpBatchSource::new(Settings { schema, ..any_port() })
-}
-
-#[test]
-fn a_bad_line_is_rejected_with_its_bytes_and_its_neighbours_are_kept() {
-    let bad: [&[u8]; 9] = [
-        br#"{"id": "x"}"#,
-        br#"{"id": 1"#,
-        br#"}"#,
-        br#"{"id": 1}{"id": 2}"#,
-        br#"{"id": 1,,}"#,
-        b"null",
-        b"[1]",
-        b"{\"name\": \"\xff\"}",
-        br#"{"name": 5}"#,
-    ];
-    let mut input = "\u{feff}{\"id\": 0, \"extra\": [1]}\r\n\r\n  \n{}\n".as_bytes().to_vec();
-    for (id, line) in (1..).zip(bad) {
-        input.extend([line, format!("\n{{\"id\": {id}}}\n").as_bytes()].concat());
-    }
-    let table = feed(columns(&[("id", "Int64"), ("name", "Utf8")]), &[&input]);
-    assert_eq!(
-        table.ids(),
-        [Some(0), None].into_iter().chain((1..=9).map(Some)).collect::<Vec<_>>()
-    );
-    let rejected = table.rejected.all();
-    assert_eq!(rejected.iter().map(|it| &*it.2).collect::<Vec<_>>(), bad);
-    assert!(
-        rejected[0].1.starts_with("bad_row from 127.0.0.1") && rejected[0].1.contains("'id'"),
-        "{}",
-        rejected[0].1
-    );
-}
-
-#[test]
-fn a_number_fits_its_column_exactly_or_not_at_all() {
-    let cases: [(&str, &[&str], &[&str]); 11] = [
-        (
-            "Int64",
-            &["-9223372036854775808", "2.0", "1e3", "\"7\""],
-            &["1.5", "1e-1", "-9223372036854775809", "9007199254740993.0", "true"],
-        ),
-        ("UInt8", &["255", "0"], &["256", "-1", "-0.5"]),
-        ("Float32", &["0.1", "\"NaN\""], &["1e39", "\"1e39\""]),
-        ("Decimal128(5, 2)", &["1.50", "1.500", "\"12.34\"", "0"], &["1.234", "1234.5"]),
-        ("Timestamp(ms, \"UTC\")", &["5", "\"2026-01-02T03:04:05Z\""], &["5.5", "\"soon\""]),
-        ("Timestamp(s)", &["\"2026-01-02T03:04:05.000+01:00\""], &["\"2026-01-02T03:04:05.5Z\""]),
-        ("Time32(s)", &["86399", "\"23:59:59\""], &["86400", "-1", "\"90000\"", "\"01:02:03.5\""]),
-        ("Time64(us)", &["\"01:02:03.123456\""], &["86400000000", "\"01:02:03.1234567\""]),
-        ("Date32", &["\"2026-01-02\"", "7"], &["\"2026-01-02T23:00:00-05:00\""]),
-        ("Date64", &["\"2026-01-02\"", "86400000"], &["\"2026-01-02 23:00:00\"", "5"]),
-        ("List(Int8)", &["[1, 2]"], &["[1.5]", "1"]),
-    ];
-    for (kind, fitting, others) in cases {
-        let line = |value: &&str| format!("{{\"v\": {value}}}");
-        let input: Vec<_> = others.iter().chain(fitting).map(line).collect();
-        let table = feed(columns(&[("v", kind)]), &[input.join("\n").as_bytes()]);
-        let rejected: Vec<_> =
-            table.rejected.all().into_iter().map(|it| String::from_utf8(it.2).unwrap()).collect();
-        assert_eq!(rejected, input[..others.len()], "{kind}");
-        assert_eq!(table.rows.all().iter().map(|it| it.1.num_rows()).sum::<usize>(), fitting.len());
-    }
-}
-
-#[test]
-fn a_schema_from_code_may_require_a_column() {
-    let source = TcpBatchSource::new(any_port()).with_schema(Schema::new(vec![Field::new(
-        "id",
-        DataType::Int64,
-        false,
-    )]));
-    let table = feed(source, &[b"{}\n{\"id\": 4}"]);
-    assert_eq!((table.ids(), table.reasons()), (vec![Some(4)], vec![Reason::BadRow]));
-}
 
 /// Its bytes include newlines, and it has a dictionary.
 fn batch(id: i64) -> RecordBatch {
@@ -151,8 +22,7 @@ fn batch(id: i64) -> RecordBatch {
 }
 
 fn stream(ids: &[i64]) -> Vec<u8> {
-    let mut writer =
-        arrow_ipc::writer::StreamWriter::try_new(Vec::new(), &batch(0).schema()).unwrap();
+    let mut writer = StreamWriter::try_new(Vec::new(), &batch(0).schema()).unwrap();
     ids.iter().for_each(|&id| writer.write(&batch(id)).unwrap());
     writer.into_inner().unwrap()
 }
@@ -252,30 +122,134 @@ fn no_corruption_of_a_stream_ends_the_source() {
 }
 
 #[test]
-fn short_lines_cannot_make_huge_batches() {
-    let table =
-        feed(columns(&[("v", "FixedSizeList(50000 x Int64)")]), &["{}\n".repeat(100).as_bytes()]);
-    let batches: Vec<_> = table.rows.all().into_iter().map(|it| it.1).collect();
-    assert_eq!(batches.iter().map(RecordBatch::num_rows).sum::<usize>(), 100);
-    assert!(batches.iter().all(|it| it.get_array_memory_size() < 3 << 20));
-
-    let lines = format!("{{\"v\": [{}null]}}\n{{}}\n", "null,".repeat(300));
-    let table = feed(columns(&[("v", "List(FixedSizeList(50000 x Int64))")]), &[lines.as_bytes()]);
-    assert_eq!((table.reasons(), table.rows.all().len()), (vec![Reason::BadRow], 1));
-}
-
-#[test]
-fn lines_that_are_too_large_together_go_in_several_batches() {
-    let schema =
-        vec![Column { name: "v".into(), r#type: "List(FixedSizeList(50000 x Int64))".into() }];
-    let source = TcpBatchSource::new(Settings { schema, max_frame_bytes: 100, ..any_port() });
-    let table = feed(source, &["{\"v\": [null, null]}\n".repeat(8).as_bytes()]);
-    assert_eq!(table.rows.all().iter().map(|it| it.1.num_rows()).collect::<Vec<_>>(), [2; 4]);
-}
-
-#[test]
 fn a_stream_without_its_tag_is_called_that() {
     let settings = Settings { data_format: DataFormat::ArrowFramed, ..any_port() };
     let rejected = feed(TcpBatchSource::new(settings), &[&stream(&[1])]).rejected.all();
     assert!(rejected[0].1.contains("has no tag"), "{rejected:?}");
+}
+
+fn written(batches: impl IntoIterator<Item = RecordBatch>, options: IpcWriteOptions) -> Vec<u8> {
+    let mut batches = batches.into_iter().peekable();
+    let schema = batches.peek().unwrap().schema();
+    let mut writer = StreamWriter::try_new_with_options(Vec::new(), &schema, options).unwrap();
+    batches.for_each(|batch| writer.write(&batch).unwrap());
+    writer.into_inner().unwrap()
+}
+
+fn compressed(codec: CompressionType) -> IpcWriteOptions {
+    IpcWriteOptions::default().try_with_compression(Some(codec)).unwrap()
+}
+
+fn sevens(count: usize) -> RecordBatch {
+    let ids: ArrayRef = Arc::new(Int64Array::from(vec![7; count]));
+    RecordBatch::try_from_iter([("id", ids)]).unwrap()
+}
+
+fn by_default() -> TcpBatchSource {
+    TcpBatchSource::new(Settings { data_format: DataFormat::ArrowIpc, ..any_port() })
+}
+
+#[test]
+fn what_is_not_a_little_endian_stream_is_named() {
+    // A schema whose `endianness` is `Big`.
+    let mut builder = flatbuffers::FlatBufferBuilder::new();
+    let schema = arrow_ipc::SchemaArgs {
+        endianness: arrow_ipc::Endianness::Big,
+        fields: Some(builder.create_vector::<flatbuffers::WIPOffset<_>>(&[])),
+        ..Default::default()
+    };
+    let message = arrow_ipc::MessageArgs {
+        version: arrow_ipc::MetadataVersion::V5,
+        header_type: arrow_ipc::MessageHeader::Schema,
+        header: Some(arrow_ipc::Schema::create(&mut builder, &schema).as_union_value()),
+        ..Default::default()
+    };
+    let message = arrow_ipc::Message::create(&mut builder, &message);
+    builder.finish(message, None);
+    let metadata = builder.finished_data();
+    let big = [&[0xff; 4], &(metadata.len() as u32).to_le_bytes(), metadata].concat();
+
+    let file = [b"ARROW1\0\0", &*stream(&[1])].concat();
+    for (format, input, words) in [
+        (DataFormat::ArrowIpc, &*big, "big-endian"),
+        (DataFormat::ArrowIpc, &file, "an Arrow file"),
+        (DataFormat::ArrowFramed, &file, "an Arrow file"),
+        (DataFormat::ArrowIpc, b"PAR1\x15\x04\x15", "a Parquet file"),
+        (DataFormat::ArrowIpc, b"{\"id\": 1}\n", "set `data_format`"),
+        (DataFormat::ArrowIpc, &written([sevens(600)], Default::default()), "`max_frame_bytes`"),
+    ] {
+        for size in [1, 1 << 16] {
+            let rejected = feed(arrow(format, size), &[input]).rejected.all();
+            assert!(matches!(&*rejected, [it] if it.1.contains(words)), "{words}: {rejected:?}");
+        }
+    }
+}
+
+#[test]
+fn compressed_streams_are_read_and_limited_by_what_they_expand_to() {
+    for codec in [CompressionType::LZ4_FRAME, CompressionType::ZSTD] {
+        let fitting = written([sevens(400), sevens(0), sevens(1)], compressed(codec));
+        let with_dictionary = written([batch(1)], compressed(codec));
+        let large = written([sevens(10_000)], compressed(codec));
+        assert!(large.len() < 4096);
+        let table =
+            feed(arrow(DataFormat::ArrowIpc, 1 << 16), &[&fitting, &large, &with_dictionary]);
+        let batches: Vec<_> = table.rows.all().into_iter().map(|it| it.1).collect();
+        assert_eq!(batches, [sevens(400), sevens(0), sevens(1), batch(1)]);
+        assert_eq!(table.reasons(), [Reason::TooLong]);
+    }
+}
+
+#[test]
+fn the_default_limit_takes_a_whole_table_in_one_batch() {
+    let table = feed(by_default(), &[&written([sevens(3_000_000)], Default::default())]);
+    assert_eq!((table.reasons(), table.rows.all()), (vec![], vec![(None, sevens(3_000_000))]));
+}
+
+/// It takes no batch until its gate is open.
+#[plugin(manual)]
+struct Slow(Gate);
+
+#[handlers]
+impl Slow {
+    #[on_event]
+    fn rows(&mut self, _: &Rows) {
+        self.0.pass();
+    }
+}
+
+#[test]
+fn a_slow_subscriber_stops_the_source_by_what_its_batches_keep_alive() {
+    const BATCHES: usize = 40;
+    let long_word = "x".repeat(2 << 20);
+    let growing = || {
+        (1..=BATCHES).map(|count| {
+            let words = (0..count).map(|n| if n == 0 { long_word.clone() } else { n.to_string() });
+            let words = Arc::new(StringArray::from_iter_values(words));
+            let column: ArrayRef = Arc::new(DictionaryArray::new(Int32Array::from(vec![0]), words));
+            RecordBatch::try_from_iter([("word", column)]).unwrap()
+        })
+    };
+    let zstd = compressed(CompressionType::ZSTD);
+    let deltas = IpcWriteOptions::default().with_dictionary_handling(DictionaryHandling::Delta);
+    for input in [
+        written(growing(), deltas),
+        written(growing(), IpcWriteOptions::default()),
+        written(vec![sevens(1 << 18); BATCHES], zstd),
+    ] {
+        let gate = Gate::default();
+        let engine = quiet().plugin(Slow(gate.clone())).plugin(by_default()).start().unwrap();
+        let monitor = engine.get::<TcpBatchSource>().unwrap().monitor().wait().unwrap();
+        let address = monitor.local_addr();
+        let sender = std::thread::spawn(move || send(address, input));
+        let published = || engine.stats()["slow"].accepted as usize;
+        eventually(|| published() > 0);
+        std::thread::sleep(10 * BRIEFLY);
+        // Each has 2 MiB of its own, and subscribers may hold 16.
+        let held = published();
+        gate.open();
+        assert!(held <= 9, "{held}");
+        sender.join().unwrap();
+        eventually(|| published() == BATCHES);
+    }
 }

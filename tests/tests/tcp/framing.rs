@@ -1,4 +1,4 @@
-use ek_tcp::Framing::{Auto, Len, Line};
+use ek_tcp::Framing::{Auto, Len, Line, Nul};
 use ek_tcp::{Edge, Framer, Framing};
 
 /// Frames as they are, and each rejection as `!reason`.
@@ -42,6 +42,13 @@ fn lines_end_at_a_newline_or_the_end_and_all_else_is_data() {
 }
 
 #[test]
+fn records_end_at_a_nul_or_the_end_and_all_else_is_data() {
+    let records = |input, frames| holds(Nul, true, 6, input, frames);
+    records("a\nb\r\0\0\nc\0end", &["a\nb\r", "", "\nc", "end"]);
+    records("sixsix\0seven77\0fine\0", &["sixsix", "!too_long", "fine"]);
+}
+
+#[test]
 fn counted_frames_are_as_long_as_they_say() {
     let counted = |input, frames| holds(Len, true, 6, input, frames);
     counted("3 one\r\n4 t\nwo0 5 ça!\n", &["one", "t\nwo", "", "ça!\n"]);
@@ -64,6 +71,32 @@ fn auto_takes_syslog_then_newlines_then_a_chain_of_counts() {
     auto("2 <1b>\n", &["2 <1b>"]);
     auto("<7>plain syslog\n", &["<7>plain syslog"]);
     auto("12:00 noon\n", &["12:00 noon"]);
+}
+
+#[test]
+fn auto_finds_records_that_end_with_nul() {
+    let auto = |input, frames| holds(Auto, true, 30, input, frames);
+    auto("<12>one\0<12>two\0", &["<12>one", "<12>two"]);
+    auto("{\"a\":1}\0{\"a\":2}\0", &["{\"a\":1}", "{\"a\":2}"]);
+    auto("one\0two\0th\nree", &["one", "two", "th\nree"]);
+    auto("<11>oh\nTrace\n  <a>\0<12>x\ny\0", &["<11>oh\nTrace\n  <a>", "<12>x\ny"]);
+    auto("<12>one\0\n<12>two\0\n", &["<12>one", "<12>two"]);
+    auto("{far, far, far, far, far too long\0{}\0", &["!too_long", "{}"]);
+
+    auto("<12>one\n<12>t\0wo\n", &["<12>one", "<12>t\0wo"]);
+    auto("<12>one\nand more\n", &["<12>one", "and more"]);
+    auto("a\0b\nc\0\n", &["a\0b", "c\0"]);
+    auto("3 a\0b2 \0\0", &["a\0b", "\0\0"]);
+}
+
+#[test]
+fn auto_delivers_nul_records_without_waiting_for_more() {
+    for (input, count) in [("<12>one\0", 1), ("<12>a\nb\0<12>two\0", 2), ("{}\0", 1), ("a\0b\0", 2)]
+    {
+        let mut frames = 0;
+        Framer::new(Auto, true, 99).scan(input.as_bytes(), Edge::More, |_| frames += 1);
+        assert_eq!(frames, count, "{input:?}");
+    }
 }
 
 #[test]
@@ -98,11 +131,16 @@ fn random_reads<'a>(
 fn any_stream_gives_the_same_frames_however_it_is_split() {
     for seed in 0..20_000 {
         let mut random = fastrand::Rng::with_seed(seed);
-        let parts = ["1 ", "2 ", "4 ", "0", "12", " ", "\n", "\r", "\r\n", "<1>", "<", "a", "bc"];
+        let parts = [
+            "1 ", "2 ", "4 ", "0", "12", " ", "\n", "\r", "\r\n", "<1>", "<", "a", "bc", "\0", "{",
+        ];
         let input: String =
             (0..random.usize(..14)).map(|_| random.choice(parts).unwrap()).collect();
-        let (framing, prefer, longest) =
-            (random.choice([Line, Len, Auto]).unwrap(), random.bool(), random.usize(1..9));
+        let (framing, prefer, longest) = (
+            random.choice([Line, Len, Nul, Auto, Auto]).unwrap(),
+            random.bool(),
+            random.usize(1..9),
+        );
         let framer = || Framer::new(framing, prefer, longest);
         let whole = cut(framer(), [input.as_bytes()].into_iter());
         assert_eq!(

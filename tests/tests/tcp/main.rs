@@ -3,8 +3,11 @@
 mod arrow;
 mod configured;
 mod framing;
+mod ndjson;
 mod pressure;
 mod sockets;
+mod table;
+mod times;
 mod tls;
 
 use std::io::Write;

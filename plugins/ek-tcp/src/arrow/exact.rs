@@ -1,15 +1,26 @@
 //! Refuses the JSON values that arrow-json would change to make them fit: it cuts 1.5 to 1 for an
-//! integer, rounds a decimal or a time, and makes infinity of a large float. It also refuses to
-//! fill much memory from little text, as nulls in a wide column would.
+//! integer, rounds a decimal, and makes infinity of a large float. It also refuses to fill much
+//! memory from little text, as nulls in a wide column would.
+
+use std::collections::BTreeMap;
 
 use arrow_array::ArrayRef;
 use arrow_json::reader::{ArrayDecoder, DecoderContext, DecoderFactory, Tape, TapeElement};
-use arrow_schema::{ArrowError, DataType, FieldRef, TimeUnit};
+use arrow_schema::{ArrowError, DataType, FieldRef};
+use parking_lot::Mutex;
 
+use super::times::Times;
+use crate::Unit;
+
+/// Makes the decoder of each field, from the outermost inwards.
 #[derive(Debug)]
 pub(super) struct Exact {
     /// How much one column of a batch may take.
-    pub(super) most_bytes: usize,
+    most_bytes: usize,
+    /// Those of `units` that no field has taken yet.
+    pub(super) units: Mutex<BTreeMap<String, Unit>>,
+    /// The fields around the one that is being made, each with its path and whether it is a struct.
+    parents: Mutex<Vec<(String, bool)>>,
 }
 
 struct Guard {
@@ -33,6 +44,21 @@ pub(super) fn width(kind: &DataType) -> usize {
     .max(1)
 }
 
+impl Exact {
+    pub(super) fn new(most_bytes: usize, units: BTreeMap<String, Unit>) -> Self {
+        Self { most_bytes, units: units.into(), parents: Mutex::default() }
+    }
+
+    /// The keys that lead to a field in the JSON, with dots between.
+    fn path_of(&self, field: &FieldRef) -> String {
+        match self.parents.lock().last() {
+            Some((path, false)) => path.clone(),
+            Some((path, true)) if !path.is_empty() => format!("{path}.{}", field.name()),
+            _ => field.name().clone(),
+        }
+    }
+}
+
 impl DecoderFactory for Exact {
     fn make_default_decoder(
         &self,
@@ -40,8 +66,15 @@ impl DecoderFactory for Exact {
         field: &FieldRef,
         is_nullable: bool,
     ) -> Result<Option<Box<dyn ArrayDecoder>>, ArrowError> {
-        let (kind, inner) =
-            (field.data_type().clone(), ctx.make_builtin_decoder(field, is_nullable)?);
+        let (kind, path) = (field.data_type().clone(), self.path_of(field));
+        let unit = self.units.lock().get(&path).copied();
+        if let Some(times) = Times::new(&kind, &path, unit)? {
+            self.units.lock().remove(&path);
+            return Ok(Some(Box::new(times)));
+        }
+        self.parents.lock().push((path, matches!(kind, DataType::Struct(_))));
+        let inner = ctx.make_builtin_decoder(field, is_nullable)?;
+        self.parents.lock().pop();
         Ok(Some(Box::new(Guard { most_values: self.most_bytes / width(&kind), kind, inner })))
     }
 }
@@ -50,46 +83,25 @@ impl ArrayDecoder for Guard {
     fn decode(&mut self, tape: &Tape<'_>, pos: &[u32]) -> Result<ArrayRef, ArrowError> {
         let kind = &self.kind;
         if pos.len() > self.most_values {
-            let why = format!("{} values of {kind} would take too much memory", pos.len());
-            return Err(ArrowError::JsonError(why));
+            return Err(ArrowError::JsonError(format!(
+                "{} values of {kind} would take more memory than `max_frame_bytes` allows",
+                pos.len()
+            )));
         }
-        for &at in pos.iter().filter(|_| kind.is_primitive()) {
-            let (text, quoted) = match tape.get(at) {
-                TapeElement::Number(text) => (tape.get_string(text), false),
-                TapeElement::String(text) => (tape.get_string(text), true),
-                _ => continue,
+        let is_binary = kind.is_binary();
+        for &at in pos.iter().filter(|_| kind.is_numeric() || is_binary) {
+            let (TapeElement::Number(text) | TapeElement::String(text)) = tape.get(at) else {
+                continue;
             };
-            let is_number = !quoted || kind.is_numeric();
-            if (is_number && !fits(text.trim(), kind)) || !fits_in_time(text.trim(), quoted, kind) {
+            let text = tape.get_string(text);
+            if is_binary && !text.len().is_multiple_of(2) {
+                return Err(ArrowError::JsonError("its hex has an odd number of digits".into()));
+            }
+            if !is_binary && !fits(text.trim(), kind) {
                 return Err(ArrowError::JsonError(format!("{text} does not fit {kind}")));
             }
         }
         self.inner.decode(tape, pos)
-    }
-}
-
-/// Whether a time is within its day and no finer than its unit, and a date has no time.
-fn fits_in_time(text: &str, quoted: bool, kind: &DataType) -> bool {
-    let digits = |unit: &TimeUnit| match unit {
-        TimeUnit::Second => 0,
-        TimeUnit::Millisecond => 3,
-        TimeUnit::Microsecond => 6,
-        TimeUnit::Nanosecond => 9,
-    };
-    let no_finer = |unit| {
-        let fraction = text.split_once('.').filter(|_| quoted).map_or("", |(_, it)| it);
-        fraction.bytes().take_while(u8::is_ascii_digit).skip(digits(unit)).all(|it| it == b'0')
-    };
-    let number = text.parse::<f64>().ok();
-    match kind {
-        DataType::Timestamp(unit, _) => no_finer(unit),
-        DataType::Time32(unit) | DataType::Time64(unit) => {
-            let day = 0.0..86_400.0 * 10f64.powi(digits(unit) as i32);
-            no_finer(unit) && number.is_none_or(|it| day.contains(&it))
-        }
-        DataType::Date64 if !quoted => number.is_some_and(|it| it % 86_400_000.0 == 0.0),
-        DataType::Date32 | DataType::Date64 => !text.contains([':', 'T', 't', ' ']),
-        _ => true,
     }
 }
 

@@ -4,6 +4,8 @@ mod exact;
 mod ipc;
 mod ndjson;
 mod rows;
+mod stream;
+mod times;
 
 use std::sync::Arc;
 
@@ -54,6 +56,9 @@ fn schema_for(
     };
     let listed = settings.schema.iter().map(field).collect::<Result<Vec<_>, _>>()?;
     let schema = match (settings.data_format == DataFormat::Ndjson, given, listed.is_empty()) {
+        (false, ..) if !settings.units.is_empty() => {
+            return Err("`units` is for NDJSON; an Arrow stream has its own".into());
+        }
         (false, None, true) => return Ok(None),
         (false, ..) => return Err("an Arrow stream brings its own schema; remove this one".into()),
         (true, None, true) => {
@@ -71,7 +76,7 @@ fn schema_for(
     if let Some(twice) = schema.fields().iter().find(|field| !names.insert(field.name())) {
         return Err(format!("the column {:?} is in the schema twice", twice.name()).into());
     }
-    ndjson::decoder(&schema, 1, usize::MAX)?;
+    ndjson::check_schema(&schema, settings)?;
     Ok(Some(schema))
 }
 

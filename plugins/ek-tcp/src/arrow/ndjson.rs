@@ -1,5 +1,6 @@
 //! Reads frames as rows. A bad one is rejected alone.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
@@ -10,9 +11,10 @@ use serde::de::IgnoredAny;
 
 use super::Rows;
 use super::exact::{Exact, width};
+use super::stream::{MARKER, contained};
 use crate::decoder::{Decoder, Frames};
 use crate::flow::WINDOW;
-use crate::{Edge, Origin, Reason, Rejected, Settings};
+use crate::{Edge, Origin, Reason, Rejected, Settings, Unit};
 
 const MOST_ROWS: usize = 1024;
 
@@ -22,41 +24,72 @@ pub(super) struct Ndjson {
     /// The most in one batch.
     rows: usize,
     most_bytes: usize,
+    units: BTreeMap<String, Unit>,
 }
 
-pub(super) fn decoder(
+fn decoder(
     schema: &SchemaRef,
     rows: usize,
-    most_bytes: usize,
+    exact: Arc<Exact>,
 ) -> Result<arrow_json::reader::Decoder, ArrowError> {
     ReaderBuilder::new(schema.clone())
         .with_batch_size(rows)
-        .with_decoder_factory(Arc::new(Exact { most_bytes }))
+        .with_decoder_factory(exact)
         .build_decoder()
+}
+
+/// Checks that JSON can be read into the schema, and that each of the `units` is for a column of it.
+pub(super) fn check_schema(schema: &SchemaRef, settings: &Settings) -> Result<(), String> {
+    let exact = Arc::new(Exact::new(usize::MAX, settings.units.clone()));
+    decoder(schema, 1, exact.clone()).map_err(|error| error.to_string())?;
+    match exact.units.lock().pop_first() {
+        Some((path, _)) => Err(format!(
+            "`units` names {path:?}, which is not a column of timestamps, dates, times or durations"
+        )),
+        None => Ok(()),
+    }
 }
 
 /// arrow-json alone would take two objects on a line, one across lines, and stray commas.
 fn check_syntax(line: &[u8]) -> Result<(), String> {
-    serde_json::from_slice::<IgnoredAny>(line)
-        .map_err(|error| format!("it is not JSON: {error}"))?;
-    if line.starts_with(b"{") { Ok(()) } else { Err("it is not a JSON object".into()) }
+    match serde_json::from_slice::<IgnoredAny>(line) {
+        Ok(_) if line.starts_with(b"{") => Ok(()),
+        Ok(_) => Err("it is not a JSON object".into()),
+        Err(_) if line.starts_with(&MARKER) => {
+            Err("it looks like Arrow; for that, set `data_format` to \"arrow_ipc\"".into())
+        }
+        Err(error) => {
+            let culprit = line.get(error.column().saturating_sub(1)..).unwrap_or_default();
+            let word = culprit.split(|byte| !byte.is_ascii_alphanumeric()).next();
+            Err(match word.map(str::from_utf8) {
+                Some(Ok(word @ ("NaN" | "Infinity"))) => {
+                    format!(
+                        "it has a bare `{word}`, which is not JSON; send null, or put it in quotes"
+                    )
+                }
+                _ => format!("it is not JSON: {error}"),
+            })
+        }
+    }
 }
 
 impl Ndjson {
     pub(super) fn new(settings: &Settings, schema: SchemaRef) -> Self {
         let row = width(&arrow_schema::DataType::Struct(schema.fields().clone()));
-        let most_bytes = settings.max_frame_bytes.saturating_mul(8).max(row).max(WINDOW);
+        let most_bytes = settings.longest_frame().saturating_mul(8).max(row).max(WINDOW);
         Self {
             frames: Frames::new(settings),
             schema,
             rows: (WINDOW / row).clamp(1, MOST_ROWS),
             most_bytes,
+            units: settings.units.clone(),
         }
     }
 
     fn decode(&self, lines: &[&[u8]]) -> Result<Option<RecordBatch>, String> {
-        super::ipc::contained(|| {
-            let mut decoder = decoder(&self.schema, lines.len(), self.most_bytes)?;
+        contained(|| {
+            let exact = Exact::new(self.most_bytes, self.units.clone());
+            let mut decoder = decoder(&self.schema, lines.len(), exact.into())?;
             lines.iter().try_for_each(|line| decoder.decode(json(line)).map(drop))?;
             decoder.flush()
         })

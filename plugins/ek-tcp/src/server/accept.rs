@@ -80,7 +80,8 @@ impl<D: Decoder> Server<D> {
             // A reset, so that the sender's next write fails.
             let _ = socket2::SockRef::from(&socket).set_linger(Some(Duration::ZERO));
             drop(socket);
-            let detail = format!("{} are open already", self.open.len());
+            let detail =
+                format!("{} are open already, which is `max_connections`", self.open.len());
             self.outlet.send(Err(Rejected::new(&origin, Reason::TooManyConnections, detail, &[])));
         } else if let Err(error) = self.admit(event_loop, socket, origin.clone()) {
             self.outlet.send(Err(Rejected::new(&origin, Reason::Io, error, &[])));

@@ -8,11 +8,13 @@ use super::{Server, Step};
 use crate::connection::Connection;
 use crate::decoder::Decoder;
 use crate::listener::Listener;
+use crate::settings::LONGEST_FRAME;
 use crate::{Edge, Reason};
 
 /// The silence that `auto` and a close take for a pause. It is longer than TCP takes to resend a segment once.
 pub(super) const PAUSE: Duration = Duration::from_millis(500);
-/// How long the leader may keep others waiting for memory, unless `idle_timeout` is shorter.
+/// How long the leader may keep others waiting for memory, unless `idle_timeout` is shorter. It has as
+/// long again for each [`LONGEST_FRAME`] that it has sent.
 const LONGEST_LEAD: Duration = Duration::from_secs(10);
 pub(super) const BETWEEN_SWEEPS: Duration = Duration::from_millis(20);
 
@@ -84,9 +86,11 @@ impl<D: Decoder> Server<D> {
             }
             let (leader, longest) =
                 (*leader, if idle.is_zero() { LONGEST_LEAD } else { idle.min(LONGEST_LEAD) });
-            if now.saturating_sub(*since) >= longest {
+            let held = self.open.get(&leader).map_or(0, |it| it.connection.held());
+            let allowed = longest * (1 + held / LONGEST_FRAME) as u32;
+            if now.saturating_sub(*since) >= allowed {
                 let detail = format!(
-                    "it did not finish a large frame in {longest:?}, while others waited for memory"
+                    "it did not finish a large frame in {allowed:?}, while others waited for memory under `max_buffered_bytes`"
                 );
                 self.fail(event_loop, leader, Reason::TooSlow, detail);
             }
@@ -114,7 +118,7 @@ impl<D: Decoder> Server<D> {
                 event_loop,
                 id,
                 Reason::Idle,
-                format_args!("it sent nothing for {idle:?}"),
+                format_args!("it sent nothing for {idle:?}, which is `idle_timeout`"),
             );
         }
         let before = open.connection.held();

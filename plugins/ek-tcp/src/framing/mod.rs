@@ -1,12 +1,14 @@
 //! Cuts a stream into frames. It does no I/O, looks at each byte a bounded number of times, and
 //! gives the same frames however the stream is split.
 
+mod auto;
+
 use std::ops::Range;
 
 use crate::Reason;
+use crate::settings::LONGEST_FRAME;
+use auto::Detector;
 
-/// How much of a stream `auto` looks at before it must decide.
-const HORIZON: usize = 64 << 10;
 /// The most digits in a count. Any such number fits a `u64`.
 const DIGITS: usize = 18;
 
@@ -19,8 +21,10 @@ pub enum Framing {
     Line,
     /// Octet counting as in RFC 6587: a decimal length, a space, and that many bytes.
     Len,
-    /// One of the two, decided once for each connection.
+    /// One of the others, decided once for each connection.
     Auto,
+    /// At each NUL byte, as Python's `SysLogHandler` and GELF end their records.
+    Nul,
 }
 
 impl TryFrom<String> for Framing {
@@ -31,9 +35,10 @@ impl TryFrom<String> for Framing {
             "line" => Ok(Self::Line),
             "len" | "length" => Ok(Self::Len),
             "auto" => Ok(Self::Auto),
-            _ => {
-                Err(format!("unknown `framing` {word:?}; expected `line`, `len`, `length`, `auto`"))
-            }
+            "nul" => Ok(Self::Nul),
+            _ => Err(format!(
+                "unknown `framing` {word:?}; expected `line`, `len`, `length`, `auto`, `nul`"
+            )),
         }
     }
 }
@@ -64,19 +69,15 @@ pub type Piece = Result<Range<usize>, (Reason, Range<usize>)>;
 #[derive(Debug)]
 pub struct Framer {
     longest: usize,
-    prefer_newline: bool,
     state: State,
 }
 
 #[derive(Clone, Copy, Debug)]
 enum State {
-    /// The chain of counts holds as far as `next`, and there is no newline before `searched`.
-    Undecided {
-        next: usize,
-        searched: usize,
-    },
-    /// There is no newline before `searched`. `skipping` a line that was too long.
-    Lines {
+    Undecided(Detector),
+    /// There is no terminator before `searched`. It is `skipping` a frame that was too long.
+    Terminated {
+        by: Terminator,
         searched: usize,
         skipping: bool,
     },
@@ -87,8 +88,28 @@ enum State {
     Broken,
 }
 
-const LINES: State = State::Lines { searched: 0, skipping: false };
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Terminator {
+    Newline,
+    Nul,
+    /// A NUL, with any line ends that follow it.
+    NulAndGap,
+    /// Whichever of a newline and a NUL comes first.
+    Either,
+}
+
 const COUNTED: State = State::Counted { skip: 0 };
+
+impl Terminator {
+    fn state(self) -> State {
+        State::Terminated { by: self, searched: 0, skipping: false }
+    }
+
+    /// What `auto` takes a stream to have, given the byte that ends its first frame.
+    fn like(byte: u8) -> Self {
+        if byte == 0 { Self::NulAndGap } else { Self::Newline }
+    }
+}
 
 /// What is found where a count should be.
 pub(crate) enum Count {
@@ -113,34 +134,28 @@ pub(crate) fn gap(data: &[u8]) -> usize {
     data.iter().take_while(|byte| matches!(byte, b'\r' | b'\n')).count()
 }
 
-fn opens_with_syslog(data: &[u8]) -> bool {
-    let Count::Is(length, header) = count(data) else { return false };
-    let [b'<', rest @ ..] = &data[header..] else { return false };
-    let digits = rest.iter().take(3).take_while(|byte| byte.is_ascii_digit()).count();
-    digits > 0 && rest.get(digits) == Some(&b'>') && length >= digits as u64 + 2
-}
-
 impl Framer {
     /// For a new stream. The arguments are the [`Settings`](crate::Settings) of the same names.
     pub fn new(framing: Framing, prefer_newline: bool, max_frame_bytes: usize) -> Self {
         let state = match framing {
-            Framing::Line => LINES,
+            Framing::Line => Terminator::Newline.state(),
+            Framing::Nul => Terminator::Nul.state(),
             Framing::Len => COUNTED,
-            Framing::Auto => State::Undecided { next: 0, searched: 0 },
+            Framing::Auto => State::Undecided(Detector::new(prefer_newline)),
         };
-        Self { longest: max_frame_bytes, prefer_newline, state }
+        Self { longest: if max_frame_bytes == 0 { LONGEST_FRAME } else { max_frame_bytes }, state }
     }
 
     /// Reports each piece of `data` in order, and returns how many bytes it is done with. The next
     /// call's `data` must begin with the rest.
     pub fn scan(&mut self, data: &[u8], edge: Edge, mut found: impl FnMut(Piece)) -> usize {
-        if let State::Undecided { next, searched } = self.state {
-            self.state = self.decide(data, edge, next, searched);
+        if let State::Undecided(detector) = self.state {
+            self.state = detector.decide(data, edge, self.longest);
         }
         match self.state {
-            State::Undecided { .. } => 0,
-            State::Lines { searched, skipping } => {
-                self.lines(data, edge, searched, skipping, &mut found)
+            State::Undecided(_) => 0,
+            State::Terminated { by, searched, skipping } => {
+                self.terminated(data, edge, by, searched, skipping, &mut found)
             }
             State::Counted { skip } => self.counted(data, edge, skip, &mut found),
             State::Broken => data.len(),
@@ -154,51 +169,35 @@ impl Framer {
 
     /// Whether a pause now would settle the framing.
     pub(crate) fn awaits_pause(&self) -> bool {
-        matches!(self.state, State::Undecided { next, searched } if next > 0 && next == searched)
+        matches!(self.state, State::Undecided(detector) if detector.awaits_pause())
     }
 
-    fn decide(&self, all: &[u8], edge: Edge, mut next: usize, searched: usize) -> State {
-        let data = &all[..all.len().min(HORIZON)];
-        if opens_with_syslog(data) {
-            return COUNTED;
-        }
-        if self.prefer_newline && memchr::memchr(b'\n', &data[searched..]).is_some() {
-            return LINES;
-        }
-        while next < data.len() {
-            next += if next > 0 { gap(&data[next..]) } else { 0 };
-            match count(&data[next..]) {
-                Count::Unfinished => break,
-                Count::Garbage => return LINES,
-                Count::Is(length, header) => next += header + length.min(HORIZON as u64) as usize,
-            }
-        }
-        let at_boundary = next > 0 && next == data.len();
-        match edge {
-            _ if data.len() == HORIZON => COUNTED,
-            Edge::Pause | Edge::End | Edge::Cut if at_boundary => COUNTED,
-            Edge::End | Edge::Cut => LINES,
-            Edge::More | Edge::Pause => State::Undecided { next, searched: data.len() },
-        }
-    }
-
-    fn lines(
+    fn terminated(
         &mut self,
         data: &[u8],
         edge: Edge,
+        mut by: Terminator,
         searched: usize,
         mut skipping: bool,
         found: &mut impl FnMut(Piece),
     ) -> usize {
-        let judge = |line: Range<usize>| {
-            if line.len() <= self.longest { Ok(line) } else { Err((Reason::TooLong, line)) }
+        if by == Terminator::Either
+            && let Some(at) = memchr::memchr2(b'\n', 0, &data[searched..])
+        {
+            by = Terminator::like(data[searched + at]);
+        }
+        let judge = |frame: Range<usize>| {
+            if frame.len() <= self.longest { Ok(frame) } else { Err((Reason::TooLong, frame)) }
         };
-        let mut start = 0;
-        for end in memchr::memchr_iter(b'\n', &data[searched..]).map(|at| searched + at) {
+        let after_gap = |at| if by == Terminator::NulAndGap { at + gap(&data[at..]) } else { at };
+        let byte = if by == Terminator::Newline { b'\n' } else { 0 };
+        let mut start = after_gap(0);
+        for end in memchr::memchr_iter(byte, &data[searched..]).map(|at| searched + at) {
+            let has_return = by == Terminator::Newline && end > start && data[end - 1] == b'\r';
             if !std::mem::take(&mut skipping) {
-                found(judge(start..end - usize::from(end > start && data[end - 1] == b'\r')));
+                found(judge(start..end - usize::from(has_return)));
             }
-            start = end + 1;
+            start = after_gap(end + 1);
         }
         let rest = start..data.len();
         // The byte after the longest line may be the `\r` of its line end.
@@ -210,7 +209,7 @@ impl Framer {
             skipping = true;
         }
         let done = if skipping { data.len() } else { start };
-        self.state = State::Lines { searched: data.len() - done, skipping };
+        self.state = State::Terminated { by, searched: data.len() - done, skipping };
         done
     }
 
