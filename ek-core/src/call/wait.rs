@@ -82,6 +82,8 @@ struct Sleep {
     recorded_whole: Option<Wait>,
     /// How many tasks the target had begun at the first look. Only those are ahead of the request.
     tasks_ahead: Option<u64>,
+    /// How many instances of a pool the request has left, because each was waiting for its asker.
+    departures: usize,
 }
 
 /// What one poll sleeps on.
@@ -195,6 +197,7 @@ impl Waiter {
                 // The other instances may have come to wait for this one, so the wait is judged anew.
                 let waits = [sleep.recorded.take(), sleep.recorded_whole.take()];
                 let must_leave = waits.iter().flatten().any(Wait::needs_a_move);
+                sleep.departures += usize::from(must_leave);
                 return Poll::Ready(Ok(if must_leave { Woken::ToLeave } else { Woken::ToMove }));
             }
         }
@@ -262,6 +265,7 @@ impl Sleep {
             recorded: None,
             recorded_whole: None,
             tasks_ahead: None,
+            departures: 0,
         }
     }
 
@@ -274,6 +278,11 @@ impl Sleep {
     ) -> Result<(), Vec<String>> {
         let current = Current::get();
         let Some(asker) = current.instance else { return Ok(()) };
+        // Concurrent handlers hold an instance up only while a request that must wait for them is
+        // there. So one that has been all round its pool has nowhere left to go.
+        let is_movable =
+            request.is_movable && self.departures < from.config.instances.iter().count();
+        let request = Request { is_movable, ..request };
         self.recorded = Some(Wait::for_reply(asker, from, request)?);
         if let Some(whole) = current.handler().filter(|&whole| whole != asker && mode.blocks()) {
             self.recorded_whole = Some(Wait::for_reply(whole, from, request)?);

@@ -248,6 +248,12 @@ impl Asker {
         gate.pass();
     }
 
+    /// Waits for a handler of the other instance, which asks the pool for what must wait for both.
+    #[on_req(concurrent = 2)]
+    async fn through_other(&self, ctx: &Ctx<Self>) -> Result<(), AskError> {
+        ctx.me().awaits().key(1).await?
+    }
+
     #[on_notice(concurrent = 2)]
     async fn linger(&self, until: Receiver<()>) {
         until.await.unwrap();
@@ -289,4 +295,11 @@ fn a_request_that_waits_for_them_moves_to_an_instance_that_becomes_idle() {
     assert_eq!([exclusive, behind].map(block_on), [Ok(()), Ok(())]);
     end.send(()).unwrap();
     engine.close().unwrap();
+}
+
+#[test]
+fn a_request_that_no_instance_could_ever_take_is_a_deadlock() {
+    let engine = quiet().with::<Asker>().pool("asker", 2).start().unwrap();
+    let reply = engine.get::<Asker>().unwrap().through_other().key(0).wait();
+    assert!(matches!(reply, Ok(Err(AskError::Deadlock { .. }))), "{reply:?}");
 }
