@@ -97,7 +97,7 @@ pub(super) struct Inner {
     pub(super) slot: Slot,
     /// By route.
     pub(super) arrivals: Box<[Arrivals]>,
-    /// What `entered` was once the latest request had.
+    /// No request is left once this many messages have been taken.
     pub(super) last_request: u64,
     pub(super) peak: u64,
     pub(super) buffers: Buffers,
@@ -166,6 +166,7 @@ impl Inner {
     }
 
     pub(super) fn push_priority(&mut self, mail: &mut Mail) {
+        self.last_request += 1;
         self.count_entry(mail);
         self.priority.push(mail);
     }

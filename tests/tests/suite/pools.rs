@@ -234,3 +234,40 @@ fn an_instance_that_asks_its_own_pool_gets_another_instance() {
     let stub = engine.get::<Puppet>().unwrap();
     assert!(stub.does(|ctx| (0..9).all(|n| ctx.me().echo(n).wait() == Ok(n))));
 }
+
+#[test]
+fn a_request_that_priority_mail_has_passed_can_still_move() {
+    #[plugin(manual, pool = 2)]
+    #[derive(Default)]
+    struct Desk;
+
+    #[handlers]
+    impl Desk {
+        #[on_notice]
+        fn hold(&self, gate: Gate) {
+            gate.pass();
+        }
+
+        #[on_notice(priority)]
+        fn urgent(&self) {}
+
+        #[on_req]
+        fn ask(&self) {}
+    }
+
+    let engine = quiet().with::<Desk>().start().unwrap();
+    let desk = engine.get::<Desk>().unwrap();
+    let [other, first, second] = [(); 3].map(|()| Gate::default());
+    (0..9).for_each(|_| desk.hold(other.clone()).key(0).send().unwrap());
+    desk.hold(first.clone()).key(1).send().unwrap();
+    [&other, &first].into_iter().for_each(|gate| gate.await_arrivals(1));
+    desk.hold(second.clone()).key(1).send().unwrap();
+    let reply = begun(desk.ask());
+    (0..3).for_each(|_| desk.urgent().key(1).send().unwrap());
+    first.open();
+    second.await_arrivals(1);
+    other.open();
+    let reply = futures::executor::block_on(reply);
+    second.open();
+    assert_eq!(reply, Ok(()));
+}
