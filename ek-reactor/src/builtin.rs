@@ -5,10 +5,9 @@ use std::os::fd::{AsFd, BorrowedFd};
 
 use crate::descriptor::Access;
 use crate::event_loop::{Action, Payload};
-use crate::signal::Listener;
 use crate::source::CallbackResult;
 use crate::table::Trigger;
-use crate::{EventLoop, Interest, Mode, Ready, Signal, Source, SourceId, Tick, Timer};
+use crate::{EventLoop, Interest, Mode, Ready, Source, SourceId, Tick, Timer};
 
 struct Io<F, C> {
     fd: F,
@@ -112,18 +111,6 @@ impl EventLoop {
         };
         let mode = if timer.period().is_some() { Mode::On } else { Mode::OneShot };
         self.add(Trigger::Timer(timer.schedule()?), Action::Callback(Box::new(callback)), mode)
-    }
-
-    /// Calls back each time the process gets the signal, whichever thread it lands on. No signal is
-    /// blocked. When the last source for it is removed, it does again what it did before the first.
-    pub fn add_signal(
-        &mut self,
-        signal: Signal,
-        mut callback: impl FnMut(&mut Self, Signal) -> CallbackResult + 'static,
-    ) -> io::Result<SourceId> {
-        self.add_fixed_io(Listener::new(signal)?, Interest::Read, move |event_loop, listener, _| {
-            if listener.take_one() { callback(event_loop, signal) } else { Ok(()) }
-        })
     }
 
     /// Calls back once, when the child has exited, having reaped it. Removing the source earlier

@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use crate::descriptor::Access;
 use crate::event_loop::{Action, Payload, Pending};
 use crate::panic::catch_panic;
+use crate::signal_source::SIGNAL_TOKEN;
 use crate::table::{Table, Trigger};
 use crate::timers::WAKE_TOKEN;
 use crate::{Clock, EventLoop, Mode, Ready, SourceId};
@@ -74,14 +75,19 @@ impl EventLoop {
         // Room for every descriptor, or which come first would not be a matter of priority.
         self.poll.reserve(self.table.len() + 4);
         let mut paths_changed = false;
+        let mut signalled = false;
         for (token, ready) in self.poll.wait(limits.into_iter().flatten().min())? {
             match self.table.by_key(token) {
                 Some((id, entry)) => {
                     self.pending.push(Pending { priority: entry.priority, id, ready })
                 }
                 None if token == WAKE_TOKEN => self.timers.fired(),
+                None if token == SIGNAL_TOKEN => signalled = true,
                 None => paths_changed = true,
             }
+        }
+        if signalled {
+            self.read_signals();
         }
         #[cfg(target_os = "linux")]
         if paths_changed {
@@ -182,6 +188,12 @@ impl EventLoop {
                     entry.mode = Mode::Off;
                 }
                 Payload::Missed(schedule.advance())
+            }
+            Trigger::Signal(cursor) => {
+                cursor.taken += 1;
+                self.lists.defer.remove(&id);
+                entry.armed = false;
+                Payload::None
             }
             #[cfg(target_os = "linux")]
             Trigger::Path(changes) => {

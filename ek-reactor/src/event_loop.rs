@@ -18,6 +18,7 @@ use std::time::Duration;
 use polling::Poller;
 
 use crate::descriptor::{Access, Descriptor};
+use crate::signal_source::Signals;
 use crate::source::CallbackResult;
 use crate::table::{Entry, RateLimit, Table, Trigger};
 use crate::timers::Timers;
@@ -85,6 +86,7 @@ pub struct EventLoop {
     pub(crate) poll: Poll,
     pub(crate) table: Table<Action>,
     pub(crate) timers: Timers,
+    pub(crate) signals: Option<Signals>,
     #[cfg(target_os = "linux")]
     pub(crate) paths: Option<crate::paths::Paths>,
     pub(crate) lists: Lists,
@@ -136,6 +138,7 @@ impl EventLoop {
             poll,
             table: Table::new(),
             timers: Timers::default(),
+            signals: None,
             #[cfg(target_os = "linux")]
             paths: None,
             lists: Lists::default(),
@@ -228,9 +231,12 @@ impl EventLoop {
         // Taking an open descriptor out of the poll cannot fail.
         let _ = self.set_mode(id, Mode::Off);
         self.end_throttle(id);
-        let Some(_entry) = self.table.remove(id) else { return false };
+        let Some(entry) = self.table.remove(id) else { return false };
+        if let Trigger::Signal(cursor) = &entry.trigger {
+            self.forget_signal(id, cursor.signal);
+        }
         #[cfg(target_os = "linux")]
-        if let (Trigger::Path(changes), Some(paths)) = (&_entry.trigger, &mut self.paths) {
+        if let (Trigger::Path(changes), Some(paths)) = (&entry.trigger, &mut self.paths) {
             paths.forget(id, changes);
         }
         true
@@ -334,7 +340,8 @@ impl EventLoop {
             (Trigger::Path(changes), _) if arm && changes.is_empty() => Ok(()),
             #[cfg(target_os = "linux")]
             (Trigger::Path(_), _) => update_list(&mut self.lists.defer),
-            (Trigger::Defer, _) => update_list(&mut self.lists.defer),
+            (Trigger::Signal(cursor), true) if !cursor.is_behind() => Ok(()),
+            (Trigger::Signal(_) | Trigger::Defer, _) => update_list(&mut self.lists.defer),
             (Trigger::Post, _) => update_list(&mut self.lists.post),
             (Trigger::Exit, _) => update_list(&mut self.lists.exit),
         };

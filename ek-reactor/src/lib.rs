@@ -33,6 +33,7 @@ mod path_source;
 mod paths;
 mod poll;
 mod signal;
+mod signal_source;
 mod source;
 mod table;
 mod timers;

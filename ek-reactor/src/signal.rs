@@ -1,22 +1,25 @@
-//! Turns signals into readable descriptors, and puts back what each did before.
+//! The process's signal handler, which counts signals and wakes the loops that want them.
 //!
-//! A handler writes a byte to every listener's socket. It blocks no signal, so it works whatever
-//! threads exist and leaves children's masks alone, which a signalfd cannot. It also calls the
-//! handler that it replaced, so it lives beside tokio's and signal-hook's. Invariants:
+//! It blocks no signal, so it works whatever threads exist and leaves children's masks alone, which
+//! a signalfd cannot. It also calls the handler that it replaced, so it lives beside tokio's and
+//! signal-hook's. Invariants:
 //!
 //! 1. The handler reads only the `Snapshot` behind `CURRENT`, with `READERS` raised meanwhile.
 //! 2. A snapshot is freed, and a socket in it closed, only after it has been replaced and `READERS`
 //!    has been seen at zero.
+//! 3. A signal is counted before any socket is written to. So a loop that empties its socket and then
+//!    reads the count misses none.
 
 #![expect(unsafe_code, reason = "`sigaction` has no safe form")]
 
+use std::cell::Cell;
 use std::ffi::{c_int, c_void};
-use std::io::{self, Read};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+use std::io;
+use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::ptr::{null, null_mut};
-use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Mutex, PoisonError};
+use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, PoisonError};
 
 /// A signal that can be waited for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -60,8 +63,9 @@ pub fn end_process(signal: Signal) -> ! {
 
 #[derive(Clone, Default)]
 struct Snapshot {
-    listeners: Vec<(c_int, RawFd)>,
-    /// What our handler replaced, for each signal where it is installed or is called by another's.
+    listeners: Vec<(c_int, Arc<UnixStream>)>,
+    /// What our handler has replaced, oldest first. A signal has several if another's handler replaced
+    /// ours, and ours then replaced that.
     replaced: Vec<(c_int, libc::sigaction)>,
 }
 
@@ -69,6 +73,20 @@ static REGISTRY: Mutex<Snapshot> =
     Mutex::new(Snapshot { listeners: Vec::new(), replaced: Vec::new() });
 static CURRENT: AtomicPtr<Snapshot> = AtomicPtr::new(null_mut());
 static READERS: AtomicUsize = AtomicUsize::new(0);
+/// By number. Every [`Signal`] is below 32.
+static ARRIVED: [AtomicU64; 32] = [const { AtomicU64::new(0) }; 32];
+
+thread_local! {
+    /// The signal that this thread is handling, and how many calls of our handler it is inside for that.
+    static NESTING: Cell<(c_int, usize)> = const { Cell::new((0, 0)) };
+}
+
+impl Signal {
+    /// How many times our handler has had it.
+    pub(crate) fn arrivals(self) -> u64 {
+        ARRIVED[self as usize].load(SeqCst)
+    }
+}
 
 impl Snapshot {
     fn publish(&self) {
@@ -83,21 +101,30 @@ impl Snapshot {
     }
 }
 
+/// A handler that it calls may call it in turn, having once replaced it. Such a call counts nothing,
+/// and goes on to the next older handler.
 extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     let errno = errno::errno();
+    let outer = NESTING.get();
+    let depth = if outer.0 == signal { outer.1 } else { 0 };
+    if let (0, Some(arrived)) = (depth, ARRIVED.get(signal as usize)) {
+        arrived.fetch_add(1, SeqCst);
+    }
     READERS.fetch_add(1, SeqCst);
     // SAFETY: by invariant 2 it is null or alive until `READERS` is lowered.
     let replaced = unsafe { CURRENT.load(SeqCst).as_ref() }.and_then(|snapshot| {
         for (_, socket) in snapshot.listeners.iter().filter(|(wanted, _)| *wanted == signal) {
             // SAFETY: `write` is async-signal-safe, and the socket is open and does not block. If it
-            // is full, its listener has signals enough to read.
-            unsafe { libc::write(*socket, [0u8].as_ptr().cast(), 1) };
+            // is full, its loop will wake anyway.
+            unsafe { libc::write(socket.as_raw_fd(), [0u8].as_ptr().cast(), 1) };
         }
-        snapshot.replaced.iter().find(|(whose, _)| *whose == signal).map(|(_, action)| *action)
+        let mut replaced = snapshot.replaced.iter().rev().filter(|(whose, _)| *whose == signal);
+        replaced.nth(depth).map(|(_, action)| *action)
     });
     READERS.fetch_sub(1, SeqCst);
     errno::set_errno(errno);
     let Some(replaced) = replaced.filter(has_handler) else { return };
+    NESTING.set((signal, depth + 1));
     // SAFETY: it is a handler that was installed for this signal, and its flags give its type.
     unsafe {
         if replaced.sa_flags & libc::SA_SIGINFO == 0 {
@@ -110,6 +137,7 @@ extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_
             );
         }
     }
+    NESTING.set(outer);
 }
 
 type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
@@ -131,47 +159,57 @@ fn exchange(signal: c_int, action: Option<&libc::sigaction>) -> io::Result<libc:
     }
 }
 
-/// Readable while signals that have arrived have not been taken.
+fn is_ours(action: &libc::sigaction) -> bool {
+    action.sa_sigaction == handle as Handler as libc::sighandler_t
+}
+
+/// Our action in place of this one. It keeps what that one asked of the system.
+fn in_place_of(before: libc::sigaction) -> libc::sigaction {
+    let kept = libc::SA_ONSTACK | libc::SA_NOCLDSTOP | libc::SA_NOCLDWAIT | libc::SA_RESTART;
+    let implied = match before.sa_sigaction {
+        libc::SIG_DFL => libc::SA_RESTART,
+        // To ignore SIGCHLD is to have children reaped.
+        libc::SIG_IGN => libc::SA_RESTART | libc::SA_NOCLDWAIT,
+        _ => 0,
+    };
+    let mut ours = before;
+    ours.sa_sigaction = handle as Handler as libc::sighandler_t;
+    ours.sa_flags = before.sa_flags & kept | implied | libc::SA_SIGINFO;
+    ours
+}
+
+/// While this exists, a signal is caught, and a byte is written to a socket for it.
 pub(crate) struct Listener {
     signal: c_int,
-    reader: UnixStream,
-    writer: UnixStream,
+    socket: Arc<UnixStream>,
 }
 
 impl Listener {
-    pub(crate) fn new(signal: Signal) -> io::Result<Self> {
+    /// The socket must not block, and must have no other listener for this signal. Call
+    /// [`install`](Self::install) next.
+    pub(crate) fn new(signal: Signal, socket: Arc<UnixStream>) -> Self {
         let signal = signal as c_int;
-        let (reader, writer) = UnixStream::pair()?;
-        reader.set_nonblocking(true)?;
-        writer.set_nonblocking(true)?;
-        let listener = Self { signal, reader, writer };
+        let mut registry = REGISTRY.lock().unwrap_or_else(PoisonError::into_inner);
+        registry.listeners.push((signal, socket.clone()));
+        registry.publish();
+        Self { signal, socket }
+    }
+
+    /// Makes our handler the signal's, unless it is.
+    pub(crate) fn install(&self) -> io::Result<()> {
+        let signal = self.signal;
         let mut registry = REGISTRY.lock().unwrap_or_else(PoisonError::into_inner);
         let before = exchange(signal, None)?;
-        // A handler that replaced ours calls ours, so ours must not call it in turn.
-        let install =
-            !has_handler(&before) || registry.replaced.iter().all(|(whose, _)| *whose != signal);
-        if install {
-            registry.replaced.retain(|(whose, _)| *whose != signal);
-            registry.replaced.push((signal, before));
+        if is_ours(&before) {
+            return Ok(());
         }
-        registry.listeners.push((signal, listener.writer.as_raw_fd()));
+        // No handler is called twice, and none that the default or "ignore" has cut off.
+        registry.replaced.retain(|(whose, older)| {
+            *whose != signal || (has_handler(&before) && older.sa_sigaction != before.sa_sigaction)
+        });
+        registry.replaced.push((signal, before));
         registry.publish();
-        let mut ours = before;
-        ours.sa_sigaction = handle as Handler as libc::sighandler_t;
-        ours.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART;
-        exchange(signal, install.then_some(&ours))?;
-        drop(registry);
-        Ok(listener)
-    }
-
-    pub(crate) fn take_one(&self) -> bool {
-        (&self.reader).read(&mut [0]).is_ok()
-    }
-}
-
-impl AsFd for Listener {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.reader.as_fd()
+        exchange(signal, Some(&in_place_of(before))).map(drop)
     }
 }
 
@@ -179,13 +217,12 @@ impl Drop for Listener {
     fn drop(&mut self) {
         let signal = self.signal;
         let mut registry = REGISTRY.lock().unwrap_or_else(PoisonError::into_inner);
-        registry.listeners.retain(|(_, socket)| *socket != self.writer.as_raw_fd());
-        let is_ours = exchange(signal, None)
-            .is_ok_and(|it| it.sa_sigaction == handle as Handler as libc::sighandler_t);
-        if is_ours && registry.listeners.iter().all(|(wanted, _)| *wanted != signal) {
-            for (_, before) in registry.replaced.extract_if(.., |(whose, _)| *whose == signal) {
-                let _ = exchange(signal, Some(&before));
-            }
+        registry.listeners.retain(|it| it.0 != signal || !Arc::ptr_eq(&it.1, &self.socket));
+        if registry.listeners.iter().all(|(wanted, _)| *wanted != signal)
+            && exchange(signal, None).is_ok_and(|it| is_ours(&it))
+            && let Some(newest) = registry.replaced.iter().rposition(|(whose, _)| *whose == signal)
+        {
+            let _ = exchange(signal, Some(&registry.replaced.remove(newest).1));
         }
         registry.publish();
     }

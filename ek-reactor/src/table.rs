@@ -12,6 +12,7 @@ use crate::{Mode, SourceId};
 pub(crate) enum Trigger {
     Descriptor(Descriptor),
     Timer(Schedule),
+    Signal(crate::signal_source::Cursor),
     #[cfg(target_os = "linux")]
     Path(crate::paths::Changes),
     /// The start of an iteration.

@@ -1,12 +1,15 @@
 //! Signals are the whole process's, so each scenario runs in a process of its own: this binary
 //! again, with the scenario's name in its environment.
 
+use std::ffi::c_int;
 use std::io::{BufRead, BufReader, Lines};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
 
 use ek_core::prelude::*;
-use ek_core::reactor::{EventLoop, Signal};
+use ek_core::reactor::{EventLoop, Mode, Signal};
 use ek_tests::*;
 use rustix::process::{Pid, Signal as Raw, getpid, kill_process};
 
@@ -147,6 +150,7 @@ fn it_lives_beside_tokios_handler_whichever_came_first() {
                     event_loop.run(Some(if listening { PATIENCE } else { BRIEFLY })).unwrap(),
                     usize::from(listening)
                 );
+                assert_eq!(run_until_quiet(&mut event_loop), 0);
             }
             if listening {
                 ids.into_iter().for_each(|id| _ = event_loop.remove(id))
@@ -154,6 +158,97 @@ fn it_lives_beside_tokios_handler_whichever_came_first() {
                 ids = ours.map(|it| listen(&mut event_loop, it))
             }
         }
+    });
+    assert!(scenario.ends().success());
+}
+
+#[test]
+fn each_of_many_signals_between_turns_is_a_callback() {
+    let scenario = scenario(|| {
+        let mut event_loop = EventLoop::new().unwrap();
+        let ids = [(); 2].map(|()| listen(&mut event_loop, Signal::SIGUSR1));
+        event_loop.set_mode(ids[1], Mode::Off).unwrap();
+        (0..1000).for_each(|_| raise_here(libc::SIGUSR1));
+        assert_eq!(run_until_quiet(&mut event_loop), 1000);
+        listen(&mut event_loop, Signal::SIGUSR1);
+        event_loop.set_mode(ids[1], Mode::On).unwrap();
+        assert_eq!(run_until_quiet(&mut event_loop), 1000);
+    });
+    assert!(scenario.ends().success());
+}
+
+fn run_until_quiet(event_loop: &mut EventLoop) -> usize {
+    let turns = std::iter::repeat_with(|| event_loop.run(Some(Duration::ZERO)).unwrap());
+    turns.take_while(|&callbacks| callbacks > 0).sum()
+}
+
+/// The handler has run when this returns.
+fn raise_here(signal: c_int) {
+    #[expect(unsafe_code, reason = "`kill` may deliver it to another thread, and later")]
+    // SAFETY: it touches no memory.
+    let outcome = unsafe { libc::raise(signal) };
+    assert_eq!(outcome, 0);
+}
+
+static FOREIGN_CALLS: AtomicUsize = AtomicUsize::new(0);
+
+extern "C" fn foreign(_: c_int) {
+    FOREIGN_CALLS.fetch_add(1, SeqCst);
+}
+
+/// Installs [`foreign`] if given its flags. Returns the flags that the signal had.
+#[expect(unsafe_code, reason = "`sigaction` has no safe form")]
+fn foreign_action(signal: c_int, flags: Option<c_int>) -> c_int {
+    // SAFETY: all zeroes is a valid `sigaction`, and the handler is async-signal-safe.
+    unsafe {
+        let [mut new, mut old] = [std::mem::zeroed::<libc::sigaction>(); 2];
+        new.sa_sigaction = foreign as extern "C" fn(c_int) as libc::sighandler_t;
+        new.sa_flags = flags.unwrap_or(0);
+        let new = if flags.is_some() { &raw const new } else { std::ptr::null() };
+        assert_eq!(libc::sigaction(signal, new, &raw mut old), 0);
+        old.sa_flags
+    }
+}
+
+#[test]
+fn an_earlier_handler_keeps_its_flags() {
+    let scenario = scenario(|| {
+        let wanted = libc::SA_ONSTACK | libc::SA_NOCLDSTOP;
+        foreign_action(libc::SIGCHLD, Some(wanted));
+        let mut event_loop = EventLoop::new().unwrap();
+        listen(&mut event_loop, Signal::SIGCHLD);
+        assert_eq!(foreign_action(libc::SIGCHLD, None) & (wanted | libc::SA_RESTART), wanted);
+    });
+    assert!(scenario.ends().success());
+}
+
+#[test]
+fn a_source_that_is_added_after_a_handler_that_calls_no_other_is_heard() {
+    let scenario = scenario(|| {
+        let mut event_loop = EventLoop::new().unwrap();
+        let first = listen(&mut event_loop, Signal::SIGUSR1);
+        foreign_action(libc::SIGUSR1, Some(0));
+        let second = listen(&mut event_loop, Signal::SIGUSR1);
+        raise_here(libc::SIGUSR1);
+        assert_eq!((run_until_quiet(&mut event_loop), FOREIGN_CALLS.load(SeqCst)), (2, 1));
+        assert!(event_loop.remove(first) && event_loop.remove(second));
+        raise_here(libc::SIGUSR1);
+        listen(&mut event_loop, Signal::SIGUSR1);
+        raise_here(libc::SIGUSR1);
+        assert_eq!((run_until_quiet(&mut event_loop), FOREIGN_CALLS.load(SeqCst)), (1, 3));
+    });
+    assert!(scenario.ends().success());
+}
+
+#[test]
+fn a_pool_takes_no_descriptors_for_its_signals() {
+    let scenario = scenario(|| {
+        let before = descriptor_count();
+        let builder = quiet().plugin_with("daemon", |_| Ok(Daemon { hangs: false }));
+        let engine = builder.pool("daemon", 300).start().unwrap();
+        assert!(descriptor_count() < before + 20);
+        raise(Raw::HUP);
+        eventually(|| engine.stats()["daemon"].handled == 300);
     });
     assert!(scenario.ends().success());
 }
@@ -263,10 +358,7 @@ impl Fragile {
 
     #[on_stop]
     fn stop(&self) {
-        #[expect(unsafe_code, reason = "`kill` may deliver it to another thread, after the close")]
-        // SAFETY: it touches no memory.
-        let outcome = unsafe { libc::raise(libc::SIGHUP) };
-        assert_eq!(outcome, 0);
+        raise_here(libc::SIGHUP);
     }
 }
 

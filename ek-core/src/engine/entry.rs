@@ -78,7 +78,7 @@ pub(super) struct Entry {
     pub(super) timings: Timings,
     /// What the recorder has been told.
     #[cfg(feature = "metrics")]
-    pub(super) exported: std::sync::Mutex<Option<Box<PluginStats>>>,
+    pub(super) exported: std::sync::Mutex<super::metrics::Exported>,
 }
 
 impl Entry {

@@ -239,7 +239,7 @@ impl Core {
 
     fn disconnect(&self, entry: &Entry) {
         #[cfg(feature = "metrics")]
-        entry.export_metrics();
+        entry.export_metrics(true);
         self.withdraw_services(entry);
         self.router.unsubscribe(&entry.address);
         self.router.directory.release_name(&entry.address);

@@ -92,7 +92,7 @@ impl Watchdog {
         let mut is_active = false;
         for entry in &entries {
             #[cfg(feature = "metrics")]
-            entry.export_metrics();
+            entry.export_metrics(false);
             for instance in &entry.instances {
                 is_active |= self.look_at(entry, instance, earlier.get(&instance.mailbox.id));
             }
