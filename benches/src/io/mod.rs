@@ -18,7 +18,8 @@ pub fn group() -> Group {
             .beside("bare async-nats, two workers", |count| nats::bare_asks(2, 1, count))
             .times_as_fast(1.0 / 1.2),
         Row::new("NATS ask, 64 at once", 20_000, |count| nats::our_asks(64, count))
-            .beside("bare async-nats, one thread", |count| nats::bare_asks(0, 64, count)),
+            .beside("bare async-nats, one thread", |count| nats::bare_asks(0, 64, count))
+            .times_as_fast(0.85),
         Row::new("NATS event", 50_000, nats::our_events)
             .beside("bare JetStream", nats::bare_events)
             .times_as_fast(0.8),

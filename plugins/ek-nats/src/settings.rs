@@ -28,8 +28,19 @@ pub struct Settings {
     pub token: Option<Secret>,
     /// A `.creds` file, in place of a user.
     pub credentials_file: Option<PathBuf>,
+    /// The seed of an nkey, in place of a user.
+    pub nkey: Option<Secret>,
+    /// A file that has such a seed.
+    pub nkey_file: Option<PathBuf>,
     /// If given, TLS is required.
     pub tls: Option<Tls>,
+    /// Begins with TLS, for a server that has `handshake_first`. Default: false.
+    pub tls_first: bool,
+    /// The JetStream domain that keeps the events. Default: the server's own.
+    pub domain: Option<String>,
+    /// How many nodes keep a stream that this engine creates, from 1 to 5. Default: 3, or as many as
+    /// the cluster can give.
+    pub replicas: Option<usize>,
     /// The longest message, from 4 KiB to 64 MiB. Default: 1 MiB.
     pub max_message_bytes: usize,
     /// How long to wait for the server, or for a notice's exporter: 100 ms to 1 h. Default: 5 s.
@@ -86,7 +97,12 @@ impl Default for Settings {
             password: None,
             token: None,
             credentials_file: None,
+            nkey: None,
+            nkey_file: None,
             tls: None,
+            tls_first: false,
+            domain: None,
+            replicas: None,
             max_message_bytes: 1 << 20,
             timeout: Duration::from_secs(5),
             keep: Duration::from_secs(7 * 24 * 3600),
@@ -106,18 +122,43 @@ impl Settings {
         self.url.split(',').map(server).collect()
     }
 
+    pub(crate) fn wants_tls(&self) -> bool {
+        let names_it = self.servers().is_ok_and(|all| all.iter().any(|it| it.tls_required()));
+        self.tls.is_some() || self.tls_first || names_it
+    }
+
     fn check(&self) -> Result<(), String> {
         self.servers()?;
         token(&self.namespace)?;
         self.name.as_deref().map(token).transpose()?;
-        let logins = [self.user.is_some(), self.token.is_some(), self.credentials_file.is_some()];
+        let logins = [
+            self.user.is_some(),
+            self.token.is_some(),
+            self.credentials_file.is_some(),
+            self.nkey.is_some(),
+            self.nkey_file.is_some(),
+        ];
+        let is_one_token = |text: &str| {
+            !text.is_empty()
+                && !text.contains(|it: char| {
+                    it.is_whitespace() || it.is_control() || ".*>".contains(it)
+                })
+        };
         let timeouts = Duration::from_millis(100)..=Duration::from_secs(3600);
         let keeps = Duration::from_secs(1)..=Duration::from_secs(100 * 365 * 24 * 3600);
         let rules = [
             (self.user.is_some() == self.password.is_some(), "`user` and `password` go together"),
             (
                 logins.iter().filter(|&&it| it).count() <= 1,
-                "give only one of `user`, `token` and `credentials_file`",
+                "give only one of `user`, `token`, `credentials_file`, `nkey` and `nkey_file`",
+            ),
+            (
+                self.domain.as_deref().is_none_or(is_one_token),
+                "`domain` must be one word, with no `.`, `*` or `>`",
+            ),
+            (
+                self.replicas.is_none_or(|it| (1..=5).contains(&it)),
+                "`replicas` must be from 1 to 5",
             ),
             (
                 self.tls.iter().all(|it| it.cert.is_some() == it.key.is_some()),

@@ -1,7 +1,7 @@
 //! A real `nats-server` on loopback, and a service to carry over it.
 
-use std::io::{BufRead, BufReader};
-use std::process::{Child, Command, Stdio};
+mod server;
+
 use std::time::Duration;
 
 use ek_core::EngineBuilder;
@@ -9,68 +9,7 @@ use ek_core::prelude::*;
 use ek_nats::{Nats, Settings};
 
 use crate::{Gate, PATIENCE, Trace};
-
-/// It is killed when dropped.
-pub struct Server {
-    child: Option<Child>,
-    folder: tempfile::TempDir,
-    arguments: Vec<String>,
-    port: i32,
-}
-
-impl Server {
-    /// With JetStream, on a port of its choice, and with these further arguments.
-    pub fn start(arguments: &[&str]) -> Self {
-        let (folder, arguments) =
-            (tempfile::tempdir().unwrap(), arguments.iter().map(|&it| it.into()).collect());
-        let mut server = Self { child: None, folder, arguments, port: -1 };
-        server.revive();
-        server
-    }
-
-    /// With SIGKILL.
-    pub fn kill(&mut self) {
-        if let Some(mut child) = self.child.take() {
-            child.kill().and_then(|()| child.wait()).unwrap();
-        }
-    }
-
-    /// On the same port and store.
-    pub fn revive(&mut self) {
-        let path = std::env::var("PATH").unwrap_or_default() + ":/usr/sbin";
-        let mut command = Command::new("nats-server");
-        command.env("PATH", path).args(["-js", "-a", "127.0.0.1", "-p", &self.port.to_string()]);
-        command.arg("-sd").arg(self.folder.path()).args(&self.arguments).stderr(Stdio::piped());
-        let child = self.child.insert(command.spawn().expect("nats-server is installed"));
-        let mut log = BufReader::new(child.stderr.take().unwrap()).lines().map_while(Result::ok);
-        let port =
-            |line: String| line.split_once("client connections on 127.0.0.1:")?.1.parse().ok();
-        self.port = log.find_map(port).expect("nats-server listens");
-        log.find(|line| line.contains("Server is ready")).expect("nats-server starts");
-        std::thread::spawn(|| log.count());
-    }
-
-    /// Its address.
-    pub fn url(&self) -> String {
-        format!("nats://127.0.0.1:{}", self.port)
-    }
-
-    /// For an engine of this name.
-    pub fn settings(&self, name: &str) -> Settings {
-        Settings { url: self.url(), name: Some(name.into()), ..Settings::default() }
-    }
-
-    /// For an engine of this name.
-    pub fn builder(&self, name: &str) -> EngineBuilder {
-        with(self.settings(name))
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        self.kill();
-    }
-}
+pub use server::Server;
 
 /// For an engine with these settings.
 pub fn with(settings: Settings) -> EngineBuilder {

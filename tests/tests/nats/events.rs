@@ -1,19 +1,5 @@
 use crate::*;
 
-fn receiving(builder: EngineBuilder, sink: &Sink) -> MainEngine {
-    builder.plugin(sink.clone()).receive_events::<Tick>("tick").start().unwrap()
-}
-
-fn sending(builder: EngineBuilder) -> MainEngine {
-    builder.send_events::<Tick>("tick").start().unwrap()
-}
-
-fn stored(server: &Server, prices: impl IntoIterator<Item = u64>) {
-    let sender = sending(server.builder("sender"));
-    publish(&sender, prices);
-    sender.close().unwrap();
-}
-
 #[test]
 #[ignore = "needs nats-server"]
 fn events_cross_in_order_and_do_not_come_back() {
@@ -204,4 +190,150 @@ fn an_oversized_event_fails_alone_at_either_end() {
     let stats = &sender.stats()["events-text"];
     assert_eq!((stats.failed, stats.handled), (1, 1));
     assert!(sink.log.mentions(&["the event cannot cross", "has room for"]));
+}
+
+/// Restarts the server, and has all that is in the stream expire meanwhile.
+fn expire_across_a_restart(server: &mut Server) {
+    let bare = Bare::new(server);
+    let mut config = bare.stream("tick")["config"].take();
+    config["max_age"] = 1_000_000_000.into();
+    config["duplicate_window"] = 1_000_000_000.into();
+    // The server writes a consumer's state down after a moment.
+    std::thread::sleep(SHORT);
+    bare.api("STREAM.UPDATE.ek~tick", &config);
+    server.kill();
+    std::thread::sleep(Duration::from_secs(1));
+    server.revive();
+    let bare = Bare::new(server);
+    eventually(|| bare.stream("tick")["state"]["messages"] == 0);
+    bare.set_on_stream("tick", "max_age", 0);
+}
+
+fn errors(sink: &Sink) -> Vec<String> {
+    sink.log.all().into_iter().filter(|line| line.starts_with("ERROR")).collect()
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn events_that_expired_before_a_receiver_had_taken_any_are_reported() {
+    let (mut server, sink) = (Server::start(&[]), Sink::open());
+    receiving(server.builder("b"), &sink).close().unwrap();
+    (1..=2).for_each(|price| stored(&server, [price]));
+    expire_across_a_restart(&mut server);
+    for price in [3, 4] {
+        stored(&server, [price]);
+        let receiver = receiving(server.builder("b"), &sink);
+        eventually(|| sink.prices.all().contains(&price));
+        receiver.close().unwrap();
+    }
+    assert_eq!(errors(&sink).len(), 1);
+    assert!(sink.log.mentions(&["dropped its messages 1 to 2"]), "{:?}", sink.log.all());
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn events_that_expired_after_the_server_had_handed_them_out_are_reported() {
+    let (mut server, sink) = (Server::start(&[]), Sink::default());
+    (1..=3).for_each(|price| stored(&server, [price]));
+    let receiver = receiving(server.builder("b"), &sink);
+    eventually(|| Bare::new(&server).consumer("b")["delivered"]["stream_seq"] == 3);
+    sink.gate.await_arrivals(1);
+    expire_across_a_restart(&mut server);
+    sink.gate.open();
+    stored(&server, [4]);
+    assert_eq!(sink.awaits(2), [1, 4]);
+    receiver.close().unwrap();
+    assert_eq!(errors(&sink).len(), 1);
+    assert!(sink.log.mentions(&["dropped its messages 2 to 3"]), "{:?}", sink.log.all());
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_gap_in_a_senders_numbers_is_reported_after_a_run_that_left_no_bookmark() {
+    let (server, sink) = (Server::start(&[]), Sink::open());
+    let bare = Bare::new(&server);
+    let store = |first: u64| {
+        let parcel =
+            json!({ "v": 1, "origin": "x", "first": first, "events": [{ "price": first }] });
+        bare.request("ek.event.tick", &parcel.to_string()).unwrap();
+    };
+    receiving(server.builder("b"), &sink).close().unwrap();
+    (0..3).for_each(store);
+    let pull = async_nats::Request::new().inbox(bare.1.new_inbox()).payload("1".into());
+    bare.0.block_on(bare.1.send_request("$JS.API.CONSUMER.MSG.NEXT.ek~tick.b", pull)).unwrap();
+    bare.api("STREAM.PURGE.ek~tick", &Value::Null);
+    store(3);
+    let receiver = receiving(server.builder("b"), &sink);
+    assert_eq!(sink.awaits(1), [3]);
+    receiver.close().unwrap();
+    // A server from 2.10 on counts the one that it had handed out as acknowledged.
+    let log = &sink.log;
+    assert!(
+        log.mentions(&["may have dropped events 0 to 2"]) || log.mentions(&["its messages 1 to 3"]),
+        "{:?}",
+        log.all()
+    );
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_close_keeps_what_an_operator_has_changed() {
+    let (server, sink) = (Server::start(&[]), Sink::open());
+    let (receiver, bare) = (receiving(server.builder("b"), &sink), Bare::new(&server));
+    bare.set_on_consumer("b", "max_ack_pending", 77.into());
+    receiver.close().unwrap();
+    assert_eq!(bare.consumer("b")["config"]["max_ack_pending"], 77);
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn what_the_first_release_stored_is_taken_up_where_it_stopped() {
+    let (server, sink) = (Server::start(&[]), Sink::open());
+    let bare = Bare::new(&server);
+    let stream = json!({ "name": "ek~tick", "subjects": ["ek.event.tick"], "num_replicas": 1 });
+    bare.api("STREAM.CREATE.ek~tick", &stream);
+    let config = json!({
+        "durable_name": "b", "description": r#"{"x7":1}"#, "ack_policy": "all", "ack_wait": 1_000_000_000,
+    });
+    let consumer = json!({ "stream_name": "ek~tick", "config": config });
+    bare.api("CONSUMER.DURABLE.CREATE.ek~tick.b", &consumer);
+    let parcel = r#"{"v":1,"origin":"x7","first":0,"events":[{"price":1},{"price":2}]}"#;
+    bare.request("ek.event.tick", parcel).unwrap();
+    stored(&server, [3]);
+    let receiver = receiving(server.builder("b"), &sink);
+    assert_eq!(sink.awaits(2), [2, 3]);
+    receiver.close().unwrap();
+    assert_eq!(sink.log.all(), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_domain_is_the_one_that_is_named() {
+    let (server, sink) = (Server::configured("jetstream { domain: hub }"), Sink::open());
+    let start = |domain: &str| {
+        let (builder, _file) =
+            from_file(&format!("url = '{}'\nname = 'b'\ndomain = '{domain}'", server.url()));
+        builder.plugin(sink.clone()).receive_events::<Tick>("tick").start()
+    };
+    let error = start("rim").unwrap_err().to_string();
+    assert!(error.contains("the domain \"rim\"") && !error.contains("-js"), "{error}");
+    let receiver = start("hub").unwrap();
+    stored(&server, [1]);
+    assert_eq!(sink.awaits(1), [1]);
+    receiver.close().unwrap();
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn only_a_server_without_jetstream_is_told_to_have_it() {
+    let error = |server: &Server| {
+        server.builder("a").send_events::<Tick>("tick").start().unwrap_err().to_string()
+    };
+    assert!(error(&Server::start(&["-js=false"])).contains("`-js`"));
+
+    let server = Server::start(&[]);
+    let rival = json!({ "name": "rival", "subjects": ["ek.event.*"] });
+    Bare::new(&server).api("STREAM.CREATE.rival", &rival);
+    let error = error(&server);
+    assert!(error.contains("overlap") && !error.contains("-js"), "{error}");
 }

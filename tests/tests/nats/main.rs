@@ -1,6 +1,9 @@
 //! ek-nats, against a real server on loopback: `cargo test --workspace --test nats -- --include-ignored`.
 
+mod cluster;
 mod events;
+mod limits;
+mod newer;
 mod security;
 mod services;
 mod wire;
@@ -14,6 +17,7 @@ use ek_tests::nats::*;
 use ek_tests::*;
 use futures::executor::block_on;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 const SHORT: Duration = Duration::from_millis(400);
 
@@ -76,6 +80,27 @@ impl Sink {
     }
 }
 
+fn receiving(builder: EngineBuilder, sink: &Sink) -> MainEngine {
+    builder.plugin(sink.clone()).receive_events::<Tick>("tick").start().unwrap()
+}
+
+fn sending(builder: EngineBuilder) -> MainEngine {
+    builder.send_events::<Tick>("tick").start().unwrap()
+}
+
+fn stored(server: &Server, prices: impl IntoIterator<Item = u64>) {
+    let sender = sending(server.builder("sender"));
+    publish(&sender, prices);
+    sender.close().unwrap();
+}
+
+/// A builder that has read these lines of `[plugins.nats]`. It needs the file until it starts.
+fn from_file(text: &str) -> (EngineBuilder, tempfile::NamedTempFile) {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, format!("[plugins.nats]\n{text}")).unwrap();
+    (MainEngine::builder().config_file(file.path()), file)
+}
+
 fn publish(engine: &MainEngine, prices: impl IntoIterator<Item = u64>) {
     prices.into_iter().for_each(|price| engine.publish(Tick { price }).send().unwrap());
 }
@@ -97,15 +122,44 @@ impl Bare {
 
     fn subscribe(&self, subject: &str) -> async_nats::Subscriber {
         let subscriber = self.0.block_on(self.1.subscribe(subject.to_owned())).unwrap();
-        assert_eq!(self.request("nobody", ""), None);
+        self.api("INFO", &Value::Null);
         subscriber
+    }
+
+    /// A request to JetStream, which must succeed.
+    fn api(&self, subject: &str, body: &Value) -> Value {
+        let body = if body.is_null() { String::new() } else { body.to_string() };
+        let answer = self.request(&format!("$JS.API.{subject}"), &body).unwrap();
+        let answer: Value = serde_json::from_str(&answer).unwrap();
+        assert!(answer["error"].is_null(), "{answer}");
+        answer
+    }
+
+    fn stream(&self, event: &str) -> Value {
+        self.api(&format!("STREAM.INFO.ek~{event}"), &Value::Null)
+    }
+
+    /// Changes one setting of a stream, as an operator would.
+    fn set_on_stream(&self, event: &str, key: &str, value: i64) {
+        let mut config = self.stream(event)["config"].take();
+        config[key] = value.into();
+        self.api(&format!("STREAM.UPDATE.ek~{event}"), &config);
+    }
+
+    fn consumer(&self, name: &str) -> Value {
+        self.api(&format!("CONSUMER.INFO.ek~tick.{name}"), &Value::Null)
+    }
+
+    /// Changes one setting of a consumer.
+    fn set_on_consumer(&self, name: &str, key: &str, value: Value) {
+        let mut config = self.consumer(name)["config"].take();
+        config[key] = value;
+        let update = json!({ "stream_name": "ek~tick", "config": config });
+        self.api(&format!("CONSUMER.DURABLE.CREATE.ek~tick.{name}"), &update);
     }
 
     /// The stream's number for the last parcel that this receiver has acknowledged.
     fn acknowledged(&self, name: &str) -> u64 {
-        let info = self.request(&format!("$JS.API.CONSUMER.INFO.ek~tick.{name}"), "").unwrap();
-        serde_json::from_str::<serde_json::Value>(&info).unwrap()["ack_floor"]["stream_seq"]
-            .as_u64()
-            .unwrap()
+        self.consumer(name)["ack_floor"]["stream_seq"].as_u64().unwrap()
     }
 }

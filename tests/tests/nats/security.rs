@@ -35,9 +35,8 @@ fn only_what_is_exported_is_reachable_and_a_name_is_no_wildcard() {
 }
 
 fn configured(text: &str) -> Result<(MainEngine, Sink), PluginError> {
-    let (file, sink) = (tempfile::NamedTempFile::new().unwrap(), Sink::open());
-    std::fs::write(&file, format!("[plugins.nats]\n{text}")).unwrap();
-    let builder = MainEngine::builder().config_file(file.path()).plugin(sink.clone());
+    let ((builder, _file), sink) = (from_file(text), Sink::open());
+    let builder = builder.plugin(sink.clone());
     Ok((builder.with::<Machine>().export::<dyn Calc>("calc").start()?, sink))
 }
 
@@ -55,6 +54,11 @@ fn a_mistake_in_the_settings_is_named_and_no_secret_is() {
         ("timeout = '0s'", "100ms to 1h"),
         ("credentials_file = 'absent.creds'", "absent.creds\": No such file"),
         ("tls.ca = 'absent.pem'", "absent.pem"),
+        ("nkey = 'S31337'", "`nkey` is not the seed"),
+        ("nkey_file = 'absent.nk'", "absent.nk\": No such file"),
+        ("nkey = '31337'\ntoken = '31337'", "only one"),
+        ("domain = 'a.>'", "`domain`"),
+        ("replicas = 0", "from 1 to 5"),
     ] {
         let error = format!("{0} {0:?}", configured(text).err().unwrap());
         assert!(error.contains(words) && !error.contains("31337"), "{error}");
@@ -81,6 +85,21 @@ fn credentials_come_from_the_file_and_stay_out_of_the_log() {
         eventually(|| sink.log.mentions(&["has a new connection"]));
         assert!(!sink.log.mentions(&["sesame"]));
     }
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn an_nkey_seed_logs_in_however_its_file_was_saved() {
+    let [user, stranger] = [(); 2].map(|()| nkeys::KeyPair::new_user());
+    let users = format!("authorization {{ users: [{{ nkey: {} }}] }}", user.public_key());
+    let server = Server::configured(&users);
+    let start = |login: String| configured(&format!("url = '{}'\n{login}", server.url()));
+    let (seed, file) = (user.seed().unwrap(), tempfile::NamedTempFile::new().unwrap());
+    std::fs::write(&file, format!("\u{feff}{seed}\r\n\r\n")).unwrap();
+    start(format!("nkey = '{seed}'")).unwrap();
+    start(format!("nkey_file = {:?}", file.path())).unwrap();
+    let error = start(format!("nkey = '{}'", stranger.seed().unwrap())).err().unwrap().to_string();
+    assert!(error.contains("authorization violation"), "{error}");
 }
 
 #[test]
@@ -123,10 +142,8 @@ fn tls_is_verified_both_ways_and_never_skipped() {
 #[test]
 #[ignore = "needs nats-server"]
 fn an_exporter_that_may_not_subscribe_does_not_start() {
-    let file = tempfile::NamedTempFile::new().unwrap();
     let user = r#"{ user: me, password: sesame, permissions: { subscribe: "_INBOX.>" } }"#;
-    std::fs::write(&file, format!("authorization {{ users: [{user}] }}")).unwrap();
-    let server = Server::start(&["-c", file.path().to_str().unwrap()]);
+    let server = Server::configured(&format!("authorization {{ users: [{user}] }}"));
     let text = format!("url = '{}'\nuser = 'me'\npassword = 'sesame'", server.url());
     let error = configured(&text).err().unwrap().to_string();
     assert!(error.contains("Permissions Violation"), "{error}");

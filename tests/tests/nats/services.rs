@@ -263,3 +263,23 @@ fn a_close_does_not_wait_out_every_notice_to_a_silent_exporter() {
         "{error}"
     );
 }
+
+#[test]
+#[ignore = "needs nats-server"]
+fn an_exporter_starts_and_drains_while_an_operator_listens_to_everything() {
+    let server = Server::start(&[]);
+    let bare = Bare::new(&server);
+    let _everything = bare.subscribe(">");
+    let (exporter, _, gate) = exporting(server.builder("a"));
+    let (_importer, calc) = importing(server.builder("b"));
+    calc.note(1).send().unwrap();
+    gate.await_arrivals(1);
+    let sum = begun(calc.add(1, 2));
+    eventually(|| exporter.stats()["machine"].queued == 2);
+    std::thread::scope(|scope| {
+        scope.spawn(|| exporter.close().unwrap());
+        std::thread::sleep(BRIEFLY);
+        gate.open();
+    });
+    assert_eq!(block_on(sum), Ok(3));
+}

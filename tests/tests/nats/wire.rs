@@ -4,7 +4,7 @@ use futures::StreamExt;
 
 use crate::*;
 
-const FORMAT: &str = include_str!("../../../docs/nats-wire.md");
+pub const FORMAT: &str = include_str!("../../../docs/nats-wire.md");
 const REQUEST: &str = r#"{"v":1,"timeout_ms":5000,"args":[40,2]}"#;
 const REPLY: &str = r#"{"v":1,"ok":42}"#;
 const NOTICE: &str = r#"{"v":1,"notice":true,"timeout_ms":2500,"args":7}"#;

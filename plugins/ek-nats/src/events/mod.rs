@@ -1,6 +1,9 @@
 //! Events, through a JetStream stream for each name.
 
+mod bookmark;
+mod consumer;
 mod outbox;
+mod pulls;
 mod receiver;
 mod rounds;
 mod seen;
@@ -60,20 +63,20 @@ where
 
     fn on_start(&mut self, ctx: &Ctx<Self>) -> Result<(), BoxError> {
         let settings = Nats::settings_for(ctx)?;
-        let stream = Stream::new(&settings, &self.name)?;
+        let stream = Stream::new(ctx, &settings, &self.name)?;
         let own_name = settings.name.clone().filter(|_| RECEIVES);
         if RECEIVES {
             let name = own_name.as_deref().ok_or(
                 "an engine that receives events needs a `name` of its own in `[plugins.nats]`",
             )?;
             let stop = Flag::default();
-            let receiver = Receiver::<T>::new(ctx, stream.clone(), name, stop.clone())?;
+            let receiver = Receiver::<T>::new(stream.clone(), name, stop.clone())?;
             Link::open(ctx, &settings, receiver)?.produce(ctx, stop);
         }
         if SENDS {
             let outbox = Arc::new(Outbox::new(settings.timeout));
             let link = Link::open(ctx, &settings, Sender::new(stream, own_name, outbox.clone()))?;
-            let limit = link.limit();
+            let limit = settings.max_message_bytes;
             // Not a producer, since others may publish until they stop.
             let thread = link.spawn()?;
             self.sending = Some(Sending { outbox, limit, thread });
@@ -83,19 +86,15 @@ where
 
     fn on_mail(&mut self, ctx: &Ctx<Self>, mail: &mut Envelope) -> Result<(), BoxError> {
         let Sending { outbox, limit, .. } = self.sending.as_ref().ok_or("it does not send")?;
-        let event = wire::encode(mail.event::<T>()?, *limit)
-            .map_err(|why| format!("the event cannot cross: {why}"))?;
-        outbox.push(event, limit - wire::OVERHEAD, || ctx.is_closing());
-        Ok(())
+        wire::encode(mail.event::<T>()?, *limit)
+            .and_then(|event| outbox.push(event, || ctx.is_closing()))
+            .map_err(|why| format!("the event cannot cross: {why}").into())
     }
 
     fn on_stop(&mut self, _: &Ctx<Self>) -> Result<(), BoxError> {
         let Some(Sending { outbox, thread, .. }) = self.sending.take() else { return Ok(()) };
-        let left = outbox.close();
+        let closed = outbox.close();
         thread.join()?;
-        match left {
-            0 => Ok(()),
-            _ => Err(format!("the NATS server has not confirmed the last {left} events").into()),
-        }
+        Ok(closed?)
     }
 }

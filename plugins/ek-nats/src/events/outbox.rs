@@ -20,6 +20,8 @@ pub(super) struct Outbox {
     stored: Condvar,
     filled: Notify,
     pub(super) closed: Flag,
+    /// An event has been refused for a limit that may have been raised since it was read.
+    pub(super) room_doubted: Notify,
     patience: Duration,
 }
 
@@ -33,6 +35,17 @@ struct State {
     stalled: Option<Instant>,
     /// After one event is given up all later ones are, so that what arrives has no hole.
     given_up: bool,
+    /// What the server and the stream leave for the events of one message.
+    room: usize,
+    /// Events that were let in, and then did not fit.
+    too_long: usize,
+}
+
+fn too_long(event: &RawValue, room: usize) -> String {
+    format!(
+        "it has {} bytes as JSON, and the stream's `max_msg_size` and the server's `max_payload` leave room for {room}",
+        event.get().len()
+    )
 }
 
 impl State {
@@ -43,29 +56,59 @@ impl State {
 
 impl Outbox {
     pub(super) fn new(patience: Duration) -> Self {
-        let (state, stored, filled, closed) = Default::default();
-        Self { state, stored, filled, closed, patience }
+        let (state, stored, filled, closed, room_doubted) = Default::default();
+        Self { state, stored, filled, closed, room_doubted, patience }
+    }
+
+    pub(super) fn set_room(&self, room: usize) {
+        self.state.lock().room = room;
+    }
+
+    /// How many of the first events fit in one message.
+    pub(super) fn count_fitting(&self, events: &[Box<RawValue>]) -> usize {
+        // All but the first have a comma before them.
+        let mut left = self.state.lock().room + 1;
+        let mut fits = |size: usize| left.checked_sub(size + 1).map(|rest| left = rest).is_some();
+        events.iter().take_while(|event| fits(event.get().len())).count()
+    }
+
+    /// Notes that an event which was let in does not fit, and says why.
+    pub(super) fn count_too_long(&self, event: &RawValue) -> String {
+        let mut state = self.state.lock();
+        state.too_long += 1;
+        too_long(event, state.room)
     }
 
     /// Blocks while it is full, which in a close is only for as long as the server takes anything.
-    pub(super) fn push(&self, event: Box<RawValue>, room: usize, is_closing: impl Fn() -> bool) {
+    pub(super) fn push(
+        &self,
+        event: Box<RawValue>,
+        is_closing: impl Fn() -> bool,
+    ) -> Result<(), String> {
         let (mut state, size) = (self.state.lock(), event.get().len() + 1);
+        if event.get().len() > state.room {
+            self.room_doubted.notify_one();
+            return Err(too_long(&event, state.room));
+        }
         state.unconfirmed += 1;
         while !state.given_up {
             if let Some((events, bytes)) = state.parcels.back_mut()
                 && events.len() < MOST_EVENTS
-                && *bytes + size <= room.min(MOST_BYTES)
+                && *bytes + size <= MOST_BYTES
             {
                 *bytes += size;
-                return events.push(event);
+                events.push(event);
+                break;
             }
             if state.parcels.len() < MOST_PARCELS {
                 state.parcels.push_back((vec![event], size));
-                return self.filled.notify_one();
+                self.filled.notify_one();
+                break;
             }
             self.stored.wait_for(&mut state, LOOK_AGAIN);
             state.given_up = is_closing() && state.is_hopeless(self.patience);
         }
+        Ok(())
     }
 
     pub(super) async fn take(&self) -> Vec<Box<RawValue>> {
@@ -83,13 +126,21 @@ impl Outbox {
         self.stored.notify_one();
     }
 
-    /// Waits for as long as the server takes anything. Returns how many events it has not confirmed.
-    pub(super) fn close(&self) -> usize {
+    /// Waits for as long as the server takes anything. Fails if any event has not been stored.
+    pub(super) fn close(&self) -> Result<(), String> {
         let mut state = self.state.lock();
         while state.unconfirmed > 0 && !state.is_hopeless(self.patience) {
             self.stored.wait_for(&mut state, LOOK_AGAIN);
         }
         self.closed.set();
-        state.unconfirmed
+        let State { unconfirmed, too_long, .. } = *state;
+        let mut losses = Vec::new();
+        if unconfirmed > 0 {
+            losses.push(format!("the NATS server has not confirmed the last {unconfirmed} events"));
+        }
+        if too_long > 0 {
+            losses.push(format!("{too_long} events were too long for the stream"));
+        }
+        if losses.is_empty() { Ok(()) } else { Err(losses.join(", and ")) }
     }
 }

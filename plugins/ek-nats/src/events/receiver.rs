@@ -1,114 +1,112 @@
 //! Takes parcels from the stream, and acknowledges each once its events have been handled.
 //!
-//! The server hands out new parcels ahead of those that were lost on their way. So the receiver
-//! goes by the stream's own numbers, and fetches any that it finds missing.
+//! The server hands out new parcels ahead of those that were lost on their way, and counts those that
+//! have expired as acknowledged. So the receiver keeps its own place in the stream's numbers, fetches
+//! any that it finds missing, and reports those that are gone.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use async_nats::jetstream::consumer::{self, AckPolicy, pull};
 use async_nats::jetstream::stream::RawMessageErrorKind;
-use async_nats::{Client, StatusCode, Subject, Subscriber, jetstream};
+use async_nats::{Client, Message, Subject, jetstream};
 use bytes::Bytes;
-use ek_core::{BoxError, Broadcast, Level, PluginContext};
-use futures_util::{FutureExt, StreamExt};
+use ek_core::{BoxError, Broadcast, Level};
+use futures_util::StreamExt;
 use serde_json::value::RawValue;
+use tokio::task::JoinSet;
 
 use super::Stream;
+use super::bookmark::{Bookmark, read_description};
+use super::consumer::{Consumer, Info};
+use super::pulls::Pulls;
 use super::rounds::Rounds;
-use crate::link::{Flag, Work, within};
-use crate::wire::{self, Parcel, Portable};
-
-/// The most parcels that are here at once.
-const PULL: usize = 32;
-/// How soon the server offers an unacknowledged parcel again.
-const ACK_WAIT: Duration = Duration::from_secs(1);
+use crate::link::{Connection, Flag, Served, Work};
+use crate::wire::{self, Parcel, Portable, Version};
 
 pub(super) struct Receiver<T> {
-    ctx: PluginContext,
     stream: Stream,
     name: String,
     consumer: String,
     stop: Flag,
     rounds: Rounds<T>,
     has_opened: bool,
+    /// The stream's number for the last parcel that has been published whole, or is known to be gone.
+    received: u64,
+    /// What that was when the last round had been handled.
+    handled: u64,
+    /// The stream may have dropped events that no run has received, and only the next parcel can tell.
+    is_unsure: bool,
 }
 
 pub(super) struct Open {
     client: Client,
     context: jetstream::Context,
     stream: jetstream::stream::Stream,
-    config: consumer::Config,
-    inbox: String,
-    parcels: Subscriber,
-    /// How many more the last pull may bring.
-    pulling: usize,
-    /// The stream's number for the last parcel that has been published whole.
+    consumer: Consumer,
+    info: Info,
+    pulls: Pulls,
+    /// The stream's number for the last parcel that has been gone through on this connection.
     last: u64,
     /// The highest such number that the server has offered, and where to acknowledge it.
     to_acknowledge: Option<(u64, Subject)>,
+    _answering_rivals: JoinSet<()>,
 }
 
 impl<T: Broadcast + Portable> Work for Receiver<T> {
     type Open = Open;
 
     async fn open(&mut self, client: &Client) -> Result<Open, BoxError> {
-        let is_first = !std::mem::replace(&mut self.has_opened, true);
-        self.claim_name(client, is_first).await?;
+        let _answering_rivals = self.claim_name(client).await?;
         let (context, stream) = self.stream.open(client).await?;
-        let config = pull::Config {
-            durable_name: Some(self.consumer.clone()),
-            ack_policy: AckPolicy::All,
-            ack_wait: ACK_WAIT,
-            ..Default::default()
+        let consumer = Consumer::new(context.clone(), &self.stream.name, &self.consumer);
+        let state = &stream.cached_info().state;
+        let found = consumer.info().await?;
+        let has_own_place =
+            self.has_opened && found.is_some() && self.received <= state.last_sequence;
+        let info = match found {
+            Some(info) => info,
+            None => consumer.create(state.first_sequence).await?,
         };
-        let consumer = stream.get_or_create_consumer(&self.consumer, config).await?;
-        let consumer::Info { config, ack_floor, delivered, .. } = consumer.cached_info().clone();
-        self.rounds.seen.resume(config.description.as_deref().unwrap_or_default());
-        let last = match (delivered.consumer_sequence, ack_floor.stream_sequence) {
-            // Nothing has been lost to one that has only now come.
-            (0, 0) => stream.cached_info().state.first_sequence.saturating_sub(1),
-            (_, floor) => floor,
-        };
-        let (client, inbox) = (client.clone(), client.new_inbox());
-        let parcels = client.subscribe(inbox.clone()).await?;
+        if !has_own_place {
+            self.resume(&info, state.first_sequence);
+        }
+        let subject = format!("{}.CONSUMER.MSG.NEXT.{}", self.stream.api(), consumer.path());
+        let pulls = Pulls::new(client, subject, self.stream.settings.timeout).await?;
+        let client = client.clone();
         Ok(Open {
             client,
             context,
             stream,
-            config,
-            inbox,
-            parcels,
-            pulling: 0,
-            last,
+            consumer,
+            info,
+            pulls,
+            last: 0,
             to_acknowledge: None,
+            _answering_rivals,
         })
     }
 
-    async fn serve(&mut self, _: &Client, mut open: Open) -> Result<(), BoxError> {
+    async fn serve(&mut self, connection: &Connection, mut open: Open) -> Result<Served, BoxError> {
+        self.end_round(&mut open).await?;
+        let gone = open.stream.cached_info().state.first_sequence.saturating_sub(1);
+        self.pass_over(gone);
+        open.last = open.info.ack_floor.stream_seq.max(gone);
         let stop = self.stop.clone();
-        self.rounds.end().await?;
         loop {
             let mut next = tokio::select! {
                 biased;
                 () = stop.wait() => break,
-                next = self.pull(&mut open) => Some(next?),
+                () = connection.replaced.wait() => return Ok(Served::Moved),
+                next = open.pulls.next() => Some(next?),
             };
-            while let Some(parcel) = next.map(|it| open.unwrap(it)).transpose()?.flatten() {
-                let number = parcel.info()?.stream_sequence;
-                if !self.take(&mut open, number, &parcel.payload).await? {
-                    break;
-                }
-                if open.to_acknowledge.as_ref().is_none_or(|(highest, _)| number >= *highest) {
-                    open.to_acknowledge = parcel.reply.clone().map(|to| (number, to));
-                }
-                next = open.parcels.next().now_or_never().flatten();
+            while let Some(parcel) = next
+                && self.take_offered(&mut open, parcel).await?
+            {
+                next = open.pulls.next_ready()?;
             }
             self.end_round(&mut open).await?;
         }
-        let description = Some(self.rounds.seen.bookmark());
-        open.stream.create_consumer(consumer::Config { description, ..open.config }).await?;
-        Ok(())
+        self.leave_bookmark(open).await?;
+        Ok(Served::Finished)
     }
 
     async fn wait(&mut self, _: &str) {
@@ -116,44 +114,26 @@ impl<T: Broadcast + Portable> Work for Receiver<T> {
     }
 }
 
-impl Open {
-    /// `None` for the end of a pull.
-    fn unwrap(
-        &mut self,
-        message: async_nats::Message,
-    ) -> Result<Option<jetstream::Message>, BoxError> {
-        match message.status {
-            None => self.pulling = self.pulling.saturating_sub(1),
-            Some(StatusCode::TIMEOUT) => self.pulling = 0,
-            Some(status) => {
-                let why = message.description.unwrap_or_default();
-                return Err(format!("the server ended a pull with {status} {why}").into());
-            }
-        }
-        Ok(message
-            .status
-            .is_none()
-            .then(|| jetstream::Message { message, context: self.context.clone() }))
-    }
-}
-
 impl<T: Broadcast + Portable> Receiver<T> {
-    pub(super) fn new(
-        ctx: &PluginContext,
-        stream: Stream,
-        name: &str,
-        stop: Flag,
-    ) -> Result<Self, String> {
-        let (ctx, consumer, rounds) =
-            (ctx.clone(), wire::label(name)?, Rounds::new(ctx.clone(), stop.clone()));
-        Ok(Self { ctx, stream, name: name.to_owned(), consumer, stop, rounds, has_opened: false })
+    pub(super) fn new(stream: Stream, name: &str, stop: Flag) -> Result<Self, String> {
+        Ok(Self {
+            rounds: Rounds::new(stream.ctx.clone(), stop.clone()),
+            stream,
+            name: name.to_owned(),
+            consumer: wire::label(name)?,
+            stop,
+            has_opened: false,
+            received: 0,
+            handled: 0,
+            is_unsure: false,
+        })
     }
 
     /// Two engines of one name would each acknowledge the other's events.
-    async fn claim_name(&self, client: &Client, is_first: bool) -> Result<(), BoxError> {
+    async fn claim_name(&self, client: &Client) -> Result<JoinSet<()>, BoxError> {
         let subject = format!("{}.{}", self.stream.subject, wire::token(&self.name)?);
         let asking = async_nats::Request::new().timeout(Some(self.stream.settings.timeout / 2));
-        if is_first
+        if !self.has_opened
             && client
                 .send_request(subject.clone(), asking)
                 .await
@@ -163,27 +143,81 @@ impl<T: Broadcast + Portable> Receiver<T> {
             return Err(format!("another engine is receiving these events as {name:?}; each needs a `name` of its own").into());
         }
         let (mut rivals, client) = (client.subscribe(subject).await?, client.clone());
-        tokio::spawn(async move {
+        let mut answering = JoinSet::new();
+        answering.spawn(async move {
             while let Some(rival) = rivals.next().await {
                 if let Some(to) = rival.reply {
                     let _ = client.publish(to, "here".into()).await;
                 }
             }
         });
-        Ok(())
+        Ok(answering)
     }
 
-    async fn pull(&self, open: &mut Open) -> Result<async_nats::Message, BoxError> {
-        let timeout = self.stream.settings.timeout;
-        if open.pulling == 0 {
-            let subject =
-                format!("$JS.API.CONSUMER.MSG.NEXT.{}.{}", self.stream.name, self.consumer);
-            let pull = format!(r#"{{"batch":{PULL},"expires":{}}}"#, timeout.as_nanos());
-            open.client.publish_with_reply(subject, open.inbox.clone(), pull.into()).await?;
-            open.pulling = PULL;
+    /// Finds its place in a consumer that this run has not used. `first` is the stream's oldest message.
+    fn resume(&mut self, info: &Info, first: u64) {
+        let config = info.config();
+        let deliveries = info.delivered.consumer_seq;
+        let floor = match (config["opt_start_seq"].as_u64(), info.ack_floor.stream_seq) {
+            (Some(start), floor) => floor.max(start.saturating_sub(1)),
+            // There is no telling what the stream had when such a consumer was made.
+            (None, 0) if deliveries == 0 => first.saturating_sub(1),
+            (None, floor) => floor,
+        };
+        self.rounds.seen.resume(read_description(&config).unwrap_or_default());
+        let mut known = None;
+        if let Some(bookmark) = Bookmark::read(&config) {
+            known = (bookmark.deliveries == deliveries).then_some(bookmark.received);
+            self.rounds.seen.resume(bookmark.next);
         }
-        within(timeout * 2, async { open.parcels.next().await.ok_or("the subscription ended") })
-            .await
+        self.received = known.unwrap_or(floor);
+        self.handled = self.received;
+        self.is_unsure = known.is_none() && deliveries > 0 && floor < first;
+        self.has_opened = true;
+    }
+
+    /// It changes nothing else, and so reads the configuration anew. A deleted consumer stays so.
+    async fn leave_bookmark(&self, mut open: Open) -> Result<(), BoxError> {
+        open.pulls.stop().await?;
+        let Some(info) = open.consumer.info().await? else { return Ok(()) };
+        let bookmark = Bookmark {
+            v: Version,
+            received: self.handled,
+            deliveries: info.delivered.consumer_seq,
+            next: self.rounds.seen.latest(),
+        };
+        let mut config = info.config();
+        bookmark.write(&mut config, open.client.is_server_compatible(2, 10, 0))?;
+        open.consumer.configure(config).await.map(drop)
+    }
+
+    /// Notes that the stream no longer has what comes next, up to this number.
+    fn pass_over(&mut self, gone: u64) {
+        if gone > self.received {
+            let (stream, first) = (&self.stream.name, self.received + 1);
+            let text = format!(
+                "{stream} dropped its messages {first} to {gone} before they were received"
+            );
+            self.stream.ctx.log(Level::Error, text);
+            if self.handled == self.received {
+                self.handled = gone;
+            }
+            self.received = gone;
+            self.is_unsure = false;
+        }
+    }
+
+    /// [`take`](Self::take), for a parcel that must be acknowledged.
+    async fn take_offered(&mut self, open: &mut Open, message: Message) -> Result<bool, BoxError> {
+        let parcel = jetstream::Message { message, context: open.context.clone() };
+        let number = parcel.info()?.stream_sequence;
+        if !self.take(open, number, &parcel.payload).await? {
+            return Ok(false);
+        }
+        if open.to_acknowledge.as_ref().is_none_or(|(highest, _)| number >= *highest) {
+            open.to_acknowledge = parcel.reply.clone().map(|to| (number, to));
+        }
+        Ok(true)
     }
 
     /// Publishes this parcel, after any that are missing before it. `false` if told to stop first.
@@ -203,16 +237,13 @@ impl<T: Broadcast + Portable> Receiver<T> {
             let (number, body) =
                 earlier.as_ref().map_or((number, body), |it| (it.sequence, &it.payload));
             if number > wanted {
-                let (stream, last) = (&self.stream.name, number - 1);
-                let text = format!(
-                    "{stream} dropped its messages {wanted} to {last} before they were received"
-                );
-                self.ctx.log(Level::Error, text);
+                self.pass_over(number - 1);
             }
             if !self.publish(open, number, body).await? {
                 return Ok(false);
             }
             open.last = number;
+            self.received = self.received.max(number);
         }
         Ok(true)
     }
@@ -224,15 +255,22 @@ impl<T: Broadcast + Portable> Receiver<T> {
         body: &[u8],
     ) -> Result<bool, BoxError> {
         let parcel = match Parcel::<Vec<&RawValue>>::read(body) {
-            Ok(parcel) if parcel.from.as_deref() != Some(&self.name) => parcel,
-            other => {
-                other.err().into_iter().for_each(|why| self.skipped("", number, &why));
+            Ok(parcel) if parcel.from.as_deref() == Some(&self.name) => return Ok(true),
+            Ok(parcel) => parcel,
+            Err(why) => {
+                self.skipped("", number, &why);
                 return Ok(true);
             }
         };
         let (origin, limit) =
             (Arc::<str>::from(parcel.origin), self.stream.settings.max_message_bytes);
         let next = self.rounds.seen.next(&origin);
+        if std::mem::take(&mut self.is_unsure) && parcel.first > next {
+            let (stream, last) = (&self.stream.name, parcel.first - 1);
+            let events = format!("events {next} to {last} of the sender {origin}");
+            let text = format!("{stream} may have dropped {events} before they were received");
+            self.stream.ctx.log(Level::Warn, text);
+        }
         for (at, event) in (parcel.first..).zip(parcel.events).filter(|(at, _)| *at >= next) {
             if self.rounds.is_full() {
                 self.end_round(open).await?;
@@ -250,14 +288,15 @@ impl<T: Broadcast + Portable> Receiver<T> {
     }
 
     fn skipped(&self, what: &str, number: u64, why: &str) {
-        self.ctx.log(
+        self.stream.ctx.log(
             Level::Error,
             format_args!("skipped {what}message {number} of {}: {why}", self.stream.name),
         );
     }
 
     async fn end_round(&mut self, open: &mut Open) -> Result<(), BoxError> {
-        self.rounds.end().await?;
+        self.rounds.end().await.inspect_err(|_| self.received = self.handled)?;
+        self.handled = self.received;
         if let Some((_, to)) = open.to_acknowledge.take() {
             // Confirmed, so that a close knows where it stands.
             open.client.request(to, Bytes::new()).await?;

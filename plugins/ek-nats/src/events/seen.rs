@@ -39,20 +39,16 @@ impl Seen {
         self.origins.insert(origin.to_owned(), now);
     }
 
-    /// For the next run, which would otherwise repeat a parcel that this one left half way.
-    pub(super) fn bookmark(&self) -> String {
+    /// The next numbers of the origins that were heard last.
+    pub(super) fn latest(&self) -> BTreeMap<String, u64> {
         let mut all: Vec<_> = self.origins.iter().collect();
         all.sort_unstable_by_key(|(_, it)| std::cmp::Reverse(it.heard));
-        let latest: BTreeMap<_, _> =
-            all.into_iter().take(BOOKMARKED).map(|(name, it)| (name, it.next)).collect();
-        serde_json::to_string(&latest).expect("it has only text and numbers")
+        all.into_iter().take(BOOKMARKED).map(|(name, it)| (name.clone(), it.next)).collect()
     }
 
-    /// Any other text, such as an operator's, is no bookmark.
-    pub(super) fn resume(&mut self, bookmark: &str) {
-        for (origin, next) in
-            serde_json::from_str::<BTreeMap<String, u64>>(bookmark).unwrap_or_default()
-        {
+    /// Goes on from where an earlier run stopped.
+    pub(super) fn resume(&mut self, latest: BTreeMap<String, u64>) {
+        for (origin, next) in latest {
             self.set_next(&origin, next.max(self.next(&origin)));
         }
     }

@@ -1,54 +1,108 @@
 //! Stores parcels in the stream. One is under way at a time, and is sent until it is confirmed, so
 //! that no failure can change their order.
+//!
+//! A parcel that is sent again may shrink, and never grows. The server may have stored it, and would
+//! take a longer one with the same id for a duplicate.
 
+use std::error::Error;
 use std::sync::Arc;
 
+use async_nats::jetstream::ErrorCode;
 use async_nats::jetstream::message::PublishMessage;
 use async_nats::{Client, jetstream};
 use bytes::Bytes;
-use ek_core::BoxError;
+use ek_core::{BoxError, Level};
+use serde_json::value::RawValue;
 
 use super::{Outbox, Stream};
-use crate::link::Work;
+use crate::link::{Connection, Served, Work};
 use crate::wire::{self, Parcel, Version};
+
+/// What a message's header takes besides its id.
+const HEADER: usize = "NATS/1.0\r\nNats-Msg-Id: \r\n\r\n".len();
 
 pub(super) struct Sender {
     stream: Stream,
     outbox: Arc<Outbox>,
-    origin: Option<String>,
+    origin: String,
     from: Option<String>,
-    /// How many events have been stored.
-    stored: u64,
-    /// With its number of events.
-    under_way: Option<(Bytes, usize)>,
+    /// The number of the next event.
+    next: u64,
+    /// Those that it has taken from the outbox, and that have not been confirmed.
+    events: Vec<Box<RawValue>>,
+    /// How many of them the next parcel may have.
+    most: usize,
 }
 
 impl Sender {
     pub(super) fn new(stream: Stream, from: Option<String>, outbox: Arc<Outbox>) -> Self {
-        Self { stream, outbox, origin: None, from, stored: 0, under_way: None }
+        Self { stream, outbox, origin: String::new(), from, next: 0, events: Vec::new(), most: 0 }
     }
 
-    async fn store_next(&mut self, context: &jetstream::Context) -> Result<(), BoxError> {
-        let (origin, first) = (self.origin.as_deref().unwrap_or_default(), self.stored);
-        let (body, count) = match self.under_way.clone() {
-            Some(again) => again,
-            None => {
-                let (events, from) =
-                    (self.outbox.take().await, self.from.as_deref().map(Into::into));
-                let parcel =
-                    Parcel { v: Version, origin: origin.into(), from, first, events: &events };
-                self.under_way.insert((wire::write(&parcel), events.len())).clone()
-            }
-        };
-        let message = PublishMessage::build().payload(body).message_id(format!("{origin}:{first}"));
-        let confirmed =
+    /// The body and the id of a parcel.
+    fn parcel(&self, first: u64, events: &[Box<RawValue>]) -> (Bytes, String) {
+        let (origin, from) = (self.origin.as_str().into(), self.from.as_deref().map(Into::into));
+        let body = wire::write(&Parcel { v: Version, origin, from, first, events });
+        (body, format!("{}:{first}", self.origin))
+    }
+
+    /// Opens the stream, and tells the outbox how much room a message has.
+    async fn read_limits(&self, client: &Client) -> Result<jetstream::Context, BoxError> {
+        let (context, stream) = self.stream.open(client).await?;
+        let of_stream = stream.cached_info().config.max_message_size;
+        let of_stream = usize::try_from(of_stream).ok().filter(|&it| it > 0);
+        let limit = of_stream.unwrap_or(usize::MAX).min(client.max_payload());
+        let (body, id) = self.parcel(u64::MAX, &[]);
+        self.outbox.set_room(limit.saturating_sub(body.len() + id.len() + HEADER));
+        Ok(context)
+    }
+
+    async fn store_next(
+        &mut self,
+        client: &Client,
+        context: &jetstream::Context,
+    ) -> Result<(), BoxError> {
+        if self.events.is_empty() {
+            self.events = tokio::select! {
+                biased;
+                () = self.outbox.room_doubted.notified() => return self.read_limits(client).await.map(drop),
+                events = self.outbox.take() => events,
+            };
+            self.most = self.events.len();
+        }
+        self.most = self.most.min(self.outbox.count_fitting(&self.events));
+        if self.most == 0 {
+            self.give_up_first();
+            return Ok(());
+        }
+        let (body, id) = self.parcel(self.next, &self.events[..self.most]);
+        let message = PublishMessage::build().payload(body).message_id(id);
+        let stored =
             async { context.send_publish(self.stream.subject.clone(), message).await?.await };
-        confirmed
-            .await
-            .map_err(|error| format!("events were not stored in {}: {error}", self.stream.name))?;
-        (self.stored, self.under_way) = (first + count as u64, None);
+        let Err(error) = stored.await else {
+            self.pass(self.most);
+            return Ok(());
+        };
+        let refusal = error.source().and_then(|it| it.downcast_ref::<jetstream::Error>());
+        if refusal.is_none_or(|it| it.error_code() != ErrorCode::STREAM_MESSAGE_EXCEEDS_MAXIMUM) {
+            return Err(format!("events were not stored in {}: {error}", self.stream.name).into());
+        }
+        self.most /= 2;
+        self.read_limits(client).await.map(drop)
+    }
+
+    fn give_up_first(&mut self) {
+        let why = self.outbox.count_too_long(&self.events[0]);
+        self.stream.ctx.log(Level::Error, format_args!("an event cannot cross: {why}"));
+        self.pass(1);
+    }
+
+    /// Is done with so many events. The number of one that is given up is not used again.
+    fn pass(&mut self, count: usize) {
+        self.next += count as u64;
+        self.events.drain(..count);
+        self.most = self.events.len();
         self.outbox.confirm(count);
-        Ok(())
     }
 }
 
@@ -56,18 +110,25 @@ impl Work for Sender {
     type Open = jetstream::Context;
 
     async fn open(&mut self, client: &Client) -> Result<Self::Open, BoxError> {
-        // The name of an inbox is random.
-        self.origin.get_or_insert_with(|| client.new_inbox().replace("_INBOX.", ""));
-        Ok(self.stream.open(client).await?.0)
+        if self.origin.is_empty() {
+            // The name of an inbox is random.
+            self.origin = client.new_inbox().replace("_INBOX.", "");
+        }
+        self.read_limits(client).await
     }
 
-    async fn serve(&mut self, _: &Client, context: Self::Open) -> Result<(), BoxError> {
+    async fn serve(
+        &mut self,
+        connection: &Connection,
+        context: Self::Open,
+    ) -> Result<Served, BoxError> {
         let closed = self.outbox.closed.clone();
         loop {
             tokio::select! {
                 biased;
-                () = closed.wait() => return Ok(()),
-                stored = self.store_next(&context) => stored?,
+                () = closed.wait() => return Ok(Served::Finished),
+                () = connection.replaced.wait() => return Ok(Served::Moved),
+                stored = self.store_next(&connection.client, &context) => stored?,
             }
         }
     }

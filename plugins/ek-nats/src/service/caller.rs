@@ -6,14 +6,15 @@ use std::time::{Duration, Instant};
 use async_nats::{Client, Message, StatusCode, Subject, Subscriber};
 use bytes::Bytes;
 use ek_core::BoxError;
-use futures_util::StreamExt;
+use futures_util::stream::{BoxStream, SelectAll, StreamExt};
 use serde_json::value::RawValue;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
+use super::leave::longest_hold;
 use super::methods::Asker;
 use crate::Settings;
-use crate::link::Work;
-use crate::wire::{self, Answer, Fault, Kind};
+use crate::link::{Connection, Served, Work};
+use crate::wire::{self, Answer, Fault, Kind, Leaving, Step};
 
 /// How often calls that nobody waits for any more are forgotten.
 const SWEEP: Duration = Duration::from_millis(50);
@@ -53,6 +54,19 @@ pub(super) struct Caller {
     jobs: mpsc::UnboundedReceiver<Job>,
     sent: HashMap<u64, Waiter>,
     last_id: u64,
+    /// It is the same on every connection, so that an answer finds it after a move.
+    inbox: String,
+    /// Where exporters say that they are leaving.
+    leaving: String,
+    /// The exporters for which it sends no calls, and until when at most.
+    holds: HashMap<String, Instant>,
+    /// Answers that may still come over a connection that it has moved from.
+    late: SelectAll<BoxStream<'static, Message>>,
+}
+
+pub(super) struct Open {
+    answers: Subscriber,
+    leaving: Subscriber,
 }
 
 impl Caller {
@@ -60,20 +74,33 @@ impl Caller {
         service: &str,
         settings: &Settings,
         jobs: mpsc::UnboundedReceiver<Job>,
-    ) -> Self {
-        let (limit, timeout) = (settings.max_message_bytes, settings.timeout);
-        Self { service: service.to_owned(), limit, timeout, jobs, sent: HashMap::new(), last_id: 0 }
+    ) -> Result<Self, String> {
+        Ok(Self {
+            service: service.to_owned(),
+            limit: settings.max_message_bytes,
+            timeout: settings.timeout,
+            jobs,
+            sent: HashMap::new(),
+            last_id: 0,
+            inbox: String::new(),
+            leaving: wire::leaving_subject(&wire::subject(settings, "call", service)?),
+            holds: HashMap::new(),
+            late: SelectAll::new(),
+        })
     }
 
-    async fn send(&mut self, client: &Client, inbox: &str, job: Job) {
+    async fn send(&mut self, client: &Client, job: Job) {
         if !job.waiter.is_waiting() {
             return;
         }
         self.last_id += 1;
         // Noted first, since this future may be dropped.
         self.sent.insert(self.last_id, job.waiter);
-        let published =
-            client.publish_with_reply(job.subject, format!("{inbox}.{}", self.last_id), job.body);
+        let published = client.publish_with_reply(
+            job.subject,
+            format!("{}.{}", self.inbox, self.last_id),
+            job.body,
+        );
         if let Err(error) = published.await
             && let Some(waiter) = self.sent.remove(&self.last_id)
         {
@@ -101,44 +128,77 @@ impl Caller {
         }
     }
 
+    /// Takes part in an exporter's [departure](super::leave).
+    async fn hear_leaving(&mut self, client: &Client, message: Message) -> Result<(), BoxError> {
+        let (Ok(Leaving { step, .. }), Some(exporter)) =
+            (serde_json::from_slice(&message.payload), message.reply)
+        else {
+            return Ok(());
+        };
+        match step {
+            Step::Count => {}
+            Step::Hold => {
+                let until = Instant::now() + longest_hold(self.timeout);
+                self.holds.insert(exporter.to_string(), until);
+            }
+            Step::Left => {
+                self.holds.remove(exporter.as_str());
+                return Ok(());
+            }
+        }
+        Ok(client.publish(exporter, message.payload).await?)
+    }
+
+    fn sweep(&mut self) {
+        self.sent.retain(|_, waiter| waiter.is_waiting());
+        self.holds.retain(|_, until| Instant::now() < *until);
+    }
+
     fn give_up(&mut self, why: &str) {
         self.sent.drain().for_each(|(_, waiter)| waiter.answer(Err(Fault::new(Kind::Failed, why))));
     }
 }
 
 impl Work for Caller {
-    type Open = (String, Subscriber);
+    type Open = Open;
 
-    async fn open(&mut self, client: &Client) -> Result<Self::Open, BoxError> {
-        let inbox = client.new_inbox();
-        let answers = client.subscribe(format!("{inbox}.*")).await?;
-        Ok((inbox, answers))
+    async fn open(&mut self, client: &Client) -> Result<Open, BoxError> {
+        if self.inbox.is_empty() {
+            self.inbox = client.new_inbox();
+        }
+        let answers = client.subscribe(format!("{}.*", self.inbox)).await?;
+        Ok(Open { answers, leaving: client.subscribe(self.leaving.clone()).await? })
     }
 
-    async fn serve(
-        &mut self,
-        client: &Client,
-        (inbox, mut answers): Self::Open,
-    ) -> Result<(), BoxError> {
+    async fn serve(&mut self, connection: &Connection, mut open: Open) -> Result<Served, BoxError> {
+        let client = &connection.client;
+        let mut replaced = std::pin::pin!(connection.replaced.wait());
         let (mut sweeps, mut closed) = (tokio::time::interval(SWEEP), None::<Instant>);
         sweeps.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         while closed.is_none_or(|at| !self.sent.is_empty() && at.elapsed() < self.timeout) {
             tokio::select! {
                 biased;
-                _ = sweeps.tick(), if !self.sent.is_empty() => self.sent.retain(|_, it| it.is_waiting()),
-                answer = answers.next() => self.receive(&answer.ok_or("the subscription ended")?),
-                job = self.jobs.recv(), if closed.is_none() => match job {
-                    Some(job) => self.send(client, &inbox, job).await,
+                () = &mut replaced => {
+                    self.late.push(open.answers.take_until(tokio::time::sleep(self.timeout)).boxed());
+                    return Ok(Served::Moved);
+                }
+                _ = sweeps.tick(), if !self.sent.is_empty() || !self.holds.is_empty() => self.sweep(),
+                Some(leaving) = open.leaving.next() => self.hear_leaving(client, leaving).await?,
+                Some(answer) = self.late.next() => self.receive(&answer),
+                answer = open.answers.next() => self.receive(&answer.ok_or("the subscription ended")?),
+                job = self.jobs.recv(), if closed.is_none() && self.holds.is_empty() => match job {
+                    Some(job) => self.send(client, job).await,
                     None => closed = Some(Instant::now()),
                 },
             }
         }
         self.give_up("its engine closed before the answer came");
-        Ok(())
+        Ok(Served::Finished)
     }
 
     async fn wait(&mut self, why: &str) {
         self.give_up(why);
+        self.late.clear();
         while let Some(job) = self.jobs.recv().await {
             job.waiter.answer(Err(Fault::new(Kind::Unavailable, why)));
         }

@@ -68,7 +68,7 @@ impl<S: ?Sized + Remote> Plugin for Import<S> {
         let places = self.table.subjects(&subject)?.into_iter().map(Subject::from).zip(0..);
         let subjects = self.table.all().map(|method| method.name()).zip(places).collect();
         let (jobs, taken) = mpsc::unbounded_channel();
-        let link = Link::open(ctx, &settings, Caller::new(&self.name, &settings, taken))?;
+        let link = Link::open(ctx, &settings, Caller::new(&self.name, &settings, taken)?)?;
         let (limit, places) = (link.limit(), Semaphore::new(IN_FLIGHT).into());
         // Not a producer, since the plugins that depend on this one may call it until they stop.
         let thread = link.spawn()?;

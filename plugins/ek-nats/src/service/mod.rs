@@ -3,7 +3,9 @@
 mod caller;
 mod export;
 mod import;
+mod leave;
 mod methods;
+mod server;
 
 pub(crate) use export::Export;
 pub(crate) use import::Import;

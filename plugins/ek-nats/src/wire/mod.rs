@@ -109,6 +109,30 @@ impl<'a> Answer<'a> {
     }
 }
 
+/// An exporter's word to the importers, as it leaves a node of a cluster.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Leaving {
+    pub(crate) v: Version,
+    pub(crate) step: Step,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Step {
+    /// Each answers, to be counted.
+    Count,
+    /// Each stops sending calls, and answers.
+    Hold,
+    /// They go on.
+    Left,
+}
+
+/// Where importers hear of [`Leaving`], given the subject of a service's calls. It is an inbox, since
+/// both sides may use those.
+pub(crate) fn leaving_subject(service: &str) -> String {
+    format!("_INBOX.{service}")
+}
+
 /// Events of one sender, in order.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Parcel<'a, E> {

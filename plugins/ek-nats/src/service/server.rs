@@ -1,0 +1,270 @@
+//! An exporter's connection: it takes calls from NATS to a provider, and their replies back.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use async_nats::{Client, Message, Subject, Subscriber};
+use ek_core::{BoxError, Level, PluginContext};
+use futures_util::future::{BoxFuture, FutureExt};
+use futures_util::stream::{FuturesUnordered, StreamExt};
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinSet;
+
+use super::leave::{ANSWER_MARK, Departure};
+use super::methods::{Json, Table};
+use super::{IN_FLIGHT, Remote};
+use crate::Settings;
+use crate::link::{Connection, Flag, Served, Work, fence};
+use crate::wire::{self, Answer, Call, Fault, Kind};
+
+const QUEUE_GROUP: &str = "ek";
+/// How many waiting calls go to the provider together.
+const BURST: usize = 64;
+/// For a call that states none.
+const DEFAULT_TIMEOUT_MS: u64 = 5000;
+
+pub(super) struct Server<S: ?Sized + Remote> {
+    ctx: PluginContext,
+    /// That of its calls, without a method.
+    subject: String,
+    /// Each method's, with its place in the table.
+    subjects: HashMap<String, usize>,
+    table: Table<S>,
+    stub: S::Ref,
+    limit: usize,
+    timeout: Duration,
+    stop: Flag,
+    /// Whether the provider takes mail.
+    present: watch::Receiver<bool>,
+    /// Calls that it has begun. Like those of `departures`, they outlast a move to another server.
+    running: Running,
+    /// It has stopped, and waits no longer for those.
+    out_of_time: Flag,
+    /// Subscriptions that are ending, and the calls that they still get.
+    departures: JoinSet<Result<(), BoxError>>,
+    stragglers: (mpsc::UnboundedSender<Message>, mpsc::UnboundedReceiver<Message>),
+    unanswerable: u64,
+}
+
+type Outcome = Result<Json, Fault>;
+/// These are first polled in the order they were added, so calls reach the provider in order.
+type Running = FuturesUnordered<BoxFuture<'static, (Subject, Outcome)>>;
+
+impl<S: ?Sized + Remote> Work for Server<S> {
+    /// It is in the queue group only while its provider is there.
+    type Open = Option<Subscriber>;
+
+    async fn open(&mut self, client: &Client) -> Result<Self::Open, BoxError> {
+        if !*self.present.borrow() || self.stop.is_set() {
+            return Ok(None);
+        }
+        let calls =
+            client.queue_subscribe(format!("{}.*", self.subject), QUEUE_GROUP.into()).await?;
+        fence(client).await?;
+        Ok(Some(calls))
+    }
+
+    async fn serve(
+        &mut self,
+        connection: &Connection,
+        mut calls: Self::Open,
+    ) -> Result<Served, BoxError> {
+        let Connection { client, replaced, stranded, .. } = connection;
+        let (stop, mut present) = (self.stop.clone(), self.present.clone());
+        while !stop.is_set() && !replaced.is_set() {
+            let (is_present, is_stranded) = (*present.borrow_and_update(), stranded.is_set());
+            if !is_present || is_stranded {
+                self.leave(client, calls.take());
+            } else if calls.is_none() {
+                calls = self.open(client).await?;
+            }
+            let changed = async {
+                tokio::select! {
+                    () = stop.wait() => {}
+                    () = replaced.wait() => {}
+                    () = stranded.wait(), if !is_stranded => {}
+                    Ok(()) = present.changed() => {}
+                }
+            };
+            self.serve_until(client, &mut calls, changed).await?;
+        }
+        self.leave(client, calls);
+        if !stop.is_set() {
+            return Ok(Served::Moved);
+        }
+        self.finish(client).await?;
+        Ok(Served::Finished)
+    }
+
+    async fn wait(&mut self, _: &str) {
+        self.running.clear();
+        self.departures.detach_all();
+        self.stragglers = mpsc::unbounded_channel();
+        self.stop.wait().await;
+    }
+}
+
+impl<S: ?Sized + Remote> Server<S> {
+    pub(super) fn new(
+        ctx: &PluginContext,
+        settings: &Settings,
+        name: &str,
+        stub: S::Ref,
+        stop: Flag,
+        present: watch::Receiver<bool>,
+    ) -> Result<Self, String> {
+        let (subject, table) = (wire::subject(settings, "call", name)?, Table::<S>::new());
+        Ok(Self {
+            ctx: ctx.clone(),
+            subjects: table.subjects(&subject)?.into_iter().zip(0..).collect(),
+            subject,
+            table,
+            stub,
+            limit: settings.max_message_bytes,
+            timeout: settings.timeout,
+            stop,
+            present,
+            running: Running::new(),
+            out_of_time: Flag::default(),
+            departures: JoinSet::new(),
+            stragglers: mpsc::unbounded_channel(),
+            unanswerable: 0,
+        })
+    }
+
+    fn leave(&mut self, client: &Client, calls: Option<Subscriber>) {
+        let Some(calls) = calls else { return };
+        let departure = Departure {
+            client: client.clone(),
+            service: self.subject.clone(),
+            timeout: self.timeout,
+            can_serve: *self.present.borrow(),
+        };
+        self.departures.spawn(departure.run(calls, self.stragglers.0.clone()));
+    }
+
+    async fn serve_until(
+        &mut self,
+        client: &Client,
+        calls: &mut Option<Subscriber>,
+        until: impl Future<Output = ()>,
+    ) -> Result<(), BoxError> {
+        let mut until = std::pin::pin!(until);
+        loop {
+            tokio::select! {
+                biased;
+                () = &mut until => return Ok(()),
+                Some((to, outcome)) = self.running.next() => answer(client, to, outcome).await?,
+                Some(call) = self.stragglers.1.recv() => self.take(client, call).await?,
+                // If its connection is lost, so is the work; and if that was an old one, it is no loss.
+                Some(_) = self.departures.join_next() => {}
+                Some(call) = async { Some(calls.as_mut()?.next().await) } => {
+                    self.take(client, call.ok_or("the subscription ended")?).await?;
+                    for _ in 0..BURST {
+                        let Some(call) = calls.as_mut().and_then(|it| it.next().now_or_never()?) else { break };
+                        self.take(client, call).await?;
+                    }
+                }
+            }
+        }
+    }
+
+    /// Answers all that it has been sent.
+    async fn finish(&mut self, client: &Client) -> Result<(), BoxError> {
+        let mut departures = std::mem::take(&mut self.departures);
+        let mut departed = Ok(());
+        let until_departed = async {
+            while let Some(outcome) = departures.join_next().await {
+                departed = outcome.unwrap_or_else(|panic| Err(panic.into()));
+            }
+        };
+        self.serve_until(client, &mut None, until_departed).await?;
+        while let Ok(call) = self.stragglers.1.try_recv() {
+            self.take(client, call).await?;
+        }
+        let mut deadline = std::pin::pin!(tokio::time::sleep(self.timeout));
+        loop {
+            tokio::select! {
+                next = self.running.next() => match next {
+                    Some((to, outcome)) => answer(client, to, outcome).await?,
+                    None => return fence(client).await.and(departed),
+                },
+                () = &mut deadline, if !self.out_of_time.is_set() => self.out_of_time.set(),
+            }
+        }
+    }
+
+    async fn take(&mut self, client: &Client, call: Message) -> Result<(), BoxError> {
+        let Some(to) = call.reply.clone() else {
+            self.ignore(&call);
+            return Ok(());
+        };
+        let begun = match self.running.len() {
+            IN_FLIGHT.. => {
+                Err(Fault::new(Kind::Busy, format!("the exporter has {IN_FLIGHT} calls under way")))
+            }
+            _ => self.begin(&call, self.limit.min(client.max_payload())),
+        };
+        let (call, out_of_time) = match begun {
+            Ok(call) => (call, self.out_of_time.clone()),
+            Err(fault) => return answer(client, to, Err(fault)).await,
+        };
+        self.running.push(Box::pin(async move {
+            tokio::select! {
+                biased;
+                outcome = call => (to, outcome),
+                () = out_of_time.wait() => (to, Err(Fault::new(Kind::Failed, "the exporter closed before it had an answer"))),
+            }
+        }));
+        Ok(())
+    }
+
+    /// For a message that has no reply subject.
+    fn ignore(&mut self, message: &Message) {
+        if message.subject.rsplit('.').next().is_some_and(|it| it.starts_with(ANSWER_MARK)) {
+            return;
+        }
+        self.unanswerable += 1;
+        if self.unanswerable.is_power_of_two() {
+            let count = self.unanswerable;
+            let text = format!("ignored a call that has no reply subject ({count} so far)");
+            self.ctx.log(Level::Warn, text);
+        }
+    }
+
+    fn begin(&self, message: &Message, limit: usize) -> Result<BoxFuture<'static, Outcome>, Fault> {
+        let method = self.subjects.get(message.subject.as_str()).map(|&at| self.table.at(at));
+        let method = method.ok_or_else(|| {
+            let names: Vec<_> = self.table.all().map(|it| it.name()).collect();
+            Fault::invalid(
+                &format!("the methods {}", names.join(", ")),
+                "the exporter has no such method",
+            )
+        })?;
+        let invalid = |why: String| Fault::invalid(&method.signature(), why);
+        let call: Call<'_> = wire::read(&message.payload, limit).map_err(invalid)?;
+        if call.notice == method.is_request() {
+            return Err(invalid("one is a request and the other a notice".into()));
+        }
+        match call.timeout_ms.unwrap_or(DEFAULT_TIMEOUT_MS) {
+            0 if !call.notice => Err(Fault::new(Kind::Timeout, "it had no time left")),
+            ms => method
+                .call(&self.stub, call.args, Duration::from_millis(ms), limit)
+                .map_err(invalid),
+        }
+    }
+}
+
+/// An answer that cannot go, as to a reply subject that is not one, fails alone.
+async fn answer(client: &Client, to: Subject, outcome: Outcome) -> Result<(), BoxError> {
+    let body = match outcome {
+        Ok(reply) => wire::write(&Answer::new(Ok(&reply))),
+        Err(fault) => wire::write(&Answer::new(Err(fault))),
+    };
+    match client.publish(to, body).await {
+        Err(error) if error.kind() == async_nats::client::PublishErrorKind::Send => {
+            Err(error.into())
+        }
+        _ => Ok(()),
+    }
+}
