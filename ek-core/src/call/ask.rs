@@ -4,7 +4,7 @@ use std::fmt;
 use std::hash::Hash;
 use std::marker::PhantomData;
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
 use super::delivery::{Delivery, Target};
@@ -67,6 +67,15 @@ impl<R: 'static> AskCall<R> {
     #[cfg(feature = "testing")]
     pub(crate) fn own_timeout(&self) -> Option<Duration> {
         self.ask.delivery.waiter.timeout
+    }
+
+    /// Sends now, if that is sure to take no waiting, and returns whether it has been sent. Finish
+    /// with [`wait`](Self::wait) or `.await` either way; those send it if this did not.
+    ///
+    /// Code outside the engine that has many asks to make can start them all before it awaits any. The
+    /// plugin then handles them in one run. Stop at the first that returns `false`, to keep their order.
+    pub fn start(&mut self) -> bool {
+        self.ask.start()
     }
 
     /// Sends, and blocks until the reply comes. In a `shared` plugin this always fails.
@@ -144,6 +153,16 @@ enum Progress {
 }
 
 impl Ask {
+    fn start(&mut self) -> bool {
+        // One that can run in place is quicker there.
+        if self.progress == Progress::Unsent && self.inline(Mode::Await(Waker::noop())).is_none() {
+            self.open_oneshot();
+            let is_accepted = self.delivery.try_fast(false);
+            self.progress = if is_accepted { Progress::Accepted } else { Progress::WaitingForRoom };
+        }
+        matches!(self.progress, Progress::Accepted | Progress::Finished)
+    }
+
     /// On success `answer` holds the reply, or a [`Failure`].
     fn poll(
         &mut self,

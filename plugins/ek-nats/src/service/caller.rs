@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use async_nats::{Client, Message, StatusCode, Subject, Subscriber};
 use bytes::Bytes;
 use ek_core::BoxError;
+use futures_util::FutureExt;
 use futures_util::stream::{BoxStream, SelectAll, StreamExt};
 use serde_json::value::RawValue;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
@@ -185,9 +186,19 @@ impl Work for Caller {
                 _ = sweeps.tick(), if !self.sent.is_empty() || !self.holds.is_empty() => self.sweep(),
                 Some(leaving) = open.leaving.next() => self.hear_leaving(client, leaving).await?,
                 Some(answer) = self.late.next() => self.receive(&answer),
-                answer = open.answers.next() => self.receive(&answer.ok_or("the subscription ended")?),
+                answer = open.answers.next() => {
+                    self.receive(&answer.ok_or("the subscription ended")?);
+                    while let Some(Some(answer)) = open.answers.next().now_or_never() {
+                        self.receive(&answer);
+                    }
+                }
                 job = self.jobs.recv(), if closed.is_none() && self.holds.is_empty() => match job {
-                    Some(job) => self.send(client, job).await,
+                    Some(job) => {
+                        self.send(client, job).await;
+                        while let Ok(job) = self.jobs.try_recv() {
+                            self.send(client, job).await;
+                        }
+                    }
                     None => closed = Some(Instant::now()),
                 },
             }

@@ -36,13 +36,15 @@ pub(super) trait Erased<S: ?Sized>: Send + Sync {
     /// Takes the asker out of it.
     fn asker(&self, mail: &mut Envelope) -> Result<Box<dyn Asker>, BoxError>;
 
-    /// Calls an exporter's provider.
+    /// Calls an exporter's provider. A request is sent at once if it `may_start`, and otherwise when it
+    /// is first polled. That is cleared by the first call that is not.
     fn call(
         &self,
         stub: &S::Ref,
         arguments: &RawValue,
         timeout: Duration,
         limit: usize,
+        may_start: &mut bool,
     ) -> Result<BoxFuture<'static, Result<Json, Fault>>, String>
     where
         S: Remote;
@@ -129,9 +131,11 @@ where
         arguments: &RawValue,
         timeout: Duration,
         limit: usize,
+        may_start: &mut bool,
     ) -> Result<BoxFuture<'static, Result<Json, Fault>>, String> {
         let arguments = decode(arguments)?;
         if !self.is_request() {
+            *may_start = false;
             let sent = self.notify(stub, arguments).timeout(timeout);
             return Ok(sent
                 .map(|it| it.map(|()| RawValue::NULL.to_owned()).map_err(unsent))
@@ -139,7 +143,8 @@ where
         }
         let unfit =
             |why| Fault::new(Kind::Failed, format!("it ran, but its reply cannot cross: {why}"));
-        let asked = self.ask(stub, arguments).timeout(timeout);
+        let mut asked = self.ask(stub, arguments).timeout(timeout);
+        *may_start = *may_start && asked.start();
         Ok(asked.map(move |it| encode(&it.map_err(unanswered)?, limit).map_err(unfit)).boxed())
     }
 }

@@ -1,6 +1,8 @@
 //! An exporter's connection: it takes calls from NATS to a provider, and their replies back.
 
 use std::collections::HashMap;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use async_nats::{Client, Message, Subject, Subscriber};
@@ -38,8 +40,8 @@ pub(super) struct Server<S: ?Sized + Remote> {
     present: watch::Receiver<bool>,
     /// Calls that it has begun. Like those of `departures`, they outlast a move to another server.
     running: Running,
-    /// It has stopped, and waits no longer for those.
-    out_of_time: Flag,
+    /// Every one of those has been sent or polled, so that a new one cannot pass it.
+    may_start: bool,
     /// Subscriptions that are ending, and the calls that they still get.
     departures: JoinSet<Result<(), BoxError>>,
     stragglers: (mpsc::UnboundedSender<Message>, mpsc::UnboundedReceiver<Message>),
@@ -48,7 +50,19 @@ pub(super) struct Server<S: ?Sized + Remote> {
 
 type Outcome = Result<Json, Fault>;
 /// These are first polled in the order they were added, so calls reach the provider in order.
-type Running = FuturesUnordered<BoxFuture<'static, (Subject, Outcome)>>;
+type Running = FuturesUnordered<Begun>;
+
+/// A call, and where to answer it.
+struct Begun(Option<Subject>, BoxFuture<'static, Outcome>);
+
+impl Future for Begun {
+    type Output = (Subject, Outcome);
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let outcome = ready!(self.1.poll_unpin(cx));
+        Poll::Ready((self.0.take().expect("it ends only once"), outcome))
+    }
+}
 
 impl<S: ?Sized + Remote> Work for Server<S> {
     /// It is in the queue group only while its provider is there.
@@ -125,7 +139,7 @@ impl<S: ?Sized + Remote> Server<S> {
             stop,
             present,
             running: Running::new(),
-            out_of_time: Flag::default(),
+            may_start: true,
             departures: JoinSet::new(),
             stragglers: mpsc::unbounded_channel(),
             unanswerable: 0,
@@ -151,10 +165,16 @@ impl<S: ?Sized + Remote> Server<S> {
     ) -> Result<(), BoxError> {
         let mut until = std::pin::pin!(until);
         loop {
+            self.may_start |= self.running.is_empty();
             tokio::select! {
                 biased;
                 () = &mut until => return Ok(()),
-                Some((to, outcome)) = self.running.next() => answer(client, to, outcome).await?,
+                Some((to, outcome)) = self.running.next() => {
+                    answer(client, to, outcome).await?;
+                    while let Some(Some((to, outcome))) = self.running.next().now_or_never() {
+                        answer(client, to, outcome).await?;
+                    }
+                }
                 Some(call) = self.stragglers.1.recv() => self.take(client, call).await?,
                 // If its connection is lost, so is the work; and if that was an old one, it is no loss.
                 Some(_) = self.departures.join_next() => {}
@@ -183,15 +203,14 @@ impl<S: ?Sized + Remote> Server<S> {
             self.take(client, call).await?;
         }
         let mut deadline = std::pin::pin!(tokio::time::sleep(self.timeout));
-        loop {
-            tokio::select! {
-                next = self.running.next() => match next {
-                    Some((to, outcome)) => answer(client, to, outcome).await?,
-                    None => return fence(client).await.and(departed),
-                },
-                () = &mut deadline, if !self.out_of_time.is_set() => self.out_of_time.set(),
-            }
+        while let Some((to, outcome)) = self.running.by_ref().take_until(&mut deadline).next().await {
+            answer(client, to, outcome).await?;
         }
+        for to in std::mem::take(&mut self.running).into_iter().filter_map(|it| it.0) {
+            let fault = Fault::new(Kind::Failed, "the exporter closed before it had an answer");
+            answer(client, to, Err(fault)).await?;
+        }
+        fence(client).await.and(departed)
     }
 
     async fn take(&mut self, client: &Client, call: Message) -> Result<(), BoxError> {
@@ -205,17 +224,10 @@ impl<S: ?Sized + Remote> Server<S> {
             }
             _ => self.begin(&call, self.limit.min(client.max_payload())),
         };
-        let (call, out_of_time) = match begun {
-            Ok(call) => (call, self.out_of_time.clone()),
-            Err(fault) => return answer(client, to, Err(fault)).await,
-        };
-        self.running.push(Box::pin(async move {
-            tokio::select! {
-                biased;
-                outcome = call => (to, outcome),
-                () = out_of_time.wait() => (to, Err(Fault::new(Kind::Failed, "the exporter closed before it had an answer"))),
-            }
-        }));
+        match begun {
+            Ok(call) => self.running.push(Begun(Some(to), call)),
+            Err(fault) => answer(client, to, Err(fault)).await?,
+        }
         Ok(())
     }
 
@@ -232,7 +244,7 @@ impl<S: ?Sized + Remote> Server<S> {
         }
     }
 
-    fn begin(&self, message: &Message, limit: usize) -> Result<BoxFuture<'static, Outcome>, Fault> {
+    fn begin(&mut self, message: &Message, limit: usize) -> Result<BoxFuture<'static, Outcome>, Fault> {
         let method = self.subjects.get(message.subject.as_str()).map(|&at| self.table.at(at));
         let method = method.ok_or_else(|| {
             let names: Vec<_> = self.table.all().map(|it| it.name()).collect();
@@ -249,7 +261,7 @@ impl<S: ?Sized + Remote> Server<S> {
         match call.timeout_ms.unwrap_or(DEFAULT_TIMEOUT_MS) {
             0 if !call.notice => Err(Fault::new(Kind::Timeout, "it had no time left")),
             ms => method
-                .call(&self.stub, call.args, Duration::from_millis(ms), limit)
+                .call(&self.stub, call.args, Duration::from_millis(ms), limit, &mut self.may_start)
                 .map_err(invalid),
         }
     }
