@@ -116,6 +116,7 @@ impl Entry {
             per_core: placement == Placement::PerCore,
             // A test's own thread must stay free to move the time.
             runs_in_place: factory.can_run_in_place
+                && descriptor.routes.iter().any(|route| route.inline.is_some())
                 && factory.state_is_send
                 && matches!(placement, Placement::Default | Placement::Shared)
                 && !settings.under_test,

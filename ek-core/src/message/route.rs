@@ -142,6 +142,15 @@ impl Route {
         self
     }
 
+    /// Lets any asker run this request's handler on its own thread, while the plugin is idle. That is
+    /// `#[on_req(inline)]` for a handler without `ctx`: it must be short, and neither block nor await.
+    /// Any other kind of route stays as it is.
+    pub fn inline(mut self) -> Self {
+        let inline = Inline { is_leaf: true, answers_later: true };
+        self.inline = (self.kind == RouteKind::Request).then_some(inline);
+        self
+    }
+
     /// Gives each broadcast on this route to every instance of a pool, not to one.
     pub fn all(mut self) -> Self {
         self.all = true;

@@ -121,9 +121,9 @@ pub trait Plugin: Sized + 'static {
         async move { self.on_mail(ctx, mail) }
     }
 
-    /// Whether any of its routes is `inline`.
+    /// Whether any of its routes may be `inline`.
     #[doc(hidden)]
-    const __HAS_INLINE: bool = false;
+    const __HAS_INLINE: bool = true;
 
     /// Whether any of its routes is `concurrent`.
     #[doc(hidden)]

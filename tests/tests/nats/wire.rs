@@ -10,12 +10,13 @@ const REPLY: &str = r#"{"v":1,"ok":42}"#;
 const NOTICE: &str = r#"{"v":1,"notice":true,"timeout_ms":2500,"args":7}"#;
 const ACKNOWLEDGED: &str = r#"{"v":1,"ok":null}"#;
 const REFUSED: &str = r#"{"v":1,"error":{"kind":"invalid","detail":"one is a request and the other a notice","expected":"notice note(u64)"}}"#;
+const SHARED: &str = r#"{"v":1,"replies":[[41,42],[42,null]]}"#;
 const BOOKMARK: &str = r#"{"x7":2}"#;
 const PARCEL: &str = r#"{"v":1,"origin":"x7","first":0,"events":[{"price":1},{"price":2}]}"#;
 
 #[test]
 fn the_docs_show_these_samples() {
-    for sample in [REQUEST, REPLY, NOTICE, ACKNOWLEDGED, REFUSED, PARCEL, BOOKMARK] {
+    for sample in [REQUEST, REPLY, NOTICE, ACKNOWLEDGED, REFUSED, SHARED, PARCEL, BOOKMARK] {
         assert!(FORMAT.contains(sample), "{sample}");
     }
 }
@@ -144,4 +145,48 @@ fn a_receiver_goes_on_from_the_sample_bookmark() {
     bare.request("ek.event.tick", &PARCEL.replace("]}", r#",{"price":3}]}"#)).unwrap();
     let _receiver = start();
     assert_eq!(sink.awaits(3), [1, 2, 3]);
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn replies_share_a_message_only_for_a_caller_that_numbers_its_subjects() {
+    let server = Server::start(&[]);
+    let (_exporter, bare) = (exporting(server.builder("a")), Bare::new(&server));
+    let mut answers = bare.subscribe("_INBOX.x7.*");
+    for (mark, may_share) in [("", false), ("~", true)] {
+        let (mut replies, mut messages) = (Vec::new(), 0);
+        for number in 0..500u64 {
+            let body = json!({ "v": 1, "timeout_ms": 60_000, "args": [number, 500] }).to_string();
+            let to = format!("_INBOX.x7.{mark}{number}");
+            block_on(bare.1.publish_with_reply("ek.call.calc.gather", to, body.into())).unwrap();
+        }
+        while replies.len() < 500 {
+            let message = block_on(answers.next()).unwrap();
+            assert!(message.payload.len() <= 4096);
+            messages += 1;
+            let number = message.subject.rsplit(['.', '~']).next().unwrap().parse().unwrap();
+            let answer: Value = serde_json::from_slice(&message.payload).unwrap();
+            let alone = |_| vec![(number, answer["ok"].as_u64().unwrap())];
+            let shared = serde_json::from_value(answer["replies"].clone());
+            replies.extend(shared.unwrap_or_else(alone));
+        }
+        replies.sort_unstable();
+        assert!(replies.into_iter().eq((0..500u64).map(|number| (number, number))));
+        assert!(may_share || messages == 500);
+    }
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn an_importer_reads_the_shared_sample() {
+    let server = Server::start(&[]);
+    let ((_importer, calc), bare) = (importing(server.builder("b")), Bare::new(&server));
+    let mut calls = bare.subscribe("ek.call.calc.*");
+    let (sum, inverse) = (begun(calc.add(40, 2)), begun(calc.invert(None)));
+    let to = [(); 2].map(|()| block_on(calls.next()).unwrap().reply.unwrap());
+    let [first, second] = to.each_ref().map(|it| it.split_once(".~").unwrap().1);
+    let body =
+        SHARED.replace("[41,", &format!("[{first},")).replace("[42,", &format!("[{second},"));
+    block_on(bare.1.publish(to[0].clone(), body.into())).unwrap();
+    assert_eq!((block_on(sum), block_on(inverse)), (Ok(42), Ok(None)));
 }

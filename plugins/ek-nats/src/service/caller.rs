@@ -99,7 +99,7 @@ impl Caller {
         self.sent.insert(self.last_id, job.waiter);
         let published = client.publish_with_reply(
             job.subject,
-            format!("{}.{}", self.inbox, self.last_id),
+            format!("{}{}{}", self.inbox, wire::BEFORE_NUMBER, self.last_id),
             job.body,
         );
         if let Err(error) = published.await
@@ -110,18 +110,23 @@ impl Caller {
     }
 
     fn receive(&mut self, message: &Message) {
-        let id = message.subject.rsplit('.').next().and_then(|id| id.parse().ok());
-        let Some((id, waiter)) = id.and_then(|id| self.sent.remove_entry(&id)) else { return };
-        let outcome = match message.status {
-            Some(StatusCode::NO_RESPONDERS) => {
-                Err(Fault::new(Kind::Unavailable, format!("no engine exports {:?}", self.service)))
+        let Some((_, id)) = wire::numbered(&message.subject) else { return };
+        if message.status == Some(StatusCode::NO_RESPONDERS) {
+            let why = format!("no engine exports {:?}", self.service);
+            return self.answer(id, Err(Fault::new(Kind::Unavailable, why)));
+        }
+        match wire::read::<Answer<'_>>(&message.payload, self.limit) {
+            Ok(answer) if answer.replies.is_empty() => self.answer(id, answer.outcome()),
+            Ok(shared) => shared.replies.into_iter().for_each(|(id, it)| self.answer(id, Ok(it))),
+            Err(why) => {
+                let why = format!("the answer cannot be read: {why}");
+                self.answer(id, Err(Fault::new(Kind::Failed, why)));
             }
-            _ => wire::read(&message.payload, self.limit)
-                .map_err(|why| {
-                    Fault::new(Kind::Failed, format!("the answer cannot be read: {why}"))
-                })
-                .and_then(Answer::outcome),
-        };
+        }
+    }
+
+    fn answer(&mut self, id: u64, outcome: Result<&RawValue, Fault>) {
+        let Some(waiter) = self.sent.remove(&id) else { return };
         match outcome {
             // The asker is about to find that out, as it would with a local provider.
             Err(Fault { kind: Kind::Timeout, .. }) => _ = self.sent.insert(id, waiter),

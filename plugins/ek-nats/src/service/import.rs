@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_nats::Subject;
-use ek_core::{BoxError, Ctx, Dep, Envelope, Options, Plugin, Route};
-use tokio::sync::{Semaphore, mpsc, oneshot};
+use ek_core::{BoxError, Ctx, Dep, Envelope, Options, Plugin, PluginContext, Route};
+use serde_json::value::RawValue;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
 use super::caller::{Caller, Job, Waiter};
-use super::methods::{Erased, Table};
+use super::methods::{Asker, Erased, Table};
 use super::{IN_FLIGHT, Remote};
 use crate::Nats;
 use crate::link::{Link, Thread};
@@ -55,11 +56,12 @@ impl<S: ?Sized + Remote> Plugin for Import<S> {
     }
 
     fn routes() -> Vec<Route> {
-        S::routes().into_iter().map(|route| route.batch(1)).collect()
+        S::routes().into_iter().map(|route| route.batch(1).inline()).collect()
     }
 
     fn options() -> Options {
-        Options::new().provides::<S>()
+        // Its one task is the wait for a place, and it takes no mail meanwhile.
+        Options::new().provides::<S>().tasks(1)
     }
 
     fn on_start(&mut self, ctx: &Ctx<Self>) -> Result<(), BoxError> {
@@ -96,7 +98,7 @@ impl<S: ?Sized + Remote> Plugin for Import<S> {
         let (subject, at) = line.subjects[mail.route()].clone();
         let method = self.table.at(at);
         if method.is_request() {
-            return line.ask(ctx, method, subject, mail).await;
+            return line.ask(ctx, method, subject, mail);
         }
         // Each could take the whole timeout.
         let notified = match line.unanswered >= 2 && ctx.is_closing() {
@@ -123,9 +125,10 @@ impl<S: ?Sized + Remote> Plugin for Import<S> {
 }
 
 impl Line {
-    async fn ask<S: ?Sized>(
+    /// It may be running on the asker's thread.
+    fn ask<S: ?Sized + Remote>(
         &self,
-        ctx: &ek_core::PluginContext,
+        ctx: &Ctx<Import<S>>,
         method: &dyn Erased<S>,
         subject: Subject,
         mail: &mut Envelope,
@@ -138,15 +141,28 @@ impl Line {
                 return Err(format!("the request cannot cross: {why}").into());
             }
         };
-        let place = self.places.clone().acquire_owned().await?;
+        if let Ok(place) = self.places.clone().try_acquire_owned() {
+            return self.send_request(ctx, subject, &args, asker, place);
+        }
+        ctx.task(self.places.clone().acquire_owned(), move |import, ctx, place| {
+            let line = import.line.as_ref().ok_or("it has stopped")?;
+            line.send_request(ctx, subject, &args, asker, place?)
+        });
+        Ok(())
+    }
+
+    fn send_request(
+        &self,
+        ctx: &PluginContext,
+        subject: Subject,
+        args: &RawValue,
+        asker: Box<dyn Asker>,
+        place: OwnedSemaphorePermit,
+    ) -> Result<(), BoxError> {
         // Rounded up, so that the asker's own deadline comes first.
         let timeout_ms = asker.time_left(ctx).as_micros().div_ceil(1000).min(1 << 53) as u64;
-        let body = wire::write(&Call {
-            v: Version,
-            notice: false,
-            timeout_ms: Some(timeout_ms),
-            args: &args,
-        });
+        let body =
+            wire::write(&Call { v: Version, notice: false, timeout_ms: Some(timeout_ms), args });
         self.send(Job { subject, body, waiter: Waiter::Asker(asker, place) })
     }
 

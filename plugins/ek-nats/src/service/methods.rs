@@ -1,12 +1,14 @@
 //! A service's methods, with their types turned into code that reads and writes JSON.
 
 use std::any::type_name;
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use ek_core::{
-    AskError, BoxError, Cause, Envelope, Method, Methods, PluginContext, Reply, SendError, Visitor,
+    AskCall, AskError, BoxError, Cause, Envelope, Method, Methods, PluginContext, Reply, SendCall,
+    SendError, Visitor,
 };
-use futures_util::future::{BoxFuture, FutureExt};
+use futures_util::FutureExt;
 use serde_json::value::RawValue;
 
 use crate::wire::{self, Fault, Kind, Portable, decode, encode};
@@ -22,6 +24,8 @@ pub struct Table<S: ?Sized>(Vec<Box<dyn Erased<S>>>);
 /// Arguments or a reply.
 pub(super) type Json = Box<RawValue>;
 
+pub(super) type Outcome = Result<Json, Fault>;
+
 pub(super) trait Erased<S: ?Sized>: Send + Sync {
     fn name(&self) -> &'static str;
 
@@ -36,18 +40,24 @@ pub(super) trait Erased<S: ?Sized>: Send + Sync {
     /// Takes the asker out of it.
     fn asker(&self, mail: &mut Envelope) -> Result<Box<dyn Asker>, BoxError>;
 
-    /// Calls an exporter's provider. A request is sent at once if it `may_start`, and otherwise when it
-    /// is first polled. That is cleared by the first call that is not.
+    /// Calls an exporter's provider.
     fn call(
         &self,
         stub: &S::Ref,
         arguments: &RawValue,
         timeout: Duration,
         limit: usize,
-        may_start: &mut bool,
-    ) -> Result<BoxFuture<'static, Result<Json, Fault>>, String>
+    ) -> Result<Box<dyn Running>, String>
     where
         S: Remote;
+}
+
+/// A call to an exporter's provider.
+pub(super) trait Running: Send {
+    /// As [`AskCall::start`].
+    fn start(&mut self) -> bool;
+
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Outcome>;
 }
 
 /// Somebody in this engine who waits for a reply from another.
@@ -131,21 +141,40 @@ where
         arguments: &RawValue,
         timeout: Duration,
         limit: usize,
-        may_start: &mut bool,
-    ) -> Result<BoxFuture<'static, Result<Json, Fault>>, String> {
+    ) -> Result<Box<dyn Running>, String> {
         let arguments = decode(arguments)?;
         if !self.is_request() {
-            *may_start = false;
-            let sent = self.notify(stub, arguments).timeout(timeout);
-            return Ok(sent
-                .map(|it| it.map(|()| RawValue::NULL.to_owned()).map_err(unsent))
-                .boxed());
+            return Ok(Box::new(self.notify(stub, arguments).timeout(timeout)));
         }
+        Ok(Box::new(Asked { call: self.ask(stub, arguments).timeout(timeout), limit }))
+    }
+}
+
+struct Asked<R> {
+    call: AskCall<R>,
+    limit: usize,
+}
+
+impl<R: Portable> Running for Asked<R> {
+    fn start(&mut self) -> bool {
+        self.call.start()
+    }
+
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Outcome> {
+        let reply = ready!(self.call.poll_unpin(cx)).map_err(unanswered)?;
         let unfit =
             |why| Fault::new(Kind::Failed, format!("it ran, but its reply cannot cross: {why}"));
-        let mut asked = self.ask(stub, arguments).timeout(timeout);
-        *may_start = *may_start && asked.start();
-        Ok(asked.map(move |it| encode(&it.map_err(unanswered)?, limit).map_err(unfit)).boxed())
+        Poll::Ready(encode(&reply, self.limit).map_err(unfit))
+    }
+}
+
+impl Running for SendCall {
+    fn start(&mut self) -> bool {
+        false
+    }
+
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Outcome> {
+        self.poll_unpin(cx).map_ok(|()| RawValue::NULL.to_owned()).map_err(unsent)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Requests and notices, over core NATS.
 
+mod answers;
 mod caller;
 mod export;
 mod import;

@@ -7,17 +7,18 @@ use std::time::Duration;
 
 use async_nats::{Client, Message, Subject, Subscriber};
 use ek_core::{BoxError, Level, PluginContext};
-use futures_util::future::{BoxFuture, FutureExt};
+use futures_util::FutureExt;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 
+use super::answers::Answers;
 use super::leave::{ANSWER_MARK, Departure};
-use super::methods::{Json, Table};
+use super::methods::{Outcome, Running, Table};
 use super::{IN_FLIGHT, Remote};
 use crate::Settings;
 use crate::link::{Connection, Flag, Served, Work, fence};
-use crate::wire::{self, Answer, Call, Fault, Kind};
+use crate::wire::{self, Call, Fault, Kind};
 
 const QUEUE_GROUP: &str = "ek";
 /// How many waiting calls go to the provider together.
@@ -38,8 +39,9 @@ pub(super) struct Server<S: ?Sized + Remote> {
     stop: Flag,
     /// Whether the provider takes mail.
     present: watch::Receiver<bool>,
-    /// Calls that it has begun. Like those of `departures`, they outlast a move to another server.
-    running: Running,
+    /// Calls that it has begun. Like those of `departures`, they outlast a move to another server. They
+    /// are first polled in the order they were added, so they reach the provider in order.
+    running: FuturesUnordered<Begun>,
     /// Every one of those has been sent or polled, so that a new one cannot pass it.
     may_start: bool,
     /// Subscriptions that are ending, and the calls that they still get.
@@ -48,19 +50,18 @@ pub(super) struct Server<S: ?Sized + Remote> {
     unanswerable: u64,
 }
 
-type Outcome = Result<Json, Fault>;
-/// These are first polled in the order they were added, so calls reach the provider in order.
-type Running = FuturesUnordered<Begun>;
-
 /// A call, and where to answer it.
-struct Begun(Option<Subject>, BoxFuture<'static, Outcome>);
+struct Begun {
+    call: Box<dyn Running>,
+    to: Option<Subject>,
+}
 
 impl Future for Begun {
     type Output = (Subject, Outcome);
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let outcome = ready!(self.1.poll_unpin(cx));
-        Poll::Ready((self.0.take().expect("it ends only once"), outcome))
+        let outcome = ready!(self.call.poll(cx));
+        Poll::Ready((self.to.take().expect("it ends only once"), outcome))
     }
 }
 
@@ -138,7 +139,7 @@ impl<S: ?Sized + Remote> Server<S> {
             timeout: settings.timeout,
             stop,
             present,
-            running: Running::new(),
+            running: FuturesUnordered::new(),
             may_start: true,
             departures: JoinSet::new(),
             stragglers: mpsc::unbounded_channel(),
@@ -164,26 +165,27 @@ impl<S: ?Sized + Remote> Server<S> {
         until: impl Future<Output = ()>,
     ) -> Result<(), BoxError> {
         let mut until = std::pin::pin!(until);
+        let mut answers = Answers::new(client);
         loop {
             self.may_start |= self.running.is_empty();
             tokio::select! {
                 biased;
                 () = &mut until => return Ok(()),
                 Some((to, outcome)) = self.running.next() => {
-                    answer(client, to, outcome).await?;
+                    answers.add(to, outcome).await?;
                     while let Some(Some((to, outcome))) = self.running.next().now_or_never() {
-                        answer(client, to, outcome).await?;
+                        answers.add(to, outcome).await?;
                     }
+                    answers.flush().await?;
                 }
-                Some(call) = self.stragglers.1.recv() => self.take(client, call).await?,
+                Some(call) = self.stragglers.1.recv() => self.take(client, vec![call]).await?,
                 // If its connection is lost, so is the work; and if that was an old one, it is no loss.
                 Some(_) = self.departures.join_next() => {}
                 Some(call) = async { Some(calls.as_mut()?.next().await) } => {
-                    self.take(client, call.ok_or("the subscription ended")?).await?;
-                    for _ in 0..BURST {
-                        let Some(call) = calls.as_mut().and_then(|it| it.next().now_or_never()?) else { break };
-                        self.take(client, call).await?;
-                    }
+                    let mut burst = vec![call.ok_or("the subscription ended")?];
+                    let waiting = std::iter::from_fn(|| calls.as_mut()?.next().now_or_never()?);
+                    burst.extend(waiting.take(BURST));
+                    self.take(client, burst).await?;
                 }
             }
         }
@@ -199,35 +201,45 @@ impl<S: ?Sized + Remote> Server<S> {
             }
         };
         self.serve_until(client, &mut None, until_departed).await?;
-        while let Ok(call) = self.stragglers.1.try_recv() {
-            self.take(client, call).await?;
-        }
+        let last = std::iter::from_fn(|| self.stragglers.1.try_recv().ok()).collect();
+        self.take(client, last).await?;
+        let mut answers = Answers::new(client);
         let mut deadline = std::pin::pin!(tokio::time::sleep(self.timeout));
-        while let Some((to, outcome)) = self.running.by_ref().take_until(&mut deadline).next().await {
-            answer(client, to, outcome).await?;
+        while let Some((to, outcome)) = self.running.by_ref().take_until(&mut deadline).next().await
+        {
+            answers.add(to, outcome).await?;
+            answers.flush().await?;
         }
-        for to in std::mem::take(&mut self.running).into_iter().filter_map(|it| it.0) {
+        for to in std::mem::take(&mut self.running).into_iter().filter_map(|it| it.to) {
             let fault = Fault::new(Kind::Failed, "the exporter closed before it had an answer");
-            answer(client, to, Err(fault)).await?;
+            answers.add(to, Err(fault)).await?;
         }
         fence(client).await.and(departed)
     }
 
-    async fn take(&mut self, client: &Client, call: Message) -> Result<(), BoxError> {
-        let Some(to) = call.reply.clone() else {
-            self.ignore(&call);
-            return Ok(());
-        };
-        let begun = match self.running.len() {
-            IN_FLIGHT.. => {
-                Err(Fault::new(Kind::Busy, format!("the exporter has {IN_FLIGHT} calls under way")))
+    /// It reads all before it starts any, so that the provider is woken once for them.
+    async fn take(&mut self, client: &Client, messages: Vec<Message>) -> Result<(), BoxError> {
+        let limit = self.limit.min(client.max_payload());
+        let mut read = Vec::with_capacity(messages.len());
+        for mut message in messages {
+            let Some(to) = message.reply.take() else {
+                self.ignore(&message);
+                continue;
+            };
+            let call = match self.running.len() + read.len() {
+                IN_FLIGHT.. => Err(Fault::new(
+                    Kind::Busy,
+                    format!("the exporter has {IN_FLIGHT} calls under way"),
+                )),
+                _ => self.read(&message, limit),
+            };
+            match call {
+                Ok(call) => read.push(Begun { call, to: Some(to) }),
+                Err(fault) => Answers::new(client).add(to, Err(fault)).await?,
             }
-            _ => self.begin(&call, self.limit.min(client.max_payload())),
-        };
-        match begun {
-            Ok(call) => self.running.push(Begun(Some(to), call)),
-            Err(fault) => answer(client, to, Err(fault)).await?,
         }
+        self.may_start = self.may_start && read.iter_mut().all(|it| it.call.start());
+        self.running.extend(read);
         Ok(())
     }
 
@@ -244,7 +256,7 @@ impl<S: ?Sized + Remote> Server<S> {
         }
     }
 
-    fn begin(&mut self, message: &Message, limit: usize) -> Result<BoxFuture<'static, Outcome>, Fault> {
+    fn read(&self, message: &Message, limit: usize) -> Result<Box<dyn Running>, Fault> {
         let method = self.subjects.get(message.subject.as_str()).map(|&at| self.table.at(at));
         let method = method.ok_or_else(|| {
             let names: Vec<_> = self.table.all().map(|it| it.name()).collect();
@@ -261,22 +273,8 @@ impl<S: ?Sized + Remote> Server<S> {
         match call.timeout_ms.unwrap_or(DEFAULT_TIMEOUT_MS) {
             0 if !call.notice => Err(Fault::new(Kind::Timeout, "it had no time left")),
             ms => method
-                .call(&self.stub, call.args, Duration::from_millis(ms), limit, &mut self.may_start)
+                .call(&self.stub, call.args, Duration::from_millis(ms), limit)
                 .map_err(invalid),
         }
-    }
-}
-
-/// An answer that cannot go, as to a reply subject that is not one, fails alone.
-async fn answer(client: &Client, to: Subject, outcome: Outcome) -> Result<(), BoxError> {
-    let body = match outcome {
-        Ok(reply) => wire::write(&Answer::new(Ok(&reply))),
-        Err(fault) => wire::write(&Answer::new(Err(fault))),
-    };
-    match client.publish(to, body).await {
-        Err(error) if error.kind() == async_nats::client::PublishErrorKind::Send => {
-            Err(error.into())
-        }
-        _ => Ok(()),
     }
 }

@@ -23,6 +23,15 @@ pub(crate) fn subject(settings: &Settings, kind: &str, name: &str) -> Result<Str
     Ok(format!("{}.{kind}.{}", token(&settings.namespace)?, token(name)?))
 }
 
+/// What stands before a call's number, at the end of a reply subject, if its caller reads shared answers.
+pub(crate) const BEFORE_NUMBER: &str = ".~";
+
+/// Splits such a subject into all that is before the number, and the number.
+pub(crate) fn numbered(reply: &str) -> Option<(&str, u64)> {
+    let inbox = reply.trim_end_matches(|it: char| it.is_ascii_digit());
+    inbox.ends_with(BEFORE_NUMBER).then_some((inbox, reply[inbox.len()..].parse().ok()?))
+}
+
 /// Reads and writes as [`VERSION`].
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(try_from = "u32", into = "u32")]
@@ -64,6 +73,9 @@ pub(crate) struct Answer<'a> {
     ok: Option<&'a RawValue>,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<Fault>,
+    /// In place of either, the replies to several calls, each with its call's [number](numbered).
+    #[serde(borrow, default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) replies: Vec<(u64, &'a RawValue)>,
 }
 
 /// Why a call has no reply.
@@ -101,7 +113,16 @@ impl Fault {
 
 impl<'a> Answer<'a> {
     pub(crate) fn new(outcome: Result<&'a RawValue, Fault>) -> Self {
-        Self { v: Version, ok: outcome.as_ref().ok().copied(), error: outcome.err() }
+        Self {
+            v: Version,
+            ok: outcome.as_ref().ok().copied(),
+            error: outcome.err(),
+            replies: Vec::new(),
+        }
+    }
+
+    pub(crate) fn shared(replies: impl Iterator<Item = (u64, &'a RawValue)>) -> Self {
+        Self { v: Version, ok: None, error: None, replies: replies.collect() }
     }
 
     pub(crate) fn outcome(self) -> Result<&'a RawValue, Fault> {
