@@ -126,3 +126,28 @@ fn it_cannot_subscribe_to_the_mail_of_another() {
     let error = quiet().plugin(Spy).start().unwrap_err();
     assert_eq!(error.to_string(), "`spy` has a route `listen` that subscribes to another's mail");
 }
+
+#[test]
+fn an_inline_request_runs_on_its_askers_thread_and_may_be_answered_later() {
+    struct Quick;
+
+    impl Plugin for Quick {
+        fn name() -> &'static str {
+            "quick"
+        }
+
+        fn routes() -> Vec<Route> {
+            vec![Route::request::<(), std::thread::ThreadId>("thread").inline()]
+        }
+
+        fn on_mail(&mut self, _: &Ctx<Self>, mail: &mut Envelope) -> Result<(), BoxError> {
+            let (reply, thread) = (mail.reply_later()?, std::thread::current().id());
+            std::thread::spawn(move || reply.send(thread));
+            Ok(())
+        }
+    }
+
+    let engine = quiet().plugin(Quick).start().unwrap();
+    // It is queued as usual until the plugin has come to rest.
+    eventually(|| engine.ask("quick.thread", ()).wait() == Ok(std::thread::current().id()));
+}

@@ -1,4 +1,4 @@
-//! One handler with very many asks in flight, each of which deadlock detection has to know about.
+//! Many asks in flight from one asker, each of which deadlock detection has to know about.
 
 use ek_core::prelude::*;
 use ek_tests::*;
@@ -66,4 +66,18 @@ fn all_are_answered_though_each_publishes_to_the_asker() {
     let coordinator = engine.get::<Coordinator>().unwrap();
     assert!(is_each_number_once(coordinator.gather(true).wait().unwrap().unwrap()));
     assert!(is_each_number_once(coordinator.reported().wait().unwrap()));
+}
+
+#[test]
+fn asks_that_are_started_are_sent_before_any_is_awaited_while_there_is_room() {
+    let engine = quiet().plugin(Puppet::default()).mailbox("puppet", 3).start().unwrap();
+    let puppet = engine.get::<Puppet>().unwrap();
+    let gate = puppet.held();
+    let mut asks: Vec<_> = (0..5).map(|number| puppet.echo(number)).collect();
+    let started = asks.iter_mut().map(|ask| ask.start()).take_while(|&is_sent| is_sent).count();
+    assert!((2..=3).contains(&started), "{started}");
+    assert!(asks[0].start());
+    assert_eq!(engine.stats()["puppet"].route("echo").unwrap().accepted, started as u64);
+    gate.open();
+    assert!(asks.into_iter().map(|ask| ask.wait()).eq((0..5).map(Ok)));
 }

@@ -4,10 +4,10 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
-use serde_json::value::RawValue;
 use tokio::sync::Notify;
 
 use crate::link::Flag;
+use crate::wire::Json;
 
 const MOST_PARCELS: usize = 8;
 const MOST_EVENTS: usize = 256;
@@ -28,7 +28,7 @@ pub(super) struct Outbox {
 #[derive(Default)]
 struct State {
     /// Each with its size.
-    parcels: VecDeque<(Vec<Box<RawValue>>, usize)>,
+    parcels: VecDeque<(Vec<Json>, usize)>,
     /// Events that the server has not confirmed, those given up at a close included.
     unconfirmed: usize,
     /// Since when a close has seen nothing stored.
@@ -41,10 +41,10 @@ struct State {
     too_long: usize,
 }
 
-fn too_long(event: &RawValue, room: usize) -> String {
+fn too_long(event: &Json, room: usize) -> String {
     format!(
         "it has {} bytes as JSON, and the stream's `max_msg_size` and the server's `max_payload` leave room for {room}",
-        event.get().len()
+        event.len()
     )
 }
 
@@ -65,28 +65,24 @@ impl Outbox {
     }
 
     /// How many of the first events fit in one message.
-    pub(super) fn count_fitting(&self, events: &[Box<RawValue>]) -> usize {
+    pub(super) fn count_fitting(&self, events: &[Json]) -> usize {
         // All but the first have a comma before them.
         let mut left = self.state.lock().room + 1;
         let mut fits = |size: usize| left.checked_sub(size + 1).map(|rest| left = rest).is_some();
-        events.iter().take_while(|event| fits(event.get().len())).count()
+        events.iter().take_while(|event| fits(event.len())).count()
     }
 
     /// Notes that an event which was let in does not fit, and says why.
-    pub(super) fn count_too_long(&self, event: &RawValue) -> String {
+    pub(super) fn count_too_long(&self, event: &Json) -> String {
         let mut state = self.state.lock();
         state.too_long += 1;
         too_long(event, state.room)
     }
 
     /// Blocks while it is full, which in a close is only for as long as the server takes anything.
-    pub(super) fn push(
-        &self,
-        event: Box<RawValue>,
-        is_closing: impl Fn() -> bool,
-    ) -> Result<(), String> {
-        let (mut state, size) = (self.state.lock(), event.get().len() + 1);
-        if event.get().len() > state.room {
+    pub(super) fn push(&self, event: Json, is_closing: impl Fn() -> bool) -> Result<(), String> {
+        let (mut state, size) = (self.state.lock(), event.len() + 1);
+        if event.len() > state.room {
             self.room_doubted.notify_one();
             return Err(too_long(&event, state.room));
         }
@@ -111,7 +107,7 @@ impl Outbox {
         Ok(())
     }
 
-    pub(super) async fn take(&self) -> Vec<Box<RawValue>> {
+    pub(super) async fn take(&self) -> Vec<Json> {
         loop {
             if let Some((events, _)) = self.state.lock().parcels.pop_front() {
                 return events;

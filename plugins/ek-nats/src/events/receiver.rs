@@ -11,7 +11,6 @@ use async_nats::{Client, Message, Subject, jetstream};
 use bytes::Bytes;
 use ek_core::{BoxError, Broadcast, Level};
 use futures_util::StreamExt;
-use serde_json::value::RawValue;
 use tokio::task::JoinSet;
 
 use super::Stream;
@@ -254,7 +253,7 @@ impl<T: Broadcast + Portable> Receiver<T> {
         number: u64,
         body: &[u8],
     ) -> Result<bool, BoxError> {
-        let parcel = match Parcel::<Vec<&RawValue>>::read(body) {
+        let parcel = match Parcel::read(body) {
             Ok(parcel) if parcel.from.as_deref() == Some(&self.name) => return Ok(true),
             Ok(parcel) => parcel,
             Err(why) => {

@@ -12,11 +12,10 @@ use async_nats::jetstream::message::PublishMessage;
 use async_nats::{Client, jetstream};
 use bytes::Bytes;
 use ek_core::{BoxError, Level};
-use serde_json::value::RawValue;
 
 use super::{Outbox, Stream};
 use crate::link::{Connection, Served, Work};
-use crate::wire::{self, Parcel, Version};
+use crate::wire::{Json, compose};
 
 /// What a message's header takes besides its id.
 const HEADER: usize = "NATS/1.0\r\nNats-Msg-Id: \r\n\r\n".len();
@@ -29,7 +28,7 @@ pub(super) struct Sender {
     /// The number of the next event.
     next: u64,
     /// Those that it has taken from the outbox, and that have not been confirmed.
-    events: Vec<Box<RawValue>>,
+    events: Vec<Json>,
     /// How many of them the next parcel may have.
     most: usize,
 }
@@ -40,9 +39,8 @@ impl Sender {
     }
 
     /// The body and the id of a parcel.
-    fn parcel(&self, first: u64, events: &[Box<RawValue>]) -> (Bytes, String) {
-        let (origin, from) = (self.origin.as_str().into(), self.from.as_deref().map(Into::into));
-        let body = wire::write(&Parcel { v: Version, origin, from, first, events });
+    fn parcel(&self, first: u64, events: &[Json]) -> (Bytes, String) {
+        let body = compose::parcel(&self.origin, self.from.as_deref(), first, events);
         (body, format!("{}:{first}", self.origin))
     }
 

@@ -6,8 +6,8 @@ use async_nats::{Client, Subject};
 use bytes::Bytes;
 use ek_core::BoxError;
 
-use super::methods::{Json, Outcome};
-use crate::wire::{self, Answer};
+use super::methods::Outcome;
+use crate::wire::{self, Answer, Json, compose};
 
 /// Every caller takes a message of this size.
 const MOST_BYTES: usize = 4096 - wire::OVERHEAD;
@@ -33,13 +33,13 @@ impl<'a> Answers<'a> {
         let (reply, (inbox, number)) = match (outcome, wire::numbered(&to)) {
             (Ok(reply), Some(numbered)) => (reply, numbered),
             (Ok(reply), None) => {
-                return self.publish(to, wire::write(&Answer::new(Ok(&reply)))).await;
+                return self.publish(to, compose::reply(&reply)).await;
             }
             (Err(fault), _) => {
-                return self.publish(to, wire::write(&Answer::new(Err(fault)))).await;
+                return self.publish(to, wire::write(&Answer::failed(fault))).await;
             }
         };
-        let bytes = reply.get().len() + BYTES_EACH;
+        let bytes = reply.len() + BYTES_EACH;
         let is_for_same = self.to.as_ref().is_some_and(|first| first.starts_with(inbox));
         if !is_for_same || self.bytes + bytes > MOST_BYTES {
             self.flush().await?;
@@ -53,8 +53,8 @@ impl<'a> Answers<'a> {
     pub(super) async fn flush(&mut self) -> Result<(), BoxError> {
         let Some(to) = self.to.take() else { return Ok(()) };
         let body = match &*self.held {
-            [(_, reply)] => wire::write(&Answer::new(Ok(reply))),
-            held => wire::write(&Answer::shared(held.iter().map(|(number, it)| (*number, &**it)))),
+            [(_, reply)] => compose::reply(reply),
+            held => compose::shared_replies(held),
         };
         self.held.clear();
         self.bytes = 0;

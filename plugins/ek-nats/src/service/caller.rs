@@ -99,7 +99,7 @@ impl Caller {
         self.sent.insert(self.last_id, job.waiter);
         let published = client.publish_with_reply(
             job.subject,
-            format!("{}{}{}", self.inbox, wire::BEFORE_NUMBER, self.last_id),
+            wire::with_number(&self.inbox, self.last_id),
             job.body,
         );
         if let Err(error) = published.await

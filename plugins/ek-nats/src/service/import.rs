@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use async_nats::Subject;
 use ek_core::{BoxError, Ctx, Dep, Envelope, Options, Plugin, PluginContext, Route};
-use serde_json::value::RawValue;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
 use super::caller::{Caller, Job, Waiter};
@@ -14,7 +13,7 @@ use super::methods::{Asker, Erased, Table};
 use super::{IN_FLIGHT, Remote};
 use crate::Nats;
 use crate::link::{Link, Thread};
-use crate::wire::{self, Call, Fault, Kind, Version};
+use crate::wire::{self, Fault, Json, Kind, compose};
 
 const BETWEEN_TRIES: Duration = Duration::from_millis(20);
 
@@ -155,14 +154,13 @@ impl Line {
         &self,
         ctx: &PluginContext,
         subject: Subject,
-        args: &RawValue,
+        args: &Json,
         asker: Box<dyn Asker>,
         place: OwnedSemaphorePermit,
     ) -> Result<(), BoxError> {
         // Rounded up, so that the asker's own deadline comes first.
         let timeout_ms = asker.time_left(ctx).as_micros().div_ceil(1000).min(1 << 53) as u64;
-        let body =
-            wire::write(&Call { v: Version, notice: false, timeout_ms: Some(timeout_ms), args });
+        let body = compose::call(false, timeout_ms, args);
         self.send(Job { subject, body, waiter: Waiter::Asker(asker, place) })
     }
 
@@ -177,8 +175,7 @@ impl Line {
         let args = method
             .arguments(mail, self.limit)
             .map_err(|why| format!("the notice cannot cross: {why}"))?;
-        let timeout_ms = Some(self.timeout.as_millis() as u64 / 2);
-        let body = wire::write(&Call { v: Version, notice: true, timeout_ms, args: &args });
+        let body = compose::call(true, self.timeout.as_millis() as u64 / 2, &args);
         self.outage.take_if(|(_, last)| last.elapsed() > self.timeout);
         loop {
             let ((tell, told), until) = (oneshot::channel(), Instant::now() + self.timeout);

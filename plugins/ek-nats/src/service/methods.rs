@@ -11,7 +11,7 @@ use ek_core::{
 use futures_util::FutureExt;
 use serde_json::value::RawValue;
 
-use crate::wire::{self, Fault, Kind, Portable, decode, encode};
+use crate::wire::{self, Fault, Json, Kind, Portable, decode, encode};
 
 /// A `dyn` `#[service]` whose arguments and replies are all [`Portable`].
 pub trait Remote: Methods<Table<Self>> {}
@@ -20,9 +20,6 @@ impl<S: ?Sized + Methods<Table<S>>> Remote for S {}
 
 /// A service's methods.
 pub struct Table<S: ?Sized>(Vec<Box<dyn Erased<S>>>);
-
-/// Arguments or a reply.
-pub(super) type Json = Box<RawValue>;
 
 pub(super) type Outcome = Result<Json, Fault>;
 
@@ -174,7 +171,7 @@ impl Running for SendCall {
     }
 
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Outcome> {
-        self.poll_unpin(cx).map_ok(|()| RawValue::NULL.to_owned()).map_err(unsent)
+        self.poll_unpin(cx).map_ok(|()| Json::null()).map_err(unsent)
     }
 }
 

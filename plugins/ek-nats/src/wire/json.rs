@@ -1,7 +1,9 @@
 //! A user's value to JSON and back, unchanged or not at all. A panic in its serde code is an error.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::LazyLock;
 
+use memchr::memmem::Finder;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
@@ -27,16 +29,34 @@ fn contained<T>(work: impl FnOnce() -> serde_json::Result<T>) -> Result<T, Strin
     }
 }
 
+/// One value, as JSON.
+pub(crate) struct Json(Vec<u8>);
+
+impl Json {
+    pub(crate) fn null() -> Self {
+        Self(b"null".into())
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub(super) fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+}
+
 /// For a message of up to `limit` bytes.
-pub(crate) fn encode<T: Serialize>(value: &T, limit: usize) -> Result<Box<RawValue>, String> {
+pub(crate) fn encode<T: Serialize>(value: &T, limit: usize) -> Result<Json, String> {
+    static NULL: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new("null"));
     let json = contained(|| {
-        let json = serde_json::value::to_raw_value(value)?;
-        if memchr::memmem::find(json.get().as_bytes(), b"null").is_some() {
+        let json = serde_json::to_vec(value)?;
+        if NULL.find(&json).is_some() {
             value.serialize(Lossless::default())?;
         }
-        Ok(json)
+        Ok(Json(json))
     })?;
-    match (json.get().len(), limit.saturating_sub(OVERHEAD)) {
+    match (json.len(), limit.saturating_sub(OVERHEAD)) {
         (size, room) if size > room => {
             Err(format!("it has {size} bytes as JSON, and a message has room for {room}"))
         }

@@ -1,5 +1,6 @@
 //! The subjects and messages of `docs/nats-wire.md`. It does no I/O.
 
+pub(crate) mod compose;
 mod json;
 mod limits;
 mod lossless;
@@ -11,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 pub use json::Portable;
-pub(crate) use json::{decode, encode};
+pub(crate) use json::{Json, decode, encode};
 pub(crate) use limits::{OVERHEAD, brief, within_limit};
 pub(crate) use names::{label, token};
 
@@ -24,7 +25,11 @@ pub(crate) fn subject(settings: &Settings, kind: &str, name: &str) -> Result<Str
 }
 
 /// What stands before a call's number, at the end of a reply subject, if its caller reads shared answers.
-pub(crate) const BEFORE_NUMBER: &str = ".~";
+const BEFORE_NUMBER: &str = ".~";
+
+pub(crate) fn with_number(inbox: &str, number: u64) -> String {
+    [inbox, BEFORE_NUMBER, itoa::Buffer::new().format(number)].concat()
+}
 
 /// Splits such a subject into all that is before the number, and the number.
 pub(crate) fn numbered(reply: &str) -> Option<(&str, u64)> {
@@ -54,11 +59,12 @@ impl From<Version> for u32 {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Call<'a> {
-    pub(crate) v: Version,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(rename = "v")]
+    _version: Version,
+    #[serde(default)]
     pub(crate) notice: bool,
     pub(crate) timeout_ms: Option<u64>,
     #[serde(borrow)]
@@ -112,17 +118,8 @@ impl Fault {
 }
 
 impl<'a> Answer<'a> {
-    pub(crate) fn new(outcome: Result<&'a RawValue, Fault>) -> Self {
-        Self {
-            v: Version,
-            ok: outcome.as_ref().ok().copied(),
-            error: outcome.err(),
-            replies: Vec::new(),
-        }
-    }
-
-    pub(crate) fn shared(replies: impl Iterator<Item = (u64, &'a RawValue)>) -> Self {
-        Self { v: Version, ok: None, error: None, replies: replies.collect() }
+    pub(crate) fn failed(fault: Fault) -> Self {
+        Self { v: Version, ok: None, error: Some(fault), replies: Vec::new() }
     }
 
     pub(crate) fn outcome(self) -> Result<&'a RawValue, Fault> {
@@ -155,21 +152,23 @@ pub(crate) fn leaving_subject(service: &str) -> String {
 }
 
 /// Events of one sender, in order.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Parcel<'a, E> {
-    pub(crate) v: Version,
+#[derive(Deserialize)]
+pub(crate) struct Parcel<'a> {
+    #[serde(rename = "v")]
+    _version: Version,
     /// New for each run of a sender.
     #[serde(borrow)]
     pub(crate) origin: Cow<'a, str>,
     /// Its name, if it also receives.
-    #[serde(borrow, skip_serializing_if = "Option::is_none")]
+    #[serde(borrow)]
     pub(crate) from: Option<Cow<'a, str>>,
     /// How many events it has sent before.
     pub(crate) first: u64,
-    pub(crate) events: E,
+    #[serde(borrow)]
+    pub(crate) events: Vec<&'a RawValue>,
 }
 
-impl<'a, E: Deserialize<'a>> Parcel<'a, E> {
+impl<'a> Parcel<'a> {
     /// Its size is not limited, since that depends on how many events happened to travel together.
     pub(crate) fn read(bytes: &'a [u8]) -> Result<Self, String> {
         let parcel: Self = read(bytes, usize::MAX)?;
