@@ -162,6 +162,10 @@ impl Delivery {
     /// one that `must_leave` takes the next instance.
     pub(super) fn move_request(&mut self, asker: oneshot::Sender, must_leave: bool) {
         let (Some(address), Some(from)) = (self.address(), self.instance) else { return };
+        // An instance that has nothing else to do is only waiting for a core, as any other would be.
+        if !address.spread.may_share_thread && address.mailboxes[from as usize].load() <= 1 {
+            return;
+        }
         let next = || address.next_after(from as usize).filter(|_| must_leave);
         let Some(to) = address.find_idle().or_else(next) else { return };
         // For a moment it is in no mailbox, so a close must wait for it as for a broadcast.

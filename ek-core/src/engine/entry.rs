@@ -114,6 +114,7 @@ impl Entry {
         };
         let spread = Spread {
             per_core: placement == Placement::PerCore,
+            may_share_thread: !matches!(placement, Placement::Default | Placement::Thread),
             // A test's own thread must stay free to move the time.
             runs_in_place: factory.can_run_in_place
                 && descriptor.routes.iter().any(|route| route.inline.is_some())

@@ -30,6 +30,8 @@ pub(crate) struct Address {
 pub(crate) struct Spread {
     /// Instance `i` is pinned to shared worker `i`.
     pub(crate) per_core: bool,
+    /// An instance may be pinned to a shared worker, and so be held up by another plugin.
+    pub(crate) may_share_thread: bool,
     /// An asker may run its `inline` requests.
     pub(crate) runs_in_place: bool,
 }

@@ -70,9 +70,8 @@ fn requests_notices_and_events_each_go_round() {
     engine.put("eNumber", 1u64).send().unwrap();
     engine.close().unwrap();
     assert_eq!(["notice", "one"].map(|route| shares(&heard, route)), [[1_000; 4]; 2]);
-    // A request moves on from an instance that is slow to be run.
     let requests = shares::<4>(&heard, "request");
-    assert!(requests.iter().all(|&share| share > 100));
+    assert_eq!(requests, [1_000; 4]);
     assert_eq!(["each", "stop"].map(|route| shares(&heard, route)), [[1; 4]; 2]);
     let stats = &engine.stats()["pool"];
     assert_eq!(stats.handled, 12_004);

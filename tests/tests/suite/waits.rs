@@ -214,18 +214,22 @@ fn a_cycle_through_one_instance_is_a_deadlock_only_if_no_other_can_take_the_requ
         let pool = engine.get_named::<Puppet>("pool").unwrap();
         let (result, results) = std::sync::mpsc::channel();
         let other = is_pool.then(|| pool.held());
-        let ask_back =
-            move |ctx: &Ctx<Puppet>| result.send(ctx.ask::<u64>("pool.echo", 1u64).wait()).unwrap();
-        pool.starts(move |ctx| ctx.ask::<()>("a.run", Box::new(ask_back) as Job).wait());
+        let outer = result.clone();
+        let ask_back = move |ctx: &Ctx<Puppet>| {
+            result.send(ctx.ask::<u64>("pool.echo", 1u64).wait().err()).unwrap();
+        };
+        pool.starts(move |ctx| {
+            outer.send(ctx.ask::<()>("a.run", Box::new(ask_back) as Job).wait().err()).unwrap();
+        });
         if let Some(other) = other {
             let is_asleep = |error: AskError| error.to_string().contains("a reply from `pool`");
             eventually(|| a.echo(0).timeout(Duration::ZERO).wait().is_err_and(is_asleep));
             other.open();
         }
-        let reply = results.recv_timeout(PATIENCE).unwrap();
-        assert_eq!(
-            reply.map_err(|it| matches!(it, AskError::Deadlock { .. })),
-            if is_pool { Ok(1) } else { Err(true) }
-        );
+        // The ask that fails is whichever is the later to sleep.
+        let errors: Vec<_> =
+            (0..2).filter_map(|_| results.recv_timeout(PATIENCE).unwrap()).collect();
+        assert!(errors.iter().all(|it| matches!(it, AskError::Deadlock { .. })), "{errors:?}");
+        assert_eq!(errors.len(), usize::from(!is_pool));
     }
 }
