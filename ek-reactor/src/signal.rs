@@ -12,7 +12,6 @@
 
 #![expect(unsafe_code, reason = "`sigaction` has no safe form")]
 
-use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::io;
 use std::os::fd::AsRawFd;
@@ -64,8 +63,8 @@ pub fn end_process(signal: Signal) -> ! {
 #[derive(Clone, Default)]
 struct Snapshot {
     listeners: Vec<(c_int, Arc<UnixStream>)>,
-    /// What our handler has replaced, oldest first. A signal has several if another's handler replaced
-    /// ours, and ours then replaced that.
+    /// What our handler has replaced, oldest first. A signal has several layers if another's handler
+    /// replaced ours, and ours then replaced that.
     replaced: Vec<(c_int, libc::sigaction)>,
 }
 
@@ -76,11 +75,6 @@ static READERS: AtomicUsize = AtomicUsize::new(0);
 /// By number. Every [`Signal`] is below 32.
 static ARRIVED: [AtomicU64; 32] = [const { AtomicU64::new(0) }; 32];
 
-thread_local! {
-    /// The signal that this thread is handling, and how many calls of our handler it is inside for that.
-    static NESTING: Cell<(c_int, usize)> = const { Cell::new((0, 0)) };
-}
-
 impl Signal {
     /// How many times our handler has had it.
     pub(crate) fn arrivals(self) -> u64 {
@@ -89,6 +83,27 @@ impl Signal {
 }
 
 impl Snapshot {
+    /// What each layer has replaced.
+    fn layers(&self, signal: c_int) -> impl Iterator<Item = libc::sigaction> {
+        self.replaced.iter().filter(move |(whose, _)| *whose == signal).map(|(_, action)| *action)
+    }
+
+    fn keep_layers(&mut self, signal: c_int, count: usize) {
+        let mut layers = 0..count;
+        self.replaced.retain(|(whose, _)| *whose != signal || layers.next().is_some());
+    }
+
+    fn announce(&self, signal: c_int) {
+        if let Some(arrived) = ARRIVED.get(signal as usize) {
+            arrived.fetch_add(1, SeqCst);
+        }
+        for (_, socket) in self.listeners.iter().filter(|(wanted, _)| *wanted == signal) {
+            // SAFETY: `write` is async-signal-safe, and the socket is open and does not block. If it
+            // is full, its loop will wake anyway.
+            unsafe { libc::write(socket.as_raw_fd(), [0u8].as_ptr().cast(), 1) };
+        }
+    }
+
     fn publish(&self) {
         let old = CURRENT.swap(Box::into_raw(Box::new(self.clone())), SeqCst);
         while READERS.load(SeqCst) > 0 {
@@ -101,30 +116,28 @@ impl Snapshot {
     }
 }
 
-/// A handler that it calls may call it in turn, having once replaced it. Such a call counts nothing,
-/// and goes on to the next older handler.
-extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+/// Our handler, once for each layer. A handler that replaced one of them may go on calling it, so
+/// each must know which older handler is the next to call.
+static LAYERS: [Handler; 4] = [handle::<0>, handle::<1>, handle::<2>, handle::<3>];
+
+/// Only the newest layer counts the signal.
+extern "C" fn handle<const LAYER: usize>(
+    signal: c_int,
+    info: *mut libc::siginfo_t,
+    context: *mut c_void,
+) {
     let errno = errno::errno();
-    let outer = NESTING.get();
-    let depth = if outer.0 == signal { outer.1 } else { 0 };
-    if let (0, Some(arrived)) = (depth, ARRIVED.get(signal as usize)) {
-        arrived.fetch_add(1, SeqCst);
-    }
     READERS.fetch_add(1, SeqCst);
     // SAFETY: by invariant 2 it is null or alive until `READERS` is lowered.
     let replaced = unsafe { CURRENT.load(SeqCst).as_ref() }.and_then(|snapshot| {
-        for (_, socket) in snapshot.listeners.iter().filter(|(wanted, _)| *wanted == signal) {
-            // SAFETY: `write` is async-signal-safe, and the socket is open and does not block. If it
-            // is full, its loop will wake anyway.
-            unsafe { libc::write(socket.as_raw_fd(), [0u8].as_ptr().cast(), 1) };
+        if snapshot.layers(signal).count() == LAYER + 1 {
+            snapshot.announce(signal);
         }
-        let mut replaced = snapshot.replaced.iter().rev().filter(|(whose, _)| *whose == signal);
-        replaced.nth(depth).map(|(_, action)| *action)
+        snapshot.layers(signal).nth(LAYER)
     });
     READERS.fetch_sub(1, SeqCst);
     errno::set_errno(errno);
     let Some(replaced) = replaced.filter(has_handler) else { return };
-    NESTING.set((signal, depth + 1));
     // SAFETY: it is a handler that was installed for this signal, and its flags give its type.
     unsafe {
         if replaced.sa_flags & libc::SA_SIGINFO == 0 {
@@ -137,7 +150,6 @@ extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_
             );
         }
     }
-    NESTING.set(outer);
 }
 
 type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
@@ -159,12 +171,13 @@ fn exchange(signal: c_int, action: Option<&libc::sigaction>) -> io::Result<libc:
     }
 }
 
-fn is_ours(action: &libc::sigaction) -> bool {
-    action.sa_sigaction == handle as Handler as libc::sighandler_t
+/// Which of our layers the action is, if any.
+fn layer_of(action: &libc::sigaction) -> Option<usize> {
+    LAYERS.iter().position(|&handler| action.sa_sigaction == handler as libc::sighandler_t)
 }
 
 /// Our action in place of this one. It keeps what that one asked of the system.
-fn in_place_of(before: libc::sigaction) -> libc::sigaction {
+fn in_place_of(before: libc::sigaction, handler: Handler) -> libc::sigaction {
     let kept = libc::SA_ONSTACK | libc::SA_NOCLDSTOP | libc::SA_NOCLDWAIT | libc::SA_RESTART;
     let implied = match before.sa_sigaction {
         libc::SIG_DFL => libc::SA_RESTART,
@@ -173,7 +186,7 @@ fn in_place_of(before: libc::sigaction) -> libc::sigaction {
         _ => 0,
     };
     let mut ours = before;
-    ours.sa_sigaction = handle as Handler as libc::sighandler_t;
+    ours.sa_sigaction = handler as libc::sighandler_t;
     ours.sa_flags = before.sa_flags & kept | implied | libc::SA_SIGINFO;
     ours
 }
@@ -200,16 +213,23 @@ impl Listener {
         let signal = self.signal;
         let mut registry = REGISTRY.lock().unwrap_or_else(PoisonError::into_inner);
         let before = exchange(signal, None)?;
-        if is_ours(&before) {
+        if let Some(layer) = layer_of(&before) {
+            // Another's handler may have put back the layer that it had replaced.
+            registry.keep_layers(signal, layer + 1);
+            registry.publish();
             return Ok(());
         }
         // No handler is called twice, and none that the default or "ignore" has cut off.
-        registry.replaced.retain(|(whose, older)| {
-            *whose != signal || (has_handler(&before) && older.sa_sigaction != before.sa_sigaction)
-        });
+        let is_other = |older: &libc::sigaction| {
+            has_handler(&before) && older.sa_sigaction != before.sa_sigaction
+        };
+        let layer = registry.layers(signal).take_while(is_other).count();
+        let too_many = || io::Error::other("too many other handlers have replaced this signal's");
+        let handler = *LAYERS.get(layer).ok_or_else(too_many)?;
+        registry.keep_layers(signal, layer);
         registry.replaced.push((signal, before));
         registry.publish();
-        exchange(signal, Some(&in_place_of(before))).map(drop)
+        exchange(signal, Some(&in_place_of(before, handler))).map(drop)
     }
 }
 
@@ -219,10 +239,11 @@ impl Drop for Listener {
         let mut registry = REGISTRY.lock().unwrap_or_else(PoisonError::into_inner);
         registry.listeners.retain(|it| it.0 != signal || !Arc::ptr_eq(&it.1, &self.socket));
         if registry.listeners.iter().all(|(wanted, _)| *wanted != signal)
-            && exchange(signal, None).is_ok_and(|it| is_ours(&it))
-            && let Some(newest) = registry.replaced.iter().rposition(|(whose, _)| *whose == signal)
+            && let Some(layer) = exchange(signal, None).ok().as_ref().and_then(layer_of)
+            && let Some(before) = { registry.layers(signal).nth(layer) }
         {
-            let _ = exchange(signal, Some(&registry.replaced.remove(newest).1));
+            let _ = exchange(signal, Some(&before));
+            registry.keep_layers(signal, layer);
         }
         registry.publish();
     }

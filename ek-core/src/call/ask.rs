@@ -69,11 +69,26 @@ impl<R: 'static> AskCall<R> {
         self.ask.delivery.waiter.timeout
     }
 
-    /// Sends now, if that is sure to take no waiting, and returns whether it has been sent. Finish
-    /// with [`wait`](Self::wait) or `.await` either way; those send it if this did not.
+    /// Sends now if that is quick, and returns whether it has been sent. Finish with [`wait`](Self::wait)
+    /// or `.await` either way; those send it if this did not. Set a key or a timeout before it.
     ///
     /// Code outside the engine that has many asks to make can start them all before it awaits any. The
     /// plugin then handles them in one run. Stop at the first that returns `false`, to keep their order.
+    ///
+    /// It returns `false` for a full mailbox, for a `priority` or `inline` request, for an ask by name
+    /// on a supplied bus, and where blocking is not allowed.
+    ///
+    /// ```standalone_crate
+    /// # use ek_core::prelude::*;
+    /// # #[plugin] #[derive(Default)] struct Squares;
+    /// # #[handlers] impl Squares { #[on_req] fn of(&self, number: u64) -> u64 { number * number } }
+    /// # let engine = MainEngine::builder().with::<Squares>().start()?;
+    /// let squares = engine.get::<Squares>()?;
+    /// let mut asks = [1, 2, 3].map(|number| squares.of(number));
+    /// asks.iter_mut().all(|ask| ask.start());
+    /// assert_eq!(asks.map(|ask| ask.wait()), [Ok(1), Ok(4), Ok(9)]);
+    /// # Ok::<(), BoxError>(())
+    /// ```
     pub fn start(&mut self) -> bool {
         self.ask.start()
     }
@@ -157,7 +172,8 @@ impl Ask {
         // One that can run in place is quicker there.
         if self.progress == Progress::Unsent && self.inline(Mode::Await(Waker::noop())).is_none() {
             self.open_oneshot();
-            let is_accepted = self.delivery.try_fast(false);
+            // It may yet be finished with `wait`.
+            let is_accepted = self.delivery.try_fast(true);
             self.progress = if is_accepted { Progress::Accepted } else { Progress::WaitingForRoom };
         }
         matches!(self.progress, Progress::Accepted | Progress::Finished)

@@ -83,7 +83,7 @@ pub(crate) enum Wants {
     UrgentMail,
     /// A task's output.
     Output,
-    /// Only to hear that a request has left, which every listener does.
+    /// Only to hear that a message has left the queue, which every listener does.
     Withdrawal,
 }
 

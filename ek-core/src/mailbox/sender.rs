@@ -119,7 +119,10 @@ impl Mailbox {
             match self.admit(inner, admission)? {
                 Entry::Plainly if admission.has_priority => inner.push_priority(mail),
                 Entry::Plainly => inner.push(mail),
-                Entry::ByDropping => self.push_by_dropping(inner, mail),
+                Entry::ByDropping => {
+                    self.push_by_dropping(inner, mail);
+                    wakeups.wakers.extend(inner.listener.take().map(|listener| listener.waker));
+                }
             }
             wakeups.actor = self.notify(inner);
             self.list_as_unsettled(inner);

@@ -142,8 +142,9 @@ impl Route {
         self
     }
 
-    /// Lets any asker run this request's handler on its own thread, while the plugin is idle. That is
-    /// `#[on_req(inline)]` for a handler without `ctx`: it must be short, and neither block nor await.
+    /// Lets any asker run this request's handler on its own thread, while the plugin is idle. The
+    /// handler must be short, and neither block nor await. A hand-written plugin is run so only if it was
+    /// added as a value, since only then is it known to be `Send`.
     /// Any other kind of route stays as it is.
     pub fn inline(mut self) -> Self {
         let inline = Inline { is_leaf: true, answers_later: true };

@@ -62,6 +62,11 @@ impl<D: Decoder> Connection<D> {
         self.pending.len() + self.decoder.held()
     }
 
+    /// How much it has received of its next frame.
+    pub(crate) fn unfinished(&self) -> usize {
+        self.pending.len()
+    }
+
     /// Reads once, up to `most` bytes, and gives out what that completes. Returns as `read` does.
     pub(crate) fn read(
         &mut self,

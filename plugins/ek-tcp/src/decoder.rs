@@ -31,7 +31,12 @@ pub(crate) trait Decoder: 'static {
         false
     }
 
-    /// How much of the stream it keeps.
+    /// Whether it has stopped before costly work, which the next scan will do.
+    fn awaits_turn(&self) -> bool {
+        false
+    }
+
+    /// How much of the stream it keeps, or is about to.
     fn held(&self) -> usize {
         0
     }

@@ -10,7 +10,7 @@ use ek_nats::Settings;
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::with;
-use crate::{Trace, eventually};
+use crate::{BRIEFLY, Trace, eventually};
 
 /// It is killed when dropped.
 pub struct Server {
@@ -62,8 +62,20 @@ impl Server {
             seed = via(node.route_port.unwrap());
             node
         });
-        eventually(|| nodes.iter().all(|node| node.log.mentions(&["new", "metadata leader"])));
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        for node in &nodes {
+            eventually(|| runtime.block_on(node.has_joined(N)));
+        }
         nodes
+    }
+
+    /// Whether it knows of all the nodes, and JetStream answers through it.
+    async fn has_joined(&self, nodes: usize) -> bool {
+        let client = async_nats::connect(self.url()).await.unwrap();
+        let knows_all = client.server_info().connect_urls.len() == nodes;
+        let mut jetstream = async_nats::jetstream::new(client);
+        jetstream.set_timeout(10 * BRIEFLY);
+        knows_all && jetstream.query_account().await.is_ok()
     }
 
     fn launch(arguments: &[&str], route_port: Option<i32>, dead_end: Option<TcpListener>) -> Self {

@@ -290,7 +290,8 @@ fn a_request_that_waits_for_them_moves_to_an_instance_that_becomes_idle() {
     pool.linger(until).key(1).send().unwrap();
     let exclusive = begun(pool.exclusive());
     let behind = begun(pool.overlapping().key(1));
-    std::thread::sleep(BRIEFLY);
+    // This gives the instance time to find that the request must wait.
+    assert!(pool.overlapping().key(1).timeout(BRIEFLY).wait().is_err());
     gate.open();
     assert_eq!([exclusive, behind].map(block_on), [Ok(()), Ok(())]);
     end.send(()).unwrap();
@@ -302,4 +303,37 @@ fn a_request_that_no_instance_could_ever_take_is_a_deadlock() {
     let engine = quiet().with::<Asker>().pool("asker", 2).start().unwrap();
     let reply = engine.get::<Asker>().unwrap().through_other().key(0).wait();
     assert!(matches!(reply, Ok(Err(AskError::Deadlock { .. }))), "{reply:?}");
+}
+
+#[test]
+fn a_request_begins_once_the_event_before_it_has_been_dropped() {
+    #[plugin(manual, mailbox = 2, overflow = drop_oldest)]
+    #[derive(Default)]
+    struct Lossy;
+
+    #[handlers]
+    impl Lossy {
+        #[on_req(concurrent = 2)]
+        async fn hold(&self, until: Option<Receiver<()>>) {
+            if let Some(until) = until {
+                until.await.unwrap();
+            }
+        }
+
+        #[on_event]
+        fn ping(&mut self, _: &Ping) {}
+    }
+
+    let engine = quiet().with::<Lossy>().start().unwrap();
+    let (lossy, (end, until)) = (engine.get::<Lossy>().unwrap(), oneshot::channel());
+    let first = begun(lossy.hold(Some(until)));
+    lossy.hold(None).wait().unwrap();
+    engine.publish(Ping(1)).send().unwrap();
+    let mut second = begun(lossy.hold(None));
+    std::thread::sleep(BRIEFLY);
+    assert_eq!(futures::FutureExt::now_or_never(&mut second), None);
+    engine.publish(Ping(2)).send().unwrap();
+    assert_eq!(block_on(second), Ok(()));
+    end.send(()).unwrap();
+    assert_eq!(block_on(first), Ok(()));
 }

@@ -241,7 +241,8 @@ fn a_payload_whose_drop_panics_harms_nobody_on_either_lane() {
         b.go(Box::new(|_| std::panic::panic_any(Bomb))).send().unwrap();
         assert_eq!(engine.ask::<u64>("b.echo", 1u64).wait(), Ok(1));
     }
-    // As a dead letter.
+    // As a dead letter, and the only one.
+    engine.settle().unwrap();
     let (gate, bomb) = (a.held_then(|ctx| ctx.me().crash().send().unwrap()), Bomb);
     a.go(Box::new(move |_| drop(bomb))).send().unwrap();
     gate.open();

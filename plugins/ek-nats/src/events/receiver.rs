@@ -87,8 +87,8 @@ impl<T: Broadcast + Portable> Work for Receiver<T> {
     async fn serve(&mut self, connection: &Connection, mut open: Open) -> Result<Served, BoxError> {
         self.end_round(&mut open).await?;
         let gone = open.stream.cached_info().state.first_sequence.saturating_sub(1);
-        self.pass_over(gone);
         open.last = open.info.ack_floor.stream_seq.max(gone);
+        self.pass_over(open.last);
         let stop = self.stop.clone();
         loop {
             let mut next = tokio::select! {

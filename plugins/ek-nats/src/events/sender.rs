@@ -6,12 +6,14 @@
 
 use std::error::Error;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_nats::jetstream::ErrorCode;
 use async_nats::jetstream::message::PublishMessage;
 use async_nats::{Client, jetstream};
 use bytes::Bytes;
 use ek_core::{BoxError, Level};
+use tokio::time::Instant;
 
 use super::{Outbox, Stream};
 use crate::link::{Connection, Served, Work};
@@ -19,6 +21,7 @@ use crate::wire::{Json, compose};
 
 /// What a message's header takes besides its id.
 const HEADER: usize = "NATS/1.0\r\nNats-Msg-Id: \r\n\r\n".len();
+const BETWEEN_READINGS: Duration = Duration::from_secs(1);
 
 pub(super) struct Sender {
     stream: Stream,
@@ -31,11 +34,22 @@ pub(super) struct Sender {
     events: Vec<Json>,
     /// How many of them the next parcel may have.
     most: usize,
+    /// When an event that was too long may next have it read the limits.
+    next_reading: Instant,
 }
 
 impl Sender {
     pub(super) fn new(stream: Stream, from: Option<String>, outbox: Arc<Outbox>) -> Self {
-        Self { stream, outbox, origin: String::new(), from, next: 0, events: Vec::new(), most: 0 }
+        Self {
+            stream,
+            outbox,
+            origin: String::new(),
+            from,
+            next: 0,
+            events: Vec::new(),
+            most: 0,
+            next_reading: Instant::now(),
+        }
     }
 
     /// The body and the id of a parcel.
@@ -61,11 +75,20 @@ impl Sender {
         context: &jetstream::Context,
     ) -> Result<(), BoxError> {
         if self.events.is_empty() {
-            self.events = tokio::select! {
-                biased;
-                () = self.outbox.room_doubted.notified() => return self.read_limits(client).await.map(drop),
-                events = self.outbox.take() => events,
+            let doubted = async {
+                tokio::time::sleep_until(self.next_reading).await;
+                self.outbox.room_doubted.notified().await;
             };
+            let taken = tokio::select! {
+                biased;
+                () = doubted => None,
+                events = self.outbox.take() => Some(events),
+            };
+            let Some(events) = taken else {
+                self.next_reading = Instant::now() + BETWEEN_READINGS;
+                return self.read_limits(client).await.map(drop);
+            };
+            self.events = events;
             self.most = self.events.len();
         }
         self.most = self.most.min(self.outbox.count_fitting(&self.events));

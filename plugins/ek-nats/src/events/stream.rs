@@ -78,7 +78,7 @@ impl Stream {
         let mut replicas = stated.unwrap_or(REPLICAS);
         let may_be_small = stated.is_none() && client.server_info().connect_urls.len() < REPLICAS;
         let mut until = Instant::now() + if may_be_small { timeout / 4 } else { timeout };
-        let mut is_short_of_nodes = false;
+        let mut has_lowered = false;
         loop {
             let config = stream::Config {
                 name: self.name.clone(),
@@ -90,8 +90,9 @@ impl Stream {
             let error = match context.get_or_create_stream(config).await {
                 Ok(stream) => {
                     let (name, replicas) = (&self.name, stream.cached_info().config.num_replicas);
-                    if is_short_of_nodes && replicas < REPLICAS {
-                        let text = format!("gave {name} {replicas} replicas, for lack of nodes");
+                    if has_lowered && replicas < REPLICAS {
+                        let text =
+                            format!("gave {name} {replicas} replicas, since it was refused more");
                         self.ctx.log(Level::Warn, text);
                     }
                     return Ok(stream);
@@ -104,12 +105,16 @@ impl Stream {
                 || [ErrorCode::CLUSTER_NOT_AVAILABLE, ErrorCode::STREAM_NAME_EXIST].contains(&code);
             if can_lower && code == ErrorCode::STREAM_REPLICAS_NOT_SUPPORTED {
                 replicas = 1;
+            } else if can_lower && code == ErrorCode::NO_LIMITS {
+                // The account has limits for each number of replicas, and none for this one.
+                replicas -= 1;
+                has_lowered = true;
             } else if may_pass && Instant::now() < until {
                 tokio::time::sleep(BETWEEN_TRIES).await;
             } else if can_lower && lacks_nodes(code) {
                 replicas -= 1;
                 until = Instant::now() + timeout / 4;
-                is_short_of_nodes = true;
+                has_lowered = true;
             } else {
                 return Err(error);
             }

@@ -40,7 +40,8 @@ impl<'a> Answers<'a> {
             }
         };
         let bytes = reply.len() + BYTES_EACH;
-        let is_for_same = self.to.as_ref().is_some_and(|first| first.starts_with(inbox));
+        let is_for_same =
+            self.to.as_deref().and_then(wire::numbered).is_some_and(|it| it.0 == inbox);
         if !is_for_same || self.bytes + bytes > MOST_BYTES {
             self.flush().await?;
             self.to = Some(to);

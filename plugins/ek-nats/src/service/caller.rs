@@ -15,7 +15,7 @@ use super::leave::longest_hold;
 use super::methods::Asker;
 use crate::Settings;
 use crate::link::{Connection, Served, Work};
-use crate::wire::{self, Answer, Fault, Kind, Leaving, Step};
+use crate::wire::{self, Answer, Fault, Kind, Leaving, Step, Version};
 
 /// How often calls that nobody waits for any more are forgotten.
 const SWEEP: Duration = Duration::from_millis(50);
@@ -61,7 +61,7 @@ pub(super) struct Caller {
     leaving: String,
     /// The exporters for which it sends no calls, and until when at most.
     holds: HashMap<String, Instant>,
-    /// Answers that may still come over a connection that it has moved from.
+    /// What may still come over a connection that it has moved from.
     late: SelectAll<BoxStream<'static, Message>>,
 }
 
@@ -152,7 +152,21 @@ impl Caller {
                 return Ok(());
             }
         }
-        Ok(client.publish(exporter, message.payload).await?)
+        let answer = Leaving { v: Version, step, from: Some(self.inbox.clone()) };
+        Ok(client.publish(exporter, wire::write(&answer)).await?)
+    }
+
+    /// An exporter on the old node may count before it knows of the new subscription. Its other steps
+    /// must come the way that calls now go.
+    async fn receive_late(&mut self, client: &Client, message: Message) -> Result<(), BoxError> {
+        if message.subject.as_str() != self.leaving {
+            self.receive(&message);
+        } else if let Ok(Leaving { step: Step::Count, .. }) =
+            serde_json::from_slice(&message.payload)
+        {
+            self.hear_leaving(client, message).await?;
+        }
+        Ok(())
     }
 
     fn sweep(&mut self) {
@@ -185,12 +199,13 @@ impl Work for Caller {
             tokio::select! {
                 biased;
                 () = &mut replaced => {
-                    self.late.push(open.answers.take_until(tokio::time::sleep(self.timeout)).boxed());
+                    let old = futures_util::stream::select(open.answers, open.leaving);
+                    self.late.push(old.take_until(tokio::time::sleep(self.timeout)).boxed());
                     return Ok(Served::Moved);
                 }
                 _ = sweeps.tick(), if !self.sent.is_empty() || !self.holds.is_empty() => self.sweep(),
                 Some(leaving) = open.leaving.next() => self.hear_leaving(client, leaving).await?,
-                Some(answer) = self.late.next() => self.receive(&answer),
+                Some(late) = self.late.next() => self.receive_late(client, late).await?,
                 answer = open.answers.next() => {
                     self.receive(&answer.ok_or("the subscription ended")?);
                     while let Some(Some(answer)) = open.answers.next().now_or_never() {

@@ -4,12 +4,16 @@
 //! nobody. So on a cluster the importers are asked to hold their calls for a moment. Each one's answer
 //! travels behind its earlier calls, and the word that frees it travels behind the unsubscription.
 
+use std::collections::HashSet;
+use std::future::ready;
+use std::pin::pin;
 use std::time::Duration;
 
 use async_nats::{Client, Message, Subscriber};
 use ek_core::BoxError;
 use futures_util::{FutureExt, StreamExt};
 use tokio::sync::mpsc::UnboundedSender;
+use tokio::time::sleep;
 
 use crate::link::fence;
 use crate::wire::{self, Leaving, Step, Version};
@@ -48,7 +52,7 @@ impl Departure {
         let id = self.client.new_inbox().replace("_INBOX.", ANSWER_MARK);
         let answer_to = format!("{}.{id}", self.service);
         if is_on_cluster {
-            let mut held = std::pin::pin!(self.hold_importers(&answer_to));
+            let mut held = pin!(self.hold_importers(&answer_to));
             loop {
                 tokio::select! {
                     biased;
@@ -72,24 +76,30 @@ impl Departure {
 
     async fn hold_importers(&self, answer_to: &str) -> Result<(), BoxError> {
         let answers = self.client.subscribe(answer_to.to_owned()).await?;
-        let mut steps = answers.filter_map(|it| {
-            std::future::ready(serde_json::from_slice(&it.payload).ok().map(|it: Leaving| it.step))
-        });
+        let mut answers =
+            answers.filter_map(|it| ready(serde_json::from_slice::<Leaving>(&it.payload).ok()));
         self.say(if self.can_serve { Step::Count } else { Step::Hold }, answer_to).await?;
-        let counting = tokio::time::sleep(time_to_count(self.timeout));
-        let importers = steps.by_ref().take_until(counting).count().await;
-        if self.can_serve {
-            self.say(Step::Hold, answer_to).await?;
-            let holding = steps.filter(|&step| std::future::ready(step == Step::Hold));
-            // One may have gone since.
-            let patience = tokio::time::sleep(2 * time_to_count(self.timeout));
-            holding.take(importers).take_until(patience).count().await;
+        let counting = answers.by_ref().take_until(sleep(time_to_count(self.timeout)));
+        let mut awaited: HashSet<_> = counting.map(|it| it.from).collect().await;
+        if !self.can_serve {
+            return Ok(());
+        }
+        self.say(Step::Hold, answer_to).await?;
+        // One may have gone since.
+        let patience = sleep(2 * time_to_count(self.timeout));
+        let mut holding =
+            pin!(answers.filter(|it| ready(it.step == Step::Hold)).take_until(patience));
+        while !awaited.is_empty()
+            && let Some(answer) = holding.next().await
+        {
+            awaited.remove(&answer.from);
         }
         Ok(())
     }
 
     async fn say(&self, step: Step, answer_to: &str) -> Result<(), BoxError> {
-        let (subject, body) = (wire::leaving_subject(&self.service), Leaving { v: Version, step });
+        let (subject, body) =
+            (wire::leaving_subject(&self.service), Leaving { v: Version, step, from: None });
         Ok(self
             .client
             .publish_with_reply(subject, answer_to.to_owned(), wire::write(&body))

@@ -197,7 +197,9 @@ impl<S: ?Sized + Remote> Server<S> {
         let mut departed = Ok(());
         let until_departed = async {
             while let Some(outcome) = departures.join_next().await {
-                departed = outcome.unwrap_or_else(|panic| Err(panic.into()));
+                if departed.is_ok() {
+                    departed = outcome.unwrap_or_else(|panic| Err(panic.into()));
+                }
             }
         };
         self.serve_until(client, &mut None, until_departed).await?;

@@ -132,6 +132,9 @@ impl<'a> Answer<'a> {
 pub(crate) struct Leaving {
     pub(crate) v: Version,
     pub(crate) step: Step,
+    /// In an importer's answer, what tells it from the others.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) from: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

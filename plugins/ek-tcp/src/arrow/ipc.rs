@@ -1,7 +1,8 @@
 //! Cuts a connection into Arrow IPC streams and messages, so that a stream may go on for ever.
 //!
 //! `scan` only finds the messages. `emit` decodes one at a time and gives it out before the next,
-//! since a small message may decode to a large batch.
+//! since a small message may decode to a large batch. A small dictionary message may also expand to much
+//! that stays, or have a large dictionary copied. So `scan` stops before such a one, until its turn.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -9,10 +10,13 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::Rows;
-use super::stream::{Fault, MARKER, PREFIX, Stream, corrupt, within};
+use super::stream::{Fault, MARKER, PREFIX, Stream, corrupt, expanded_size, within};
 use crate::decoder::Decoder;
 use crate::framing::{Count, count, gap};
 use crate::{DataFormat, Edge, Origin, Reason, Rejected, Settings};
+
+/// How many bytes the dictionaries of one scan may take or copy, without a turn of their own.
+const FREE_WORK: usize = 64 << 10;
 
 pub(super) struct Ipc {
     tagged: bool,
@@ -25,6 +29,10 @@ pub(super) struct Ipc {
     /// Each with where it is in the scanned bytes.
     found: Vec<(Part, Range<usize>)>,
     stream: Stream,
+    /// What is left of [`FREE_WORK`] in this scan.
+    free_work: usize,
+    /// What the dictionary will expand to, if the next message is one that awaits its turn.
+    deferred: Option<usize>,
     broken: bool,
 }
 
@@ -64,6 +72,8 @@ impl Ipc {
             next: 0,
             found: Vec::new(),
             stream: Stream::default(),
+            free_work: 0,
+            deferred: None,
             broken: false,
         }
     }
@@ -82,7 +92,7 @@ impl Ipc {
         let in_frame = &data[..self.left.unwrap_or(usize::MAX).min(data.len())];
         let Some((part, length)) = self.part(in_frame)? else {
             return match self.left {
-                Some(left) if left <= data.len() => {
+                Some(left) if left <= data.len() && self.deferred.is_none() => {
                     Err(corrupt("it runs past the end of its counted frame"))
                 }
                 _ => Ok(None),
@@ -150,7 +160,18 @@ impl Ipc {
         let body = u64::try_from(message.bodyLength())
             .map_err(|_| corrupt("a message has a negative length"))?;
         self.next = PREFIX + within(self.longest, body + metadata as u64, "a message")?;
-        Ok((data.len() >= self.next).then(|| (Part::Message, std::mem::take(&mut self.next))))
+        let Some(body) = data.get(PREFIX + metadata..self.next) else { return Ok(None) };
+        if let Some(dictionary) = message.header_as_dictionary_batch() {
+            let expanded = expanded_size(&message, body, self.longest)?;
+            let work = expanded + if dictionary.isDelta() { self.stream.held } else { 0 };
+            let has_turn = self.deferred.take().is_some();
+            if !has_turn && work > self.free_work {
+                self.deferred = Some(expanded);
+                return Ok(None);
+            }
+            self.free_work = self.free_work.saturating_sub(work);
+        }
+        Ok(Some((Part::Message, std::mem::take(&mut self.next))))
     }
 }
 
@@ -158,6 +179,8 @@ impl Decoder for Ipc {
     type Item = Rows;
 
     fn scan(&mut self, data: &[u8], edge: Edge) -> usize {
+        // A connection that has ended keeps nothing.
+        self.free_work = if edge.is_last() { usize::MAX } else { FREE_WORK };
         let mut at = 0;
         while !self.broken {
             let unfinished =
@@ -211,6 +234,10 @@ impl Decoder for Ipc {
     }
 
     fn held(&self) -> usize {
-        self.stream.held
+        self.stream.held + self.deferred.unwrap_or(0)
+    }
+
+    fn awaits_turn(&self) -> bool {
+        self.deferred.is_some()
     }
 }

@@ -70,7 +70,7 @@ impl Stream {
         let (metadata, body) = whole[PREFIX..].split_at(metadata);
         let message = arrow_ipc::root_as_message(metadata).map_err(corrupt)?;
         check_byte_order(&message)?;
-        let expanded = within(longest, expanded_size(&message, body)?, "a decompressed message")?;
+        let expanded = expanded_size(&message, body, longest)?;
         let size = whole.len() + expanded;
         self.keep(&message, size, longest)?;
 
@@ -112,7 +112,11 @@ fn check_byte_order(message: &Message<'_>) -> Result<(), Fault> {
 }
 
 /// How much decompressing a message will allocate.
-fn expanded_size(message: &Message<'_>, body: &[u8]) -> Result<u64, Fault> {
+pub(super) fn expanded_size(
+    message: &Message<'_>,
+    body: &[u8],
+    longest: usize,
+) -> Result<usize, Fault> {
     let of_dictionary = || message.header_as_dictionary_batch()?.data();
     let Some(batch) = message.header_as_record_batch().or_else(of_dictionary) else { return Ok(0) };
     let mut unclaimed = body.len();
@@ -131,5 +135,5 @@ fn expanded_size(message: &Message<'_>, body: &[u8]) -> Result<u64, Fault> {
             expanded = expanded.saturating_add(i64::from_le_bytes(length).max(0) as u64);
         }
     }
-    Ok(expanded)
+    within(longest, expanded, "a decompressed message")
 }

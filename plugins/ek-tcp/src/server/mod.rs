@@ -115,15 +115,27 @@ impl<D: Decoder> Server<D> {
                 return Step::Out;
             }
         }
-        let read =
-            open.connection.read(&mut self.buffers, most, &mut |output| self.outlet.send(output));
+        let out = &mut |output| self.outlet.send(output);
+        let is_deferred = open.connection.decoder.awaits_turn();
+        let read = if is_deferred {
+            open.connection.scan_pending(Edge::More, out);
+            // It goes on as after a short read.
+            Ok(1)
+        } else {
+            open.connection.read(&mut self.buffers, most, out)
+        };
         let (after, broken) = (open.connection.held(), open.connection.decoder.is_broken());
+        if open.connection.decoder.awaits_turn() {
+            self.again.push(id);
+        }
         match read {
             Ok(count @ 1..) => {
                 open.heard = Some(self.outlet.now());
                 let patience = Self::patience(&self.listener, &open.connection);
                 patience.into_iter().for_each(|it| self.sweep_within(it));
-                self.listener.monitor.count(|it| it.bytes += count as u64);
+                if !is_deferred {
+                    self.listener.monitor.count(|it| it.bytes += count as u64);
+                }
                 self.note_held(id, before, after);
                 if !broken {
                     return Step::Read(count);

@@ -86,8 +86,8 @@ impl<D: Decoder> Server<D> {
             }
             let (leader, longest) =
                 (*leader, if idle.is_zero() { LONGEST_LEAD } else { idle.min(LONGEST_LEAD) });
-            let held = self.open.get(&leader).map_or(0, |it| it.connection.held());
-            let allowed = longest * (1 + held / LONGEST_FRAME) as u32;
+            let sent = self.open.get(&leader).map_or(0, |it| it.connection.unfinished());
+            let allowed = longest * (1 + sent / LONGEST_FRAME) as u32;
             if now.saturating_sub(*since) >= allowed {
                 let detail = format!(
                     "it did not finish a large frame in {allowed:?}, while others waited for memory under `max_buffered_bytes`"
