@@ -75,7 +75,7 @@ impl<R: 'static> AskCall<R> {
     /// Code outside the engine that has many asks to make can start them all before it awaits any. The
     /// plugin then handles them in one run. Stop at the first that returns `false`, to keep their order.
     ///
-    /// It returns `false` for a full mailbox, for a `priority` or `inline` request, for an ask by name
+    /// It returns `false` for a full mailbox, for a `priority` request, for an ask by name
     /// on a supplied bus, and where blocking is not allowed.
     ///
     /// ```standalone_crate
@@ -169,11 +169,12 @@ enum Progress {
 
 impl Ask {
     fn start(&mut self) -> bool {
-        // One that can run in place is quicker there.
-        if self.progress == Progress::Unsent && self.inline(Mode::Await(Waker::noop())).is_none() {
+        // It may yet be finished with `wait`.
+        if self.progress == Progress::Unsent && Delivery::may_send(true) {
             self.open_oneshot();
-            // It may yet be finished with `wait`.
-            let is_accepted = self.delivery.try_fast(true);
+            let inline = self.inline(Mode::Await(Waker::noop()));
+            let is_accepted = inline.is_some_and(|inline| self.run_in_place(inline, &mut None))
+                || self.delivery.try_fast(true);
             self.progress = if is_accepted { Progress::Accepted } else { Progress::WaitingForRoom };
         }
         matches!(self.progress, Progress::Accepted | Progress::Finished)

@@ -36,7 +36,7 @@ pub(crate) trait Decoder: 'static {
         false
     }
 
-    /// How much of the stream it keeps, or is about to.
+    /// How much of the stream it keeps.
     fn held(&self) -> usize {
         0
     }

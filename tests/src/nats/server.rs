@@ -5,12 +5,13 @@ use std::net::{Shutdown, TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
+use async_nats::jetstream::stream;
 use ek_core::EngineBuilder;
 use ek_nats::Settings;
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::with;
-use crate::{BRIEFLY, Trace, eventually};
+use crate::eventually;
 
 /// It is killed when dropped.
 pub struct Server {
@@ -18,17 +19,19 @@ pub struct Server {
     folder: tempfile::TempDir,
     arguments: Vec<String>,
     port: i32,
-    /// Where the other nodes reach it, in a cluster.
-    route_port: Option<i32>,
-    /// The first node needs a route too, and this one leads nowhere.
-    _dead_end: Option<TcpListener>,
-    log: Trace,
 }
 
 impl Server {
     /// With JetStream, on a port of its choice, and with these further arguments.
     pub fn start(arguments: &[&str]) -> Self {
-        Self::launch(arguments, None, None)
+        let mut server = Self {
+            child: None,
+            folder: tempfile::tempdir().unwrap(),
+            arguments: arguments.iter().map(|&it| it.into()).collect(),
+            port: -1,
+        };
+        server.revive();
+        server
     }
 
     /// With this configuration file.
@@ -48,48 +51,49 @@ impl Server {
         Self::joined(|port| slow_proxy(port, delay))
     }
 
-    /// Each node reaches the one before through the port that `via` gives for that one's.
-    fn joined<const N: usize>(via: impl Fn(i32) -> i32) -> [Self; N] {
+    /// The nodes reach each other through the port that `via` gives for a node's own.
+    fn joined<const N: usize>(via: impl Fn(u16) -> u16) -> [Self; N] {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, "lame_duck_grace_period: 2s").unwrap();
-        let mut dead_end = Some(TcpListener::bind("127.0.0.1:0").unwrap());
-        let mut seed = dead_end.as_ref().unwrap().local_addr().unwrap().port().into();
+        // Each must know of all the others from its start, so their ports are chosen first.
+        let mut reserved = [(); N].map(|()| Some(TcpListener::bind("127.0.0.1:0").unwrap()));
+        let ports = reserved.each_ref().map(|it| it.as_ref().unwrap().local_addr().unwrap().port());
+        let url = |port| format!("nats://127.0.0.1:{port}");
+        let routes = ports.map(|port| url(via(port)));
         let nodes = std::array::from_fn(|at| {
-            let (name, route) = (format!("node{at}"), format!("nats://127.0.0.1:{seed}"));
-            let arguments = ["-n", &name, "--cluster_name", "test", "--routes", &route];
-            let arguments = [&arguments[..], &["-c", file.path().to_str().unwrap()]].concat();
-            let node = Self::launch(&arguments, Some(-1), dead_end.take());
-            seed = via(node.route_port.unwrap());
-            node
+            let others = [&routes[..at], &routes[at + 1..]].concat().join(",");
+            let (name, own) = (format!("node{at}"), url(ports[at]));
+            reserved[at] = None;
+            Self::start(
+                &[
+                    &[
+                        "-n",
+                        &name,
+                        "--cluster_name",
+                        "test",
+                        "--cluster",
+                        &own,
+                        "--routes",
+                        &others,
+                    ][..],
+                    &["-c", file.path().to_str().unwrap()],
+                ]
+                .concat(),
+            )
         });
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         for node in &nodes {
-            eventually(|| runtime.block_on(node.has_joined(N)));
+            eventually(|| runtime.block_on(node.can_keep_a_stream(N)));
         }
         nodes
     }
 
-    /// Whether it knows of all the nodes, and JetStream answers through it.
-    async fn has_joined(&self, nodes: usize) -> bool {
-        let client = async_nats::connect(self.url()).await.unwrap();
-        let knows_all = client.server_info().connect_urls.len() == nodes;
-        let mut jetstream = async_nats::jetstream::new(client);
-        jetstream.set_timeout(10 * BRIEFLY);
-        knows_all && jetstream.query_account().await.is_ok()
-    }
-
-    fn launch(arguments: &[&str], route_port: Option<i32>, dead_end: Option<TcpListener>) -> Self {
-        let mut server = Self {
-            child: None,
-            folder: tempfile::tempdir().unwrap(),
-            arguments: arguments.iter().map(|&it| it.into()).collect(),
-            port: -1,
-            route_port,
-            _dead_end: dead_end,
-            log: Trace::default(),
-        };
-        server.revive();
-        server
+    async fn can_keep_a_stream(&self, num_replicas: usize) -> bool {
+        let mut jetstream =
+            async_nats::jetstream::new(async_nats::connect(self.url()).await.unwrap());
+        jetstream.set_timeout(Duration::from_secs(1));
+        let config = stream::Config { name: "trial".into(), num_replicas, ..Default::default() };
+        jetstream.get_or_create_stream(config).await.is_ok()
     }
 
     /// With SIGKILL.
@@ -111,27 +115,14 @@ impl Server {
         let path = std::env::var("PATH").unwrap_or_default() + ":/usr/sbin";
         let mut command = Command::new("nats-server");
         command.env("PATH", path).args(["-js", "-a", "127.0.0.1", "-p", &self.port.to_string()]);
-        if let Some(port) = self.route_port {
-            command.args(["--cluster", &format!("nats://127.0.0.1:{port}")]);
-        }
         command.arg("-sd").arg(self.folder.path()).args(&self.arguments).stderr(Stdio::piped());
         let child = self.child.insert(command.spawn().expect("nats-server is installed"));
-        let lines = BufReader::new(child.stderr.take().unwrap()).lines().map_while(Result::ok);
-        self.log = Trace::default();
-        let log = self.log.clone();
-        std::thread::spawn(move || lines.for_each(|line| log.push(line)));
-        self.port = self.port_for("client");
-        self.route_port = self.route_port.map(|_| self.port_for("route"));
-        eventually(|| self.log.mentions(&["Server is ready"]));
-    }
-
-    fn port_for(&mut self, kind: &str) -> i32 {
-        let words = format!("{kind} connections on 127.0.0.1:");
-        let child = self.child.as_mut().unwrap();
-        eventually(|| self.log.mentions(&[&words]) || child.try_wait().unwrap().is_some());
-        let log = self.log.all();
-        let port = log.iter().find_map(|line| line.split_once(&words)?.1.parse().ok());
-        port.unwrap_or_else(|| panic!("nats-server does not listen: {log:?}"))
+        let mut log = BufReader::new(child.stderr.take().unwrap()).lines().map_while(Result::ok);
+        let port =
+            |line: String| line.split_once("client connections on 127.0.0.1:")?.1.parse().ok();
+        self.port = log.find_map(port).expect("nats-server listens");
+        log.find(|line| line.contains("Server is ready")).expect("nats-server starts");
+        std::thread::spawn(|| log.count());
     }
 
     /// Its address.
@@ -157,17 +148,17 @@ impl Drop for Server {
 }
 
 /// Returns a port whose connections lead to `port`.
-fn slow_proxy(port: i32, delay: Duration) -> i32 {
+fn slow_proxy(port: u16, delay: Duration) -> u16 {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let own_port = listener.local_addr().unwrap().port();
     std::thread::spawn(move || {
         for near in listener.incoming().map_while(Result::ok) {
-            let Ok(far) = TcpStream::connect(format!("127.0.0.1:{port}")) else { return };
+            let Ok(far) = TcpStream::connect(format!("127.0.0.1:{port}")) else { continue };
             pass_on(near.try_clone().unwrap(), far.try_clone().unwrap(), delay);
             pass_on(far, near, delay);
         }
     });
-    own_port.into()
+    own_port
 }
 
 fn pass_on(mut from: TcpStream, mut to: TcpStream, delay: Duration) {

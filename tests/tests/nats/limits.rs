@@ -84,3 +84,36 @@ fn a_failure_that_goes_on_is_logged_again_and_is_not_called_mended() {
     eventually(|| sink.log.all().last().unwrap().contains("has a new connection"));
     sender.close().unwrap();
 }
+
+#[test]
+#[ignore = "needs nats-server"]
+fn an_operators_limits_on_pulls_are_kept_to() {
+    let (server, sink) = (Server::start(&[]), Sink::open());
+    let bare = Bare::new(&server);
+    bare.api("STREAM.CREATE.ek~tick", &json!({ "name": "ek~tick", "subjects": ["ek.event.tick"] }));
+    let config = json!({
+        "durable_name": "b", "ack_policy": "all",
+        "max_batch": 5, "max_expires": 1_000_000_000, "max_bytes": 1000,
+    });
+    bare.api(
+        "CONSUMER.DURABLE.CREATE.ek~tick.b",
+        &json!({ "stream_name": "ek~tick", "config": config }),
+    );
+    stored(&server, 0..3000);
+    let _receiver = receiving(server.builder("b"), &sink);
+    eventually(|| sink.prices.all().len() == 3000 || !sink.log.all().is_empty());
+    assert_eq!(sink.log.all(), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_consumer_that_gives_only_headers_is_named_and_loses_nothing() {
+    let (server, sink) = (Server::start(&[]), Sink::open());
+    let (_receiver, bare) = (receiving(server.builder("b"), &sink), Bare::new(&server));
+    bare.set_on_consumer("b", "headers_only", true.into());
+    stored(&server, [1]);
+    eventually(|| !sink.log.all().is_empty());
+    assert!(sink.log.mentions(&["`headers_only`"]), "{:?}", sink.log.all());
+    bare.set_on_consumer("b", "headers_only", false.into());
+    assert_eq!(sink.awaits(1), [1]);
+}

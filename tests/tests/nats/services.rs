@@ -37,6 +37,17 @@ fn many_requests_are_in_flight_at_once() {
 
 #[test]
 #[ignore = "needs nats-server"]
+fn requests_that_are_started_are_in_flight_before_any_is_awaited() {
+    let server = Server::start(&[]);
+    let _exporter = exporting(server.builder("a"));
+    let (_importer, calc) = importing(server.builder("b"));
+    let mut asks = [1, 2, 3].map(|number| calc.gather(number, 3));
+    assert!(asks.iter_mut().all(|ask| ask.start()));
+    assert_eq!(asks.map(|ask| ask.wait()), [Ok(1), Ok(2), Ok(3)]);
+}
+
+#[test]
+#[ignore = "needs nats-server"]
 fn a_deadline_crosses_and_a_late_request_is_not_started() {
     let server = Server::start(&[]);
     let (exporter, seen, gate) = exporting(server.builder("a"));

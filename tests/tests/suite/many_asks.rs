@@ -84,7 +84,8 @@ fn asks_that_are_started_are_sent_before_any_is_awaited_while_there_is_room() {
 
 #[test]
 fn starting_an_ask_is_no_way_to_block_a_shared_plugin() {
-    let builder = quiet().plugin_with("shared", |_| Ok(Puppet::default())).shared_with("shared", "group");
+    let builder =
+        quiet().plugin_with("shared", |_| Ok(Puppet::default())).shared_with("shared", "group");
     let Stage { engine, .. } = stage(builder, ["a"]);
     let reply = engine.get_named::<Puppet>("shared").unwrap().does(|ctx| {
         let mut ask = ctx.ask::<u64>("a.echo", 1u64);

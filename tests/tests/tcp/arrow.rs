@@ -261,17 +261,22 @@ fn connections_take_turns_to_expand_their_dictionaries() {
     let column: ArrayRef = Arc::new(DictionaryArray::new(Int32Array::from(vec![0]), words));
     let batch = RecordBatch::try_from_iter([("word", column)]).unwrap();
     let input = written([batch], compressed(CompressionType::ZSTD));
-    let settings =
-        Settings { data_format: DataFormat::ArrowIpc, max_buffered_bytes: 1 << 20, ..any_port() };
+    let settings = Settings {
+        data_format: DataFormat::ArrowIpc,
+        max_buffered_bytes: 1 << 20,
+        max_frame_bytes: 4 << 20,
+        ..any_port()
+    };
     let (_engine, monitor, table) = host(TcpBatchSource::new(settings));
 
     // Each stream stays open, and so keeps its dictionary.
     let unended = &input[..input.len() - 8];
     let senders = [(); SENDERS].map(|()| send(monitor.local_addr(), unended));
     eventually(|| monitor.counters().bytes == (SENDERS * unended.len()) as u64);
-    eventually(|| !table.rows.all().is_empty());
+    eventually(|| table.rows.all().len() >= 3);
     std::thread::sleep(BRIEFLY);
-    assert_eq!(table.rows.all().len(), 1);
+    // Two fit in the two limits together, and one more may go beyond.
+    assert_eq!(table.rows.all().len(), 3);
     drop(senders);
     eventually(|| table.rows.all().len() == SENDERS);
     assert_eq!(table.reasons(), []);

@@ -83,7 +83,9 @@ fn auto_finds_records_that_end_with_nul() {
     auto("<12>one\0\n<12>two\0\n", &["<12>one", "<12>two"]);
     auto("{far, far, far, far, far too long\0{}\0", &["!too_long", "{}"]);
 
-    auto("<12>one\n<12>t\0wo\n", &["<12>one", "<12>t\0wo"]);
+    // The first record looks like two lines, and the rest must not wait for a newline.
+    auto("<12>a\n<12>b\0<12>c\0<12>d\r\n", &["<12>a", "<12>b", "<12>c", "<12>d"]);
+    auto("{}\n\0{}\n\0", &["{}", "{}"]);
     auto("<12>one\nand more\n", &["<12>one", "and more"]);
     auto("a\0b\nc\0\n", &["a\0b", "c\0"]);
     auto("3 a\0b2 \0\0", &["a\0b", "\0\0"]);

@@ -5,19 +5,22 @@ use std::time::Duration;
 use async_nats::{Client, Message, StatusCode, Subscriber};
 use ek_core::BoxError;
 use futures_util::{FutureExt, StreamExt};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::link::within;
 
 /// The most parcels that are here at once.
-const MOST_PARCELS: usize = 32;
+const MOST_PARCELS: u64 = 32;
 /// The most bytes, unless it is one parcel. A server buffers at least its `max_payload`.
-const MOST_BYTES: usize = 2 << 20;
+const MOST_BYTES: u64 = 2 << 20;
 
 pub(super) struct Pulls {
     client: Client,
     subject: String,
     timeout: Duration,
+    /// The most parcels and bytes that one pull may ask for, and for how many nanoseconds.
+    most: (usize, usize),
+    expires: u64,
     inbox: String,
     messages: Subscriber,
     /// The number of the latest pull, which is the end of its reply subject.
@@ -29,19 +32,28 @@ pub(super) struct Pulls {
 }
 
 impl Pulls {
-    /// `subject` is where the consumer takes pulls.
+    /// `subject` is where the consumer takes pulls. Its `config` may have an operator's limits on them.
     pub(super) async fn new(
         client: &Client,
         subject: String,
+        config: &Value,
         timeout: Duration,
     ) -> Result<Self, BoxError> {
         let inbox = client.new_inbox();
         let messages = client.subscribe(format!("{inbox}.*")).await?;
+        let allowed = |key: &str, wanted: u64| {
+            config[key].as_u64().filter(|&it| it > 0).map_or(wanted, |it| it.min(wanted))
+        };
+        let bytes = allowed("max_bytes", MOST_BYTES.min(client.max_payload() as u64));
+        let most = (allowed("max_batch", MOST_PARCELS) as usize, bytes as usize);
+        let expires = allowed("max_expires", timeout.as_nanos() as u64);
         let client = client.clone();
         Ok(Self {
             client,
             subject,
             timeout,
+            most,
+            expires,
             inbox,
             messages,
             number: 0,
@@ -74,14 +86,12 @@ impl Pulls {
     }
 
     async fn pull(&mut self) -> Result<(), BoxError> {
-        let expires = self.timeout.as_nanos();
-        let bytes = MOST_BYTES.min(self.client.max_payload());
+        let Self { expires, most: (parcels, bytes), .. } = *self;
         let (pull, left) = match std::mem::take(&mut self.is_next_long) {
             true => (json!({ "batch": 1, "expires": expires }), (1, usize::MAX)),
-            false => (
-                json!({ "batch": MOST_PARCELS, "max_bytes": bytes, "expires": expires }),
-                (MOST_PARCELS, bytes),
-            ),
+            false => {
+                (json!({ "batch": parcels, "max_bytes": bytes, "expires": expires }), self.most)
+            }
         };
         self.number += 1;
         self.left = left;
@@ -95,6 +105,9 @@ impl Pulls {
     /// Gives a parcel back. Anything else is the server's word on a pull.
     fn account(&mut self, message: Message) -> Result<Option<Message>, BoxError> {
         let Some(status) = message.status else {
+            if message.headers.as_ref().is_some_and(|it| it.get("Nats-Msg-Size").is_some()) {
+                return Err("its consumer has `headers_only`, so events stay in the stream".into());
+            }
             self.left = (self.left.0.saturating_sub(1), self.left.1.saturating_sub(message.length));
             return Ok(Some(message));
         };
@@ -104,7 +117,7 @@ impl Pulls {
         match message.description.as_deref().unwrap_or_default() {
             _ if status == StatusCode::TIMEOUT => {}
             "Batch Completed" => {}
-            "Message Size Exceeds MaxBytes" => self.is_next_long = self.left.0 == MOST_PARCELS,
+            "Message Size Exceeds MaxBytes" => self.is_next_long = self.left == self.most,
             why => return Err(format!("the server ended a pull with {status} {why}").into()),
         }
         self.left = (0, 0);

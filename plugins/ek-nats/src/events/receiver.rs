@@ -69,7 +69,8 @@ impl<T: Broadcast + Portable> Work for Receiver<T> {
             self.resume(&info, state.first_sequence);
         }
         let subject = format!("{}.CONSUMER.MSG.NEXT.{}", self.stream.api(), consumer.path());
-        let pulls = Pulls::new(client, subject, self.stream.settings.timeout).await?;
+        let pulls =
+            Pulls::new(client, subject, &info.config(), self.stream.settings.timeout).await?;
         let client = client.clone();
         Ok(Open {
             client,

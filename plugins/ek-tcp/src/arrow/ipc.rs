@@ -15,7 +15,7 @@ use crate::decoder::Decoder;
 use crate::framing::{Count, count, gap};
 use crate::{DataFormat, Edge, Origin, Reason, Rejected, Settings};
 
-/// How many bytes the dictionaries of one scan may take or copy, without a turn of their own.
+/// How many bytes the dictionaries of one scan may add to or copy, without a turn of their own.
 const FREE_WORK: usize = 64 << 10;
 
 pub(super) struct Ipc {
@@ -31,8 +31,8 @@ pub(super) struct Ipc {
     stream: Stream,
     /// What is left of [`FREE_WORK`] in this scan.
     free_work: usize,
-    /// What the dictionary will expand to, if the next message is one that awaits its turn.
-    deferred: Option<usize>,
+    /// The next message is a dictionary that awaits its turn.
+    is_deferred: bool,
     broken: bool,
 }
 
@@ -73,7 +73,7 @@ impl Ipc {
             found: Vec::new(),
             stream: Stream::default(),
             free_work: 0,
-            deferred: None,
+            is_deferred: false,
             broken: false,
         }
     }
@@ -92,7 +92,7 @@ impl Ipc {
         let in_frame = &data[..self.left.unwrap_or(usize::MAX).min(data.len())];
         let Some((part, length)) = self.part(in_frame)? else {
             return match self.left {
-                Some(left) if left <= data.len() && self.deferred.is_none() => {
+                Some(left) if left <= data.len() && !self.is_deferred => {
                     Err(corrupt("it runs past the end of its counted frame"))
                 }
                 _ => Ok(None),
@@ -161,12 +161,12 @@ impl Ipc {
             .map_err(|_| corrupt("a message has a negative length"))?;
         self.next = PREFIX + within(self.longest, body + metadata as u64, "a message")?;
         let Some(body) = data.get(PREFIX + metadata..self.next) else { return Ok(None) };
-        if let Some(dictionary) = message.header_as_dictionary_batch() {
+        if message.header_as_dictionary_batch().is_some() {
             let expanded = expanded_size(&message, body, self.longest)?;
-            let work = expanded + if dictionary.isDelta() { self.stream.held } else { 0 };
-            let has_turn = self.deferred.take().is_some();
+            let work = expanded + self.stream.held;
+            let has_turn = std::mem::take(&mut self.is_deferred);
             if !has_turn && work > self.free_work {
-                self.deferred = Some(expanded);
+                self.is_deferred = true;
                 return Ok(None);
             }
             self.free_work = self.free_work.saturating_sub(work);
@@ -234,10 +234,10 @@ impl Decoder for Ipc {
     }
 
     fn held(&self) -> usize {
-        self.stream.held + self.deferred.unwrap_or(0)
+        self.stream.held
     }
 
     fn awaits_turn(&self) -> bool {
-        self.deferred.is_some()
+        self.is_deferred
     }
 }

@@ -107,13 +107,15 @@ fn by_terminators(
             _ => !is_syslog || priority(&data[at + 1..]).is_some(),
         };
         if decides {
-            return Terminator::like(data[at]).state();
+            return Terminator::like(data[at], is_record).state();
         }
     }
     let must_decide = data.len() == HORIZON || edge.is_last();
     match first {
-        Some(at) if must_decide || edge == Edge::Pause => Terminator::like(data[at]).state(),
-        None if must_decide || is_overlong(data.len()) => Terminator::Either.state(),
+        Some(at) if must_decide || edge == Edge::Pause => {
+            Terminator::like(data[at], is_record).state()
+        }
+        None if must_decide || is_overlong(data.len()) => Terminator::First { is_record }.state(),
         _ => State::Undecided(Detector::Terminators { first, searched: data.len() }),
     }
 }

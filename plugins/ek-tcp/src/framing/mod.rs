@@ -94,8 +94,12 @@ enum Terminator {
     Nul,
     /// A NUL, with any line ends that follow it.
     NulAndGap,
-    /// Whichever of a newline and a NUL comes first.
-    Either,
+    /// A newline or a NUL, for what looked like lines and may be records with newlines in them.
+    Both,
+    /// It is as the first newline or NUL says. The stream may have opened as a record does.
+    First {
+        is_record: bool,
+    },
 }
 
 const COUNTED: State = State::Counted { skip: 0 };
@@ -106,8 +110,12 @@ impl Terminator {
     }
 
     /// What `auto` takes a stream to have, given the byte that ends its first frame.
-    fn like(byte: u8) -> Self {
-        if byte == 0 { Self::NulAndGap } else { Self::Newline }
+    fn like(byte: u8, is_record: bool) -> Self {
+        match (byte, is_record) {
+            (0, _) => Self::NulAndGap,
+            (_, true) => Self::Both,
+            (_, false) => Self::Newline,
+        }
     }
 }
 
@@ -181,20 +189,25 @@ impl Framer {
         mut skipping: bool,
         found: &mut impl FnMut(Piece),
     ) -> usize {
-        if by == Terminator::Either
+        if let Terminator::First { is_record } = by
             && let Some(at) = memchr::memchr2(b'\n', 0, &data[searched..])
         {
-            by = Terminator::like(data[searched + at]);
+            by = Terminator::like(data[searched + at], is_record);
         }
         let judge = |frame: Range<usize>| {
             if frame.len() <= self.longest { Ok(frame) } else { Err((Reason::TooLong, frame)) }
         };
         let after_gap = |at| if by == Terminator::NulAndGap { at + gap(&data[at..]) } else { at };
-        let byte = if by == Terminator::Newline { b'\n' } else { 0 };
+        let [one, other] = match by {
+            Terminator::Newline => [b'\n'; 2],
+            Terminator::Both => [b'\n', 0],
+            Terminator::Nul | Terminator::NulAndGap | Terminator::First { .. } => [0; 2],
+        };
         let mut start = after_gap(0);
-        for end in memchr::memchr_iter(byte, &data[searched..]).map(|at| searched + at) {
-            let has_return = by == Terminator::Newline && end > start && data[end - 1] == b'\r';
-            if !std::mem::take(&mut skipping) {
+        for end in memchr::memchr2_iter(one, other, &data[searched..]).map(|at| searched + at) {
+            let has_return = data[end] == b'\n' && end > start && data[end - 1] == b'\r';
+            let is_second_end = by == Terminator::Both && data[end] == 0 && end == start;
+            if !std::mem::take(&mut skipping) && !is_second_end {
                 found(judge(start..end - usize::from(has_return)));
             }
             start = after_gap(end + 1);

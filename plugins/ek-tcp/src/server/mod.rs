@@ -60,6 +60,13 @@ struct Open<D> {
     heard: Option<Duration>,
 }
 
+impl<D: Decoder> Open<D> {
+    /// Whether it can go on only by taking more than its allowance.
+    fn must_grow(&self) -> bool {
+        self.connection.unfinished() >= ALLOWANCE || self.connection.decoder.awaits_turn()
+    }
+}
+
 /// What came of reading a connection.
 enum Step {
     Read(usize),
@@ -106,8 +113,8 @@ impl<D: Decoder> Server<D> {
         let before = open.connection.held();
         let mut most = usize::MAX;
         if self.held >= self.listener.settings.max_buffered_bytes {
-            if before < ALLOWANCE {
-                most = ALLOWANCE - before;
+            if !open.must_grow() {
+                most = ALLOWANCE - open.connection.unfinished();
             } else if self.leader.get_or_insert((id, self.outlet.now())).0 != id {
                 self.followers.push_back(id);
                 self.pause(event_loop, id);
@@ -136,7 +143,7 @@ impl<D: Decoder> Server<D> {
                 if !is_deferred {
                     self.listener.monitor.count(|it| it.bytes += count as u64);
                 }
-                self.note_held(id, before, after);
+                self.note_held(before, after);
                 if !broken {
                     return Step::Read(count);
                 }
@@ -154,14 +161,22 @@ impl<D: Decoder> Server<D> {
         Step::Out
     }
 
-    /// A leader that has shrunk gives way. So does any, once there is memory for all.
-    fn note_held(&mut self, id: u64, before: usize, after: usize) {
+    /// A leader gives way once there is memory for all, or it need grow no more. If it leaves
+    /// dictionaries behind, there must also be room for the next one to.
+    fn note_held(&mut self, before: usize, after: usize) {
         self.held = self.held - before + after;
         self.listener.monitor.count(|it| it.buffered = self.held as u64);
-        if self.held < self.listener.settings.max_buffered_bytes {
+        let settings = &self.listener.settings;
+        let is_done = |(leader, _)| {
+            let Some(open) = self.open.get(&leader) else { return true };
+            let has_room =
+                self.held < settings.max_buffered_bytes.saturating_add(settings.longest_frame());
+            !open.must_grow() && (has_room || open.connection.held() < ALLOWANCE)
+        };
+        if self.held < settings.max_buffered_bytes {
             self.leader = None;
             self.resumed.extend(self.followers.drain(..));
-        } else if after < ALLOWANCE && self.leader.is_some_and(|(leader, _)| leader == id) {
+        } else if self.leader.is_some_and(is_done) {
             self.leader = self.followers.pop_front().map(|next| (next, self.outlet.now()));
             self.resumed.extend(self.leader.map(|(next, _)| next));
         }
@@ -183,7 +198,7 @@ impl<D: Decoder> Server<D> {
         let held = connection.held();
         connection.scan_pending(edge, &mut |output| self.outlet.send(output));
         drop(connection);
-        self.note_held(id, held, 0);
+        self.note_held(held, 0);
         self.listener.monitor.count(|it| it.open -= 1);
         self.full_since = None;
         self.open_door(event_loop);

@@ -90,7 +90,7 @@ impl<D: Decoder> Server<D> {
             let allowed = longest * (1 + sent / LONGEST_FRAME) as u32;
             if now.saturating_sub(*since) >= allowed {
                 let detail = format!(
-                    "it did not finish a large frame in {allowed:?}, while others waited for memory under `max_buffered_bytes`"
+                    "it did not finish a large frame, or a stream with large dictionaries, in {allowed:?}, while others waited for memory under `max_buffered_bytes`"
                 );
                 self.fail(event_loop, leader, Reason::TooSlow, detail);
             }
@@ -124,7 +124,7 @@ impl<D: Decoder> Server<D> {
         let before = open.connection.held();
         open.connection.scan_pending(Edge::Pause, &mut |output| self.outlet.send(output));
         let after = open.connection.held();
-        self.note_held(id, before, after);
+        self.note_held(before, after);
         self.sweep_within(Duration::ZERO);
     }
 }
