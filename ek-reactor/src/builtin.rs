@@ -1,11 +1,11 @@
 //! The sources that come with the loop. Each is a callback, which is given the loop itself.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
 
 use crate::descriptor::Access;
 use crate::event_loop::{Action, Payload};
 use crate::source::CallbackResult;
+use crate::sys::{AsFd, BorrowedFd, Exit};
 use crate::table::Trigger;
 use crate::{EventLoop, Interest, Mode, Ready, Source, SourceId, Tick, Timer};
 
@@ -42,12 +42,12 @@ impl EventLoop {
     /// [`add_fixed_io`](Self::add_fixed_io) saves.
     ///
     /// ```
-    /// # use std::{io::Read, os::unix::net::UnixStream};
+    /// # use std::{io::Read, net::TcpStream};
     /// # use ek_reactor::{EventLoop, Interest};
     /// # fn watch(event_loop: &mut EventLoop) -> std::io::Result<()> {
-    /// event_loop.add_io(UnixStream::connect("feed.sock")?, Interest::Read, |_, stream, _| {
+    /// event_loop.add_io(TcpStream::connect("127.0.0.1:7000")?, Interest::Read, |_, stream, _| {
     ///     if stream.read(&mut [0; 512])? == 0 {
-    ///         *stream = UnixStream::connect("feed.sock")?;
+    ///         *stream = TcpStream::connect("127.0.0.1:7000")?;
     ///     }
     ///     Ok(())
     /// })?;
@@ -70,14 +70,13 @@ impl EventLoop {
     /// replace `fd`. In return, a dispatch makes no system call of its own.
     ///
     /// ```
-    /// # use std::io::{Read, Write};
     /// # use ek_reactor::{EventLoop, Interest};
     /// # let mut event_loop = EventLoop::new()?;
-    /// let (reader, mut writer) = std::io::pipe()?;
-    /// event_loop.add_fixed_io(reader, Interest::Read, |_, mut reader, _| {
-    ///     Ok(reader.read_exact(&mut [0])?)
+    /// let socket = std::net::UdpSocket::bind("127.0.0.1:0")?;
+    /// socket.send_to(b"!", socket.local_addr()?)?;
+    /// event_loop.add_fixed_io(socket, Interest::Read, |_, socket, _| {
+    ///     Ok(socket.recv(&mut [0]).map(drop)?)
     /// })?;
-    /// writer.write_all(b"!")?;
     /// assert_eq!(event_loop.run(None)?, 1);
     /// # Ok::<(), std::io::Error>(())
     /// ```
@@ -115,26 +114,27 @@ impl EventLoop {
 
     /// Calls back once, when the child has exited, having reaped it. Removing the source earlier
     /// neither kills nor reaps it. A piped `stdin` that you have not taken is closed, as by `wait`.
-    #[cfg(target_os = "linux")]
     pub fn add_child(
         &mut self,
         mut child: std::process::Child,
         callback: impl FnOnce(&mut Self, std::process::ExitStatus) -> CallbackResult + 'static,
     ) -> io::Result<SourceId> {
         child.stdin = None;
-        let exit = exit_descriptor(&mut child)?;
+        let exit = Exit::of(&mut child)?;
         let mut callback = Some(callback);
-        let mut reap = move |event_loop: &mut Self| match callback.take() {
-            Some(callback) => callback(event_loop, child.wait()?),
-            None => Ok(()),
-        };
-        let Some(exit) = exit else { return self.add_defer(reap) };
-        self.add_fixed_io(exit, Interest::Read, move |event_loop, _, _| {
+        let reap = move |event_loop: &mut Self| {
             if let Some(id) = event_loop.current {
                 event_loop.remove(id);
             }
-            reap(event_loop)
-        })
+            match callback.take() {
+                Some(callback) => callback(event_loop, child.wait()?),
+                None => Ok(()),
+            }
+        };
+        match exit {
+            Some(exit) => add_exit_of(self, exit, reap),
+            None => self.add_defer(reap),
+        }
     }
 
     /// Calls back in the next iteration, and is then removed. Switched on, it runs in every
@@ -176,15 +176,11 @@ impl EventLoop {
     }
 }
 
-/// A descriptor that is readable once the child has exited, or `None` if it has already. Asking
-/// first matters: the id of a child that has been reaped may be another process's by now.
-#[cfg(target_os = "linux")]
-pub fn exit_descriptor(
-    child: &mut std::process::Child,
-) -> io::Result<Option<std::os::fd::OwnedFd>> {
-    use rustix::process::{Pid, PidfdFlags, pidfd_open};
-    match child.try_wait()? {
-        Some(_) => Ok(None),
-        None => Ok(Some(pidfd_open(Pid::from_child(child), PidfdFlags::empty())?)),
-    }
+/// Calls back once, when a child has exited, and is then removed.
+pub fn add_exit_of(
+    event_loop: &mut EventLoop,
+    exit: Exit,
+    callback: impl FnMut(&mut EventLoop) -> CallbackResult + 'static,
+) -> io::Result<SourceId> {
+    event_loop.add_plain(Trigger::Child(exit), Mode::OneShot, callback)
 }

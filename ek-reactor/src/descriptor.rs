@@ -10,9 +10,9 @@
 //! 3. It is not inserted while its source is being dispatched.
 
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 
 use crate::panic::catch_panic;
+use crate::sys::{BorrowedFd, RawFd, raw};
 use crate::{Interest, Poll};
 
 /// What a source's callback can do to its descriptor.
@@ -46,7 +46,7 @@ impl Descriptor {
         let fd = catch_panic(fd)
             .map_err(|message| io::Error::other(format!("its `fd` panicked: {message}")))?;
         poll.add(fd, token, self.interest)?;
-        self.polled = Some(fd.as_raw_fd());
+        self.polled = Some(raw(fd));
         Ok(())
     }
 

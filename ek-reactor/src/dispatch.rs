@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use crate::descriptor::Access;
 use crate::event_loop::{Action, Payload, Pending};
 use crate::panic::catch_panic;
-use crate::signal_source::SIGNAL_TOKEN;
+use crate::signals::SIGNAL_TOKEN;
 use crate::table::{Table, Trigger};
 use crate::timers::WAKE_TOKEN;
 use crate::{Clock, EventLoop, Mode, Ready, SourceId};
@@ -89,7 +89,6 @@ impl EventLoop {
         if signalled {
             self.read_signals();
         }
-        #[cfg(target_os = "linux")]
         if paths_changed {
             self.read_path_changes()?;
         }
@@ -195,7 +194,6 @@ impl EventLoop {
                 entry.armed = false;
                 Payload::None
             }
-            #[cfg(target_os = "linux")]
             Trigger::Path(changes) => {
                 self.lists.defer.remove(&id);
                 Payload::Paths(changes.take())
@@ -206,7 +204,7 @@ impl EventLoop {
             entry.mode = Mode::Off;
         }
         if let Some(limit) = &mut entry.limit {
-            let now = Clock::Monotonic.now();
+            let now = crate::sys::now(Clock::Monotonic);
             if now >= limit.window_ends {
                 limit.window_ends = now.saturating_add(limit.interval);
                 limit.used = 0;

@@ -7,7 +7,6 @@
 use std::collections::BTreeSet;
 use std::fmt;
 use std::io::{self, Write};
-use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::sync::atomic::{
     AtomicBool, AtomicU64,
@@ -18,8 +17,9 @@ use std::time::Duration;
 use polling::Poller;
 
 use crate::descriptor::{Access, Descriptor};
-use crate::signal_source::Signals;
+use crate::signals::Signals;
 use crate::source::CallbackResult;
+use crate::sys::BorrowedFd;
 use crate::table::{Entry, RateLimit, Table, Trigger};
 use crate::timers::Timers;
 use crate::{Clock, Failure, Interest, Mode, Poll, Ready, SourceId};
@@ -56,7 +56,6 @@ type Callback = Box<dyn FnMut(&mut EventLoop, Payload) -> CallbackResult>;
 /// What a callback is told about its event.
 pub(crate) enum Payload {
     Missed(u64),
-    #[cfg(target_os = "linux")]
     Paths(Vec<std::path::PathBuf>),
     None,
 }
@@ -87,7 +86,6 @@ pub struct EventLoop {
     pub(crate) table: Table<Action>,
     pub(crate) timers: Timers,
     pub(crate) signals: Option<Signals>,
-    #[cfg(target_os = "linux")]
     pub(crate) paths: Option<crate::paths::Paths>,
     pub(crate) lists: Lists,
     pub(crate) pending: Vec<Pending>,
@@ -139,7 +137,6 @@ impl EventLoop {
             table: Table::new(),
             timers: Timers::default(),
             signals: None,
-            #[cfg(target_os = "linux")]
             paths: None,
             lists: Lists::default(),
             pending: Vec::new(),
@@ -235,7 +232,6 @@ impl EventLoop {
         if let Trigger::Signal(cursor) = &entry.trigger {
             self.forget_signal(id, cursor.signal);
         }
-        #[cfg(target_os = "linux")]
         if let (Trigger::Path(changes), Some(paths)) = (&entry.trigger, &mut self.paths) {
             paths.forget(id, changes);
         }
@@ -331,14 +327,14 @@ impl EventLoop {
                 }
             },
             (Trigger::Descriptor(descriptor), false) => descriptor.withdraw(&self.poll),
+            (Trigger::Child(exit), true) => exit.arm(&self.poll, id.key()),
+            (Trigger::Child(exit), false) => exit.disarm(&self.poll),
             (Trigger::Timer(it), true) => self.timers.insert(&self.poll, it.clock, it.due, id),
             (Trigger::Timer(it), false) => {
                 self.timers.remove(it.clock, it.due, id);
                 Ok(())
             }
-            #[cfg(target_os = "linux")]
             (Trigger::Path(changes), _) if arm && changes.is_empty() => Ok(()),
-            #[cfg(target_os = "linux")]
             (Trigger::Path(_), _) => update_list(&mut self.lists.defer),
             (Trigger::Signal(cursor), true) if !cursor.is_behind() => Ok(()),
             (Trigger::Signal(_) | Trigger::Defer, _) => update_list(&mut self.lists.defer),

@@ -50,7 +50,7 @@ impl EventLoop {
         }
     }
 
-    /// Hands the kernel's events to their sources, and makes the armed ones ready.
+    /// Hands the system's events to their sources, and makes the armed ones ready.
     pub(crate) fn read_path_changes(&mut self) -> io::Result<()> {
         let Some(paths) = &self.paths else { return Ok(()) };
         // Sources whose path may lead elsewhere now, so that names from the old place would be

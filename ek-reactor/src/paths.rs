@@ -1,35 +1,31 @@
-//! Changes to files, through one inotify descriptor for the whole loop.
+//! Changes to files, through one set of watched directories for the whole loop.
 //!
 //! A file is watched through its directory. Editors save by renaming a new file over the old, and a
 //! watch on the file itself would stay with the old one. The same goes for each directory and link
 //! on the way to it, so all of them are watched, and the path is traced anew when one is replaced.
+//! Where watches are costly, only the links and the last two directories are.
 
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::{OsStr, OsString};
 use std::io;
-use std::mem::MaybeUninit;
-use std::os::fd::OwnedFd;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
-use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
-
-use crate::{Interest, Poll, Registered, SourceId};
+use crate::change::{Change, DirectoryId};
+use crate::sys::{Directories, WATCHES_ALL_THE_WAY, name_key};
+use crate::{Poll, SourceId};
 
 const TOKEN: usize = usize::MAX - 2;
 /// Past this many changed entries, a directory is reported as a whole.
 const MOST_CHANGES: usize = 1024;
-/// How many events are read in one iteration, so that a storm of them cannot hold up the loop.
-const READS_PER_ITERATION: usize = 4096;
 
 /// As many links as Linux follows in one path.
 const MOST_LINKS: usize = 40;
 
 /// For each directory, the sources that want all of it (`None`) or the entry of one name.
-type Watchers = HashMap<i32, HashMap<Option<OsString>, Vec<SourceId>>>;
+type Watchers = HashMap<DirectoryId, HashMap<Option<OsString>, Vec<SourceId>>>;
 
 pub(crate) struct Paths {
-    fd: Registered<OwnedFd>,
+    directories: Directories,
     watchers: Watchers,
 }
 
@@ -38,7 +34,7 @@ pub(crate) struct Changes {
     path: PathBuf,
     /// Fixed when the watch is made, since the working directory may change.
     absolute: PathBuf,
-    watches: Vec<(i32, Option<OsString>)>,
+    watches: Vec<(DirectoryId, Option<OsString>)>,
     changed: BTreeSet<PathBuf>,
 }
 
@@ -83,10 +79,10 @@ fn trace(absolute: &Path) -> (Vec<(PathBuf, OsString)>, PathBuf) {
     let mut left = backwards(absolute);
     let mut links = 0;
     while let Some(name) = left.pop() {
-        match name.to_str() {
-            Some("/") => at = name.into(),
-            Some(".") => {}
-            Some("..") => {
+        match Path::new(&name).components().next() {
+            Some(Component::Prefix(_) | Component::RootDir) => at.push(name),
+            Some(Component::CurDir) => {}
+            Some(Component::ParentDir) => {
                 at.pop();
             }
             _ => {
@@ -107,75 +103,59 @@ fn trace(absolute: &Path) -> (Vec<(PathBuf, OsString)>, PathBuf) {
 
 impl Paths {
     pub(crate) fn new(poll: &Poll) -> io::Result<Self> {
-        let fd = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
-        Ok(Self { fd: poll.register(fd, TOKEN, Interest::Read)?, watchers: Watchers::new() })
+        Ok(Self { directories: Directories::new(poll, TOKEN)?, watchers: Watchers::new() })
     }
 
-    /// Reads the kernel's events, and calls `changed` for each source that one concerns. It is
+    /// Reads the system's events, and calls `changed` for each source that one concerns. It is
     /// given the entry that changed, if the source watches a directory, and whether the path was
     /// replaced.
     pub(crate) fn read_events(
         &self,
         mut changed: impl FnMut(SourceId, Option<&OsStr>, bool),
     ) -> io::Result<()> {
-        let mut buffer = [MaybeUninit::uninit(); 4096];
-        let mut reader = inotify::Reader::new(&*self.fd, &mut buffer);
-        let mut reads = 0;
-        while reads < READS_PER_ITERATION || !reader.is_buffer_empty() {
-            reads += 1;
-            let event = match reader.next() {
-                Err(rustix::io::Errno::AGAIN) => break,
-                Err(rustix::io::Errno::INTR) => continue,
-                event => event?,
-            };
-            let flags = event.events();
-            if flags.contains(ReadFlags::QUEUE_OVERFLOW) {
-                for &id in self.watchers.values().flat_map(HashMap::values).flatten() {
-                    changed(id, None, true);
-                }
-                continue;
-            }
-            let Some(names) = self.watchers.get(&event.wd()) else { continue };
-            if let Some(name) = event.file_name() {
-                let name = OsStr::from_bytes(name.to_bytes());
-                let replaced = !flags.intersects(ReadFlags::MODIFY | ReadFlags::ATTRIB);
+        self.directories.read(|change| match change {
+            Change::Entry { directory, name, is_replaced } => {
+                let Some(names) = self.watchers.get(&directory) else { return };
                 let watching = |key| names.get(&key).map(Vec::as_slice).unwrap_or_default();
                 for &id in watching(None) {
                     changed(id, Some(name), false);
                 }
-                for &id in watching(Some(name.to_owned())) {
-                    changed(id, None, replaced);
-                }
-            } else if flags.contains(ReadFlags::UNMOUNT) {
-                for &id in names.values().flatten() {
-                    changed(id, None, true);
+                for &id in watching(Some(name_key(name))) {
+                    changed(id, None, is_replaced);
                 }
             }
-        }
-        Ok(())
+            Change::Gone(directory) => {
+                let names = self.watchers.get(&directory).into_iter();
+                names.flat_map(HashMap::values).flatten().for_each(|&id| changed(id, None, true));
+            }
+            Change::Unknown => {
+                let names = self.watchers.values();
+                names.flat_map(HashMap::values).flatten().for_each(|&id| changed(id, None, true));
+            }
+        })
     }
 
     /// Watches as much of the way to a path as exists now. Fails if the last directory does not.
     pub(crate) fn follow(&mut self, id: SourceId, changes: &mut Changes) -> io::Result<()> {
         self.forget(id, changes);
         changes.watches.clear();
-        let replaced = WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE;
-        let changed = replaced | WatchFlags::MODIFY | WatchFlags::ATTRIB;
-        let mut watch = |directory: &Path, name: Option<OsString>, flags| {
-            let flags = flags | WatchFlags::ONLYDIR | WatchFlags::MASK_ADD;
-            let watch = inotify::add_watch(&*self.fd, directory, flags)?;
+        let mut watch = |directory: &Path, name: Option<OsString>, wants_writes| {
+            let watch = self.directories.add(directory, wants_writes)?;
             self.watchers.entry(watch).or_default().entry(name.clone()).or_default().push(id);
             changes.watches.push((watch, name));
             Ok(())
         };
         let (steps, end) = trace(&changes.absolute);
         let mut outcome = Ok(());
-        for (directory, name) in steps {
-            let flags = if directory.join(&name) == end { changed } else { replaced };
-            // One on the way that may be passed through but not read is no reason to refuse.
-            outcome = watch(&directory, Some(name), flags);
+        for (at, (directory, name)) in steps.iter().enumerate() {
+            let entry = directory.join(name);
+            let is_plain = || entry.symlink_metadata().is_ok_and(|it| it.is_dir());
+            if WATCHES_ALL_THE_WAY || at + 2 >= steps.len() || !is_plain() {
+                // One on the way that may be passed through but not read is no reason to refuse.
+                outcome = watch(directory, Some(name_key(name)), entry == end);
+            }
         }
-        if end.is_dir() { watch(&end, None, changed) } else { outcome }
+        if end.is_dir() { watch(&end, None, true) } else { outcome }
     }
 
     pub(crate) fn forget(&mut self, id: SourceId, changes: &Changes) {
@@ -189,8 +169,7 @@ impl Paths {
             }
             if names.is_empty() {
                 self.watchers.remove(watch);
-                // The kernel has removed it already if the directory is gone.
-                let _ = inotify::remove_watch(&*self.fd, *watch);
+                self.directories.remove(*watch);
             }
         }
     }

@@ -1,12 +1,13 @@
-//! Readiness of descriptors, level-triggered: epoll or kqueue, through the `polling` crate.
+//! Readiness of descriptors, level-triggered: epoll, kqueue or IOCP, through the `polling` crate.
 
 use std::io;
 use std::num::NonZero;
-use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::time::Duration;
 
 use polling::{Event, Events, PollMode, Poller};
+
+use crate::sys::{AsFd, BorrowedFd, each_once, explain};
 
 /// What to wait for on a descriptor. An error or a hang-up counts as both.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,17 +45,6 @@ pub struct Registered<F: AsFd> {
 
 fn event(token: usize, interest: Interest) -> Event {
     Event::new(token, interest != Interest::Write, interest != Interest::Read)
-}
-
-/// Says in words why the poll refused a descriptor.
-pub(crate) fn explain(error: io::Error) -> io::Error {
-    match error.raw_os_error() {
-        Some(libc::EPERM) => io::Error::new(
-            io::ErrorKind::InvalidInput,
-            "this descriptor cannot be waited for: like a regular file, it is always ready",
-        ),
-        _ => error,
-    }
 }
 
 impl Poll {
@@ -99,16 +89,15 @@ impl Poll {
     ) -> io::Result<impl Iterator<Item = (usize, Ready)>> {
         self.events.clear();
         self.poller.wait(&mut self.events, timeout)?;
-        Ok(self
-            .events
-            .iter()
-            .map(|it| (it.key, Ready { readable: it.readable, writable: it.writable })))
+        let events = each_once(&self.events);
+        Ok(events.map(|it| (it.key, Ready { readable: it.readable, writable: it.writable })))
     }
 
     /// Makes one `wait` able to return this many descriptors.
     pub(crate) fn reserve(&mut self, count: usize) {
-        if count > self.events.capacity().get()
-            && let Some(capacity) = NonZero::new(2 * count)
+        // kqueue has two events for each.
+        if 2 * count > self.events.capacity().get()
+            && let Some(capacity) = NonZero::new(4 * count)
         {
             self.events = Events::with_capacity(capacity);
         }

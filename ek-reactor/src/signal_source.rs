@@ -1,49 +1,15 @@
-//! Signals as sources of the loop. All of one loop's share a pair of sockets, and each keeps count of
+//! Signals as sources of the loop. All of one loop's share a bell, and each keeps count of
 //! the signals that it has taken.
 
 use std::collections::{BTreeSet, HashMap};
-use std::io::{self, Read};
-use std::os::unix::net::UnixStream;
-use std::sync::Arc;
+use std::io;
 
 use crate::event_loop::Action;
-use crate::signal::Listener;
+use crate::signals::{SIGNAL_TOKEN, Signals};
 use crate::source::CallbackResult;
-use crate::table::Trigger;
-use crate::{EventLoop, Interest, Mode, Poll, Registered, Signal, SourceId};
-
-/// That of the loop's socket, in the poll.
-pub(crate) const SIGNAL_TOKEN: usize = usize::MAX - 3;
-
-/// What a loop has while it has any source for a signal.
-pub(crate) struct Signals {
-    /// It comes first, so that no handler writes to a socket whose reader has gone.
-    sources: HashMap<Signal, (Listener, BTreeSet<SourceId>)>,
-    reader: Registered<UnixStream>,
-    writer: Arc<UnixStream>,
-}
-
-/// One source's place among the arrivals of its signal.
-pub(crate) struct Cursor {
-    pub(crate) signal: Signal,
-    pub(crate) taken: u64,
-}
-
-impl Cursor {
-    pub(crate) fn is_behind(&self) -> bool {
-        self.taken < self.signal.arrivals()
-    }
-}
-
-impl Signals {
-    fn new(poll: &Poll) -> io::Result<Self> {
-        let (reader, writer) = UnixStream::pair()?;
-        reader.set_nonblocking(true)?;
-        writer.set_nonblocking(true)?;
-        let reader = poll.register(reader, SIGNAL_TOKEN, Interest::Read)?;
-        Ok(Self { sources: HashMap::new(), reader, writer: writer.into() })
-    }
-}
+use crate::sys::{Bell, Listener};
+use crate::table::{Cursor, Trigger};
+use crate::{EventLoop, Mode, Signal, SourceId};
 
 impl EventLoop {
     /// Calls back each time the process gets the signal, whichever thread it lands on. No signal is
@@ -60,17 +26,20 @@ impl EventLoop {
             self.remove(id);
             return Err(error);
         }
-        // One may have been counted before there was a socket to tell.
+        // One may have been counted before there was a bell to ring.
         self.note_signals(id);
         Ok(id)
     }
 
     fn listen(&mut self, id: SourceId, signal: Signal) -> io::Result<()> {
-        let Signals { sources, writer, .. } = match &mut self.signals {
+        let Signals { sources, bell } = match &mut self.signals {
             Some(signals) => signals,
-            None => self.signals.insert(Signals::new(&self.poll)?),
+            None => {
+                let bell = Bell::new(&self.poll, SIGNAL_TOKEN)?;
+                self.signals.insert(Signals { sources: HashMap::new(), bell })
+            }
         };
-        let first = || (Listener::new(signal, writer.clone()), BTreeSet::new());
+        let first = || (Listener::new(signal, bell.ringer()), BTreeSet::new());
         let (listener, ids) = sources.entry(signal).or_insert_with(first);
         ids.insert(id);
         listener.install()
@@ -90,8 +59,7 @@ impl EventLoop {
     /// Makes the armed sources ready whose signals have come.
     pub(crate) fn read_signals(&mut self) {
         let Some(signals) = &self.signals else { return };
-        // If more is left, the socket is ready again.
-        let _ = (&*signals.reader).read(&mut [0; 512]);
+        signals.bell.silence();
         let ids: Vec<_> = signals.sources.values().flat_map(|(_, ids)| ids).copied().collect();
         ids.into_iter().for_each(|id| self.note_signals(id));
     }

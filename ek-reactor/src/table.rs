@@ -5,6 +5,8 @@ use std::time::Duration;
 use slab::Slab;
 
 use crate::descriptor::Descriptor;
+use crate::paths::Changes;
+use crate::sys::{Exit, Signal};
 use crate::timers::Schedule;
 use crate::{Mode, SourceId};
 
@@ -12,14 +14,26 @@ use crate::{Mode, SourceId};
 pub(crate) enum Trigger {
     Descriptor(Descriptor),
     Timer(Schedule),
-    Signal(crate::signal_source::Cursor),
-    #[cfg(target_os = "linux")]
-    Path(crate::paths::Changes),
+    Signal(Cursor),
+    Child(Exit),
+    Path(Changes),
     /// The start of an iteration.
     Defer,
     /// The end of an iteration in which something else ran.
     Post,
     Exit,
+}
+
+/// One source's place among the arrivals of its signal.
+pub(crate) struct Cursor {
+    pub(crate) signal: Signal,
+    pub(crate) taken: u64,
+}
+
+impl Cursor {
+    pub(crate) fn is_behind(&self) -> bool {
+        self.taken < self.signal.arrivals()
+    }
 }
 
 pub(crate) struct RateLimit {

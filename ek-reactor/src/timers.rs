@@ -1,42 +1,12 @@
 //! Timers, in one queue for each clock. The monotonic queue sets the poll's timeout; each of the
-//! others has one timerfd, made when first needed.
+//! others has one alarm, made when first needed.
 
 use std::collections::BTreeSet;
 use std::io;
-use std::time::Duration;
-#[cfg(target_os = "linux")]
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use rustix::time::{ClockId, clock_gettime};
-
-use crate::{Poll, SourceId};
-
-/// What a timer goes by.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Clock {
-    /// Never jumps, and stands still while the machine is suspended.
-    Monotonic,
-    /// The time of day, which can be set.
-    #[cfg(target_os = "linux")]
-    Realtime,
-    /// Never jumps, and runs on while the machine is suspended.
-    #[cfg(target_os = "linux")]
-    Boottime,
-}
-
-impl Clock {
-    pub(crate) fn now(self) -> Duration {
-        let now = clock_gettime(match self {
-            Self::Monotonic => ClockId::Monotonic,
-            #[cfg(target_os = "linux")]
-            Self::Realtime => ClockId::Realtime,
-            #[cfg(target_os = "linux")]
-            Self::Boottime => ClockId::Boottime,
-        });
-        now.try_into().unwrap_or_default()
-    }
-}
+use crate::sys::{Alarm, now};
+use crate::{Clock, Poll, SourceId};
 
 /// One firing of a timer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -65,7 +35,6 @@ pub struct Timer {
 #[derive(Clone, Copy, Debug)]
 enum Start {
     After(Duration),
-    #[cfg(target_os = "linux")]
     At(SystemTime),
 }
 
@@ -81,7 +50,6 @@ impl Timer {
     }
 
     /// Once, at this time of day, however the clock is set meanwhile.
-    #[cfg(target_os = "linux")]
     pub fn at(time: SystemTime) -> Self {
         Self { clock: Clock::Realtime, first: Start::At(time), period: None }
     }
@@ -113,17 +81,15 @@ impl Timer {
     pub fn delay(&self) -> Duration {
         match self.first {
             Start::After(delay) => delay,
-            #[cfg(target_os = "linux")]
             Start::At(time) => time.duration_since(SystemTime::now()).unwrap_or_default(),
         }
     }
 
     pub(crate) fn schedule(self) -> io::Result<Schedule> {
         check(&self)?;
-        let now = self.clock.now();
+        let now = now(self.clock);
         let due = match self.first {
             Start::After(delay) => now.saturating_add(delay),
-            #[cfg(target_os = "linux")]
             Start::At(time) => match time.duration_since(SystemTime::now()) {
                 Ok(ahead) => now.saturating_add(ahead),
                 Err(behind) => now.saturating_sub(behind.duration()),
@@ -154,7 +120,7 @@ impl Schedule {
     /// passed over.
     pub(crate) fn advance(&mut self) -> u64 {
         let Some(period) = self.period else { return 0 };
-        let late = self.clock.now().saturating_sub(self.due).as_nanos();
+        let late = now(self.clock).saturating_sub(self.due).as_nanos();
         let missed = late / period.as_nanos();
         self.due = self
             .due
@@ -164,7 +130,7 @@ impl Schedule {
     }
 }
 
-/// The poll's token for a timerfd, which only ends the wait.
+/// The poll's token for an alarm, which only ends the wait.
 pub(crate) const WAKE_TOKEN: usize = usize::MAX - 1;
 /// No wait is longer, so that none overflows a system call's argument.
 const LONGEST_WAIT: Duration = Duration::from_secs(24 * 3600);
@@ -172,21 +138,17 @@ const LONGEST_WAIT: Duration = Duration::from_secs(24 * 3600);
 #[derive(Default)]
 pub(crate) struct Timers {
     monotonic: Queue,
-    #[cfg(target_os = "linux")]
-    realtime: Option<TimerfdQueue>,
-    #[cfg(target_os = "linux")]
-    boottime: Option<TimerfdQueue>,
+    realtime: Option<AlarmQueue>,
+    boottime: Option<AlarmQueue>,
 }
 
 type Queue = BTreeSet<(Duration, SourceId)>;
 
-/// The queue of a clock other than the monotonic one, with the timerfd that ends the wait for it.
-#[cfg(target_os = "linux")]
-struct TimerfdQueue {
+/// The queue of a clock other than the monotonic one, with the alarm that ends the wait for it.
+struct AlarmQueue {
     clock: Clock,
     queue: Queue,
-    fd: crate::Registered<std::os::fd::OwnedFd>,
-    set_for: Option<Duration>,
+    alarm: Alarm,
 }
 
 impl Timers {
@@ -197,13 +159,12 @@ impl Timers {
         due: Duration,
         id: SourceId,
     ) -> io::Result<()> {
-        #[cfg(target_os = "linux")]
         match clock {
             Clock::Realtime if self.realtime.is_none() => {
-                self.realtime = Some(TimerfdQueue::new(poll, clock)?)
+                self.realtime = Some(AlarmQueue::new(poll, clock)?)
             }
             Clock::Boottime if self.boottime.is_none() => {
-                self.boottime = Some(TimerfdQueue::new(poll, clock)?)
+                self.boottime = Some(AlarmQueue::new(poll, clock)?)
             }
             _ => {}
         }
@@ -222,30 +183,26 @@ impl Timers {
     fn queue(&mut self, clock: Clock) -> Option<&mut Queue> {
         match clock {
             Clock::Monotonic => Some(&mut self.monotonic),
-            #[cfg(target_os = "linux")]
             Clock::Realtime => self.realtime.as_mut().map(|it| &mut it.queue),
-            #[cfg(target_os = "linux")]
             Clock::Boottime => self.boottime.as_mut().map(|it| &mut it.queue),
         }
     }
 
-    #[cfg(target_os = "linux")]
     #[inline]
-    fn timerfds(&mut self) -> impl Iterator<Item = &mut TimerfdQueue> {
+    fn alarms(&mut self) -> impl Iterator<Item = &mut AlarmQueue> {
         self.realtime.iter_mut().chain(&mut self.boottime)
     }
 
-    /// Sets the timerfds, and returns how long the poll may wait for the monotonic queue's sake.
+    /// Sets the alarms, and returns how long the poll may wait.
     #[inline]
     pub(crate) fn prepare(&mut self) -> io::Result<Option<Duration>> {
-        #[cfg(target_os = "linux")]
-        for timerfd in self.timerfds() {
-            timerfd.set()?;
+        let until = |(due, _): &(Duration, _)| due.saturating_sub(now(Clock::Monotonic));
+        let mut wait = self.monotonic.first().map(|it| until(it).min(LONGEST_WAIT));
+        for it in self.alarms() {
+            let limit = it.alarm.set(it.queue.first().map(|(due, _)| *due))?;
+            wait = wait.into_iter().chain(limit).min();
         }
-        Ok(self
-            .monotonic
-            .first()
-            .map(|(due, _)| due.saturating_sub(Clock::Monotonic.now()).min(LONGEST_WAIT)))
+        Ok(wait)
     }
 
     /// Calls `found` for each that is due, earliest first. They stay in their queues.
@@ -253,61 +210,28 @@ impl Timers {
     pub(crate) fn due(&mut self, mut found: impl FnMut(SourceId)) {
         let mut look = |clock: Clock, queue: &Queue| {
             if !queue.is_empty() {
-                let now = clock.now();
+                let now = now(clock);
                 for &(_, id) in queue.iter().take_while(|(due, _)| *due <= now) {
                     found(id);
                 }
             }
         };
         look(Clock::Monotonic, &self.monotonic);
-        #[cfg(target_os = "linux")]
-        for timerfd in self.timerfds() {
-            look(timerfd.clock, &timerfd.queue);
+        for it in self.alarms() {
+            look(it.clock, &it.queue);
         }
     }
 
-    /// A timerfd has fired. Setting it again clears it, even if the clock has since been put back.
+    /// An alarm has fired.
     pub(crate) fn fired(&mut self) {
-        #[cfg(target_os = "linux")]
-        for timerfd in self.timerfds() {
-            timerfd.set_for = Some(Duration::MAX);
+        for it in self.alarms() {
+            it.alarm.fired();
         }
     }
 }
 
-#[cfg(target_os = "linux")]
-impl TimerfdQueue {
+impl AlarmQueue {
     fn new(poll: &Poll, clock: Clock) -> io::Result<Self> {
-        use rustix::time::{TimerfdClockId, TimerfdFlags, timerfd_create};
-        let id = if clock == Clock::Realtime {
-            TimerfdClockId::Realtime
-        } else {
-            TimerfdClockId::Boottime
-        };
-        let fd = timerfd_create(id, TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK)?;
-        Ok(Self {
-            clock,
-            queue: Queue::new(),
-            fd: poll.register(fd, WAKE_TOKEN, crate::Interest::Read)?,
-            set_for: None,
-        })
-    }
-
-    fn set(&mut self) -> io::Result<()> {
-        use rustix::time::{Itimerspec, TimerfdTimerFlags, Timespec, timerfd_settime};
-        // Zero would disarm it, and the kernel counts in 63 bits of nanoseconds.
-        let earliest = Duration::from_nanos(1);
-        let latest = Duration::from_nanos(i64::MAX as u64);
-        let first = self.queue.first().map(|(due, _)| (*due).clamp(earliest, latest));
-        if first != self.set_for {
-            let it_value = first.unwrap_or_default().try_into().map_err(io::Error::other)?;
-            timerfd_settime(
-                &*self.fd,
-                TimerfdTimerFlags::ABSTIME,
-                &Itimerspec { it_interval: Timespec::default(), it_value },
-            )?;
-            self.set_for = first;
-        }
-        Ok(())
+        Ok(Self { clock, queue: Queue::new(), alarm: Alarm::new(poll, clock, WAKE_TOKEN)? })
     }
 }

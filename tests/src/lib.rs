@@ -5,10 +5,12 @@ pub mod chaos;
 pub mod nats;
 mod process;
 mod puppet;
+mod system;
 mod waiting;
 
 pub use process::*;
 pub use puppet::*;
+pub use system::*;
 pub use waiting::*;
 
 /// Compiles and runs the code in the docs.

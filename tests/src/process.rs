@@ -13,9 +13,9 @@ pub fn thread_count() -> u64 {
     status("Threads:")
 }
 
-/// Resident memory, in KiB.
+/// Resident memory, in KiB. It is 0 on other systems.
 pub fn resident_kib() -> u64 {
-    status("VmRSS:")
+    if cfg!(target_os = "linux") { status("VmRSS:") } else { 0 }
 }
 
 /// The number of open descriptors.

@@ -1,4 +1,5 @@
 //! Tests that count what the whole process holds, and so take turns in a process of their own.
+#![cfg(target_os = "linux")]
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::collections::HashSet;

@@ -1,5 +1,6 @@
 //! Signals are the whole process's, so each scenario runs in a process of its own: this binary
 //! again, with the scenario's name in its environment.
+#![cfg(target_os = "linux")]
 
 use std::ffi::c_int;
 use std::io::{BufRead, BufReader, Lines};

@@ -1,4 +1,5 @@
 //! A TCP source that runs out of descriptors. The limit is the process's, so this test is alone.
+#![cfg(unix)]
 
 use std::io::Write;
 use std::time::Instant;

@@ -58,8 +58,8 @@ impl<'a> Table<'a> {
                     quote!(timer(#name, #private::Duration::new(#seconds, #nanoseconds)))
                 }
                 (Role::Signal, _) => {
-                    let signals = &mark.signals;
-                    quote!(signals(#name, &[#(#krate::reactor::Signal::#signals),*]))
+                    let signals = signal_list(&mark.signals, krate);
+                    quote!(signals(#name, &[#signals]))
                 }
                 (_, None) => quote!(event::<#payload>(#name)),
                 (_, Some(topic)) => quote!(topic::<#payload>(#name, #topic)),
@@ -282,4 +282,23 @@ fn variant(at: usize) -> Ident {
 /// One item as itself; none or several as a tuple.
 pub(crate) fn tuple(items: &[impl ToTokens]) -> TokenStream {
     if let [only] = items { only.to_token_stream() } else { quote!((#(#items),*)) }
+}
+
+/// The signals as the items of an array. On Windows, those that it lacks give one error.
+fn signal_list(signals: &[syn::Ident], krate: &impl quote::ToTokens) -> TokenStream {
+    let is_everywhere = |signal: &syn::Ident| signal == "SIGINT" || signal == "SIGTERM";
+    let mut list = TokenStream::new();
+    for signal in signals {
+        let condition = (!is_everywhere(signal)).then(|| quote!(#[cfg(unix)]));
+        list.extend(quote!(#condition #krate::reactor::Signal::#signal,));
+    }
+    if let Some(signal) = signals.iter().find(|it| !is_everywhere(it)) {
+        let text = format!(
+            "Windows has no `{signal}`, only `SIGINT` and `SIGTERM`; put `#[cfg(unix)]` on this handler"
+        );
+        list.extend(
+            quote::quote_spanned!(signal.span()=> #[cfg(not(unix))] ::core::compile_error!(#text),),
+        );
+    }
+    list
 }

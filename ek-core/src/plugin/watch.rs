@@ -3,11 +3,10 @@
 use std::any::Any;
 use std::fmt;
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use ek_reactor::{EventLoop, Interest, Mode, Ready, SourceId, Tick, Timer};
+use ek_reactor::{AsFd, EventLoop, Interest, Ready, SourceId, Tick, Timer};
 
 use super::context::{Ctx, PluginContext};
 use crate::error::BoxError;
@@ -99,7 +98,7 @@ impl<P: 'static> Ctx<P> {
 
     /// Calls back while `fd` is ready, for as long as the callback returns `Ok(true)` and does not panic. It is not
     /// looked at again until the callback has run, so a slow plugin slows the other end. Ending the
-    /// watch drops `fd`.
+    /// watch drops `fd`. On Windows it must be a socket.
     ///
     /// The callback may replace `fd`, for example to reconnect, and the new descriptor is then
     /// watched. If it cannot be waited for, the watch ends as if the callback had returned that error.
@@ -142,13 +141,12 @@ impl<P: 'static> Ctx<P> {
 
     /// Calls back once, when the child has exited. The child stays yours: `wait` for it then, which
     /// does not block, to reap it and learn its status.
-    #[cfg(target_os = "linux")]
     pub fn watch_child(
         &self,
         child: &mut std::process::Child,
         callback: impl FnOnce(&mut P, &Self) -> Done + Send + 'static,
     ) -> io::Result<Watch> {
-        let Some(exit) = ek_reactor::__host::exit_descriptor(child)? else {
+        let Some(exit) = ek_reactor::__host::Exit::of(child)? else {
             return self.after(Duration::ZERO, callback);
         };
         let mut callback = Some(callback);
@@ -157,13 +155,15 @@ impl<P: 'static> Ctx<P> {
             callback.take().map_or(Ok(()), |it| it(plugin, ctx))
         });
         self.add_source(watch.key, trigger, move |event_loop, trigger| {
-            add_once(event_loop, exit, Interest::Read, trigger)
+            ek_reactor::__host::add_exit_of(event_loop, exit, move |_| {
+                trigger.tick(1);
+                Ok(())
+            })
         })?;
         Ok(watch)
     }
 
     /// Calls back with the paths that have changed, as [`EventLoop::add_path`] does.
-    #[cfg(target_os = "linux")]
     pub fn watch_path(
         &self,
         path: impl AsRef<std::path::Path>,
@@ -314,19 +314,4 @@ impl PluginContext {
             self.wiring.router.log(Level::Warn, self.name(), text);
         }
     }
-}
-
-/// Adds a descriptor that fires once, until it is armed again.
-fn add_once(
-    event_loop: &mut EventLoop,
-    fd: OwnedFd,
-    interest: Interest,
-    trigger: Arc<Trigger>,
-) -> io::Result<SourceId> {
-    let id = event_loop.add_io(fd, interest, move |_, _, ready| {
-        trigger.fire(|firings| firings.ready = ready);
-        Ok(())
-    })?;
-    event_loop.set_mode(id, Mode::OneShot)?;
-    Ok(id)
 }

@@ -52,14 +52,13 @@ pub(crate) fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> io::Res
     start(Builder::new(), name, Box::new(body))
 }
 
-/// [`spawn`], for a thread whose timeouts must be on time. Linux would add 50 µs to each.
+/// [`spawn`], for a thread whose timeouts must be on time.
 pub(crate) fn spawn_precise(
     name: &str,
     body: impl FnOnce() + Send + 'static,
 ) -> io::Result<Thread> {
     spawn(name, move || {
-        #[cfg(target_os = "linux")]
-        let _ = rustix::thread::set_current_timer_slack(std::num::NonZero::new(1));
+        ek_reactor::__host::make_timeouts_precise();
         body();
     })
 }

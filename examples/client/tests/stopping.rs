@@ -1,4 +1,5 @@
 //! Runs the client, and stops it at full flow.
+#![cfg(unix)]
 
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};

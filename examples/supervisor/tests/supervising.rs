@@ -1,4 +1,5 @@
 //! Runs the supervisor on real commands, and signals it.
+#![cfg(target_os = "linux")]
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command};

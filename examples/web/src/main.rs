@@ -10,7 +10,6 @@ use axum::http::StatusCode;
 use axum::routing::get;
 use ek_core::prelude::*;
 use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
 
 #[plugin(pool = per_core)]
 #[derive(Default)]
@@ -53,11 +52,10 @@ async fn main() -> Result<(), BoxError> {
     let app =
         Router::new().route("/hits/{name}", get(count).post(hit)).with_state(engine.get::<Hits>()?);
 
-    let mut interrupt = signal(SignalKind::interrupt())?;
     let listener = TcpListener::bind(address).await?;
     println!("listening on {}", listener.local_addr()?);
     axum::serve(listener, app)
-        .with_graceful_shutdown(async move { interrupt.recv().await.unwrap_or(()) })
+        .with_graceful_shutdown(async { tokio::signal::ctrl_c().await.expect("Ctrl-C can be caught") })
         .await?;
 
     engine.close_async().await?;

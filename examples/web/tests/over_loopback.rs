@@ -40,6 +40,10 @@ fn concurrent_requests_are_all_counted_and_the_server_stops_cleanly() {
     assert!(matches!(client.get(url(5)).call(), Err(ureq::Error::StatusCode(404))));
 
     drop(client);
+    if cfg!(windows) {
+        // A Ctrl-C there goes to all who share the console, this test included.
+        return;
+    }
     let interrupt = format!("kill -INT {}", server.0.id());
     assert!(Command::new("sh").args(["-c", &interrupt]).status().unwrap().success());
     assert_eq!(output.next().unwrap(), "206 requests handled");

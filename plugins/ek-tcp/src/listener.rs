@@ -46,8 +46,9 @@ impl Control {
 
 fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
-    // Or a restart would find the port taken by the last run's closed connections.
-    socket.set_reuse_address(true)?;
+    // Or a restart would find the port taken by the last run's closed connections. Windows allows
+    // that anyway, and there this option would let two listeners share a port.
+    socket.set_reuse_address(cfg!(unix))?;
     if address.is_ipv6() {
         socket.set_only_v6(false)?;
     }

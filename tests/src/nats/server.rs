@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 use async_nats::jetstream::stream;
 use ek_core::EngineBuilder;
 use ek_nats::Settings;
-use rustix::process::{Pid, Signal, kill_process};
 
 use super::with;
 use crate::eventually;
@@ -104,7 +103,10 @@ impl Server {
     }
 
     /// Through lame-duck mode, as in a rolling upgrade. Returns once it has exited.
+    #[cfg(unix)]
     pub fn retire(&mut self) {
+        use rustix::process::{Pid, Signal, kill_process};
+
         let child = self.child.as_mut().unwrap();
         kill_process(Pid::from_child(child), Signal::USR2).unwrap();
         eventually(|| child.try_wait().unwrap().is_some());
@@ -112,7 +114,8 @@ impl Server {
 
     /// On the same port and store.
     pub fn revive(&mut self) {
-        let path = std::env::var("PATH").unwrap_or_default() + ":/usr/sbin";
+        let debians = if cfg!(unix) { ":/usr/sbin" } else { "" };
+        let path = std::env::var("PATH").unwrap_or_default() + debians;
         let mut command = Command::new("nats-server");
         command.env("PATH", path).args(["-js", "-a", "127.0.0.1", "-p", &self.port.to_string()]);
         command.arg("-sd").arg(self.folder.path()).args(&self.arguments).stderr(Stdio::piped());

@@ -93,6 +93,7 @@ fn come_and_go(node: &Server) {
     }
 }
 
+#[cfg(unix)]
 #[test]
 #[ignore = "needs nats-server"]
 fn a_rolling_upgrade_fails_no_call_and_loses_no_event() {

@@ -113,11 +113,13 @@ fn settings_that_are_missing_or_would_go_unread_are_errors_too() {
         "`risk` needs `[plugins.risk]` in a file given to `config_file`: missing field `credit`"
     ));
     assert!(error(start(both(), "")).contains("missing field `credit`"));
+    let missing = std::fs::read("/no/such.toml").unwrap_err();
     assert!(
         error(both().config_file("/no/such.toml").start())
-            .starts_with("\"/no/such.toml\": No such file")
+            .starts_with(&format!("\"/no/such.toml\": {missing}"))
     );
     assert!(error(start(both(), b"\xff\xfe[\0")).contains("UTF-8"));
+    #[cfg(unix)]
     assert!(error(both().config_file("/dev/zero").start()).ends_with("larger than 16 MiB"));
     assert!(matches!(
         start(both(), format!("a = {}", "[".repeat(100_000))),

@@ -1,15 +1,14 @@
 //! The drain is a normal time to work: for producers, timers, other threads and replies.
 
 use std::io::{Read, Write};
-use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use ek_core::prelude::*;
 use ek_core::reactor::Interest;
 use ek_tests::{
-    BRIEFLY, Gate, PATIENCE, Puppet, PuppetRef, Stage, Trace, begun, eventually, numbers, quiet,
-    stage, undone,
+    BRIEFLY, Gate, PATIENCE, Puppet, PuppetRef, Socket, Stage, Trace, begun, eventually, numbers,
+    quiet, socket_pair, stage, undone,
 };
 use futures::executor::block_on;
 
@@ -264,11 +263,11 @@ fn a_send_from_inside_that_is_refused_fails_the_close() {
 }
 
 /// Has the puppet read a socket that holds 20 bytes, one in each callback.
-fn reading_slowly(puppet: &PuppetRef) -> UnixStream {
-    let (ours, mut theirs) = UnixStream::pair().unwrap();
+fn reading_slowly(puppet: &PuppetRef) -> Socket {
+    let (ours, mut theirs) = socket_pair();
     theirs.write_all(&Vec::from_iter(0..20)).unwrap();
     puppet.does(|ctx| {
-        let read_one = |puppet: &mut Puppet, _: &Ctx<Puppet>, stream: &mut UnixStream, _| {
+        let read_one = |puppet: &mut Puppet, _: &Ctx<Puppet>, stream: &mut Socket, _| {
             let mut byte = [0];
             stream.read_exact(&mut byte)?;
             // In all, this takes longer than endless input is given.
@@ -296,7 +295,7 @@ fn what_a_watched_descriptor_holds_is_read_before_its_plugin_stops() {
 #[test]
 fn a_descriptor_that_is_always_ready_does_not_hold_the_close() {
     let Stage { engine, puppets: [a], .. } = stage(quiet(), ["a"]);
-    let (ours, _theirs) = UnixStream::pair().unwrap();
+    let (ours, _theirs) = socket_pair();
     a.does(|ctx| ctx.watch_fd(ours, Interest::Write, |_, _, _, _| Ok(true)).unwrap());
     assert_eq!(engine.close(), Ok(()));
 }
@@ -304,7 +303,7 @@ fn a_descriptor_that_is_always_ready_does_not_hold_the_close() {
 #[test]
 fn input_that_never_ends_is_left_with_a_warning() {
     let Stage { engine, puppets: [a], witness, .. } = stage(quiet(), ["a"]);
-    let (ours, mut theirs) = UnixStream::pair().unwrap();
+    let (ours, mut theirs) = socket_pair();
     theirs.write_all(b"never read").unwrap();
     a.does(|ctx| ctx.watch_fd(ours, Interest::Read, |_, _, _, _| Ok(true)).unwrap());
     assert_eq!(engine.close(), Ok(()));

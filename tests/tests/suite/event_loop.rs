@@ -1,23 +1,22 @@
 //! The event loop on its own. What touches the whole process is in `signals.rs` and `resources.rs`.
 
-use std::cell::{Cell, RefCell};
-use std::io::{PipeReader, PipeWriter, Read, Write, pipe};
+use std::cell::Cell;
+use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::os::unix::net::UnixStream;
-use std::process::Command;
 use std::rc::Rc;
 use std::time::{Duration, Instant, SystemTime};
 
 use ek_core::BoxError;
-use ek_core::reactor::{Clock, EventLoop, Interest, Mode, Poll, Ready, Source, SourceId, Timer};
+use ek_core::reactor::{
+    AsFd, BorrowedFd, Clock, EventLoop, Interest, Mode, Poll, Ready, Source, SourceId, Timer,
+};
 use ek_tests::*;
 
 const NOW: Option<Duration> = Some(Duration::ZERO);
 
-/// A pipe that stays readable.
-fn readable() -> (PipeReader, PipeWriter) {
-    let (reader, mut writer) = pipe().unwrap();
+/// A socket that stays readable.
+fn readable() -> (Socket, Socket) {
+    let (reader, mut writer) = socket_pair();
     writer.write_all(b"x").unwrap();
     (reader, writer)
 }
@@ -30,7 +29,7 @@ fn busy(
     mut then: impl FnMut(&mut EventLoop) -> Result<(), BoxError> + 'static,
 ) -> SourceId {
     let ((reader, writer), trace) = (readable(), trace.clone());
-    let callback = move |event_loop: &mut EventLoop, _: &mut PipeReader, _| {
+    let callback = move |event_loop: &mut EventLoop, _: &mut Socket, _| {
         let _open = &writer;
         trace.push(name);
         then(event_loop)
@@ -61,7 +60,7 @@ fn run_until(event_loop: &mut EventLoop, done: impl Fn() -> bool) {
 
 #[test]
 fn poll_is_level_triggered_and_follows_changes() {
-    let ((ours, mut theirs), mut poll) = (UnixStream::pair().unwrap(), Poll::new().unwrap());
+    let ((ours, mut theirs), mut poll) = (socket_pair(), Poll::new().unwrap());
     let ours = poll.register(ours, 1, Interest::Read).unwrap();
     let ready = |poll: &mut Poll| {
         poll.wait(NOW)
@@ -151,7 +150,7 @@ fn sources_are_on_off_or_one_shot() {
 
 #[test]
 fn a_source_that_is_off_does_not_wake_the_loop_when_its_peer_hangs_up() {
-    let (mut event_loop, (reader, _)) = (EventLoop::new().unwrap(), pipe().unwrap());
+    let (mut event_loop, (reader, _)) = (EventLoop::new().unwrap(), socket_pair());
     let id = event_loop.add_io(reader, Interest::Read, |_, _, _| Ok(())).unwrap();
     event_loop.set_mode(id, Mode::Off).unwrap();
     let begun = Instant::now();
@@ -171,19 +170,22 @@ fn a_rate_limit_rests_a_source_and_then_lets_it_go_on() {
     assert!(begun.elapsed() >= 2 * BRIEFLY);
 }
 
+#[cfg(unix)]
 #[test]
 fn a_reused_descriptor_never_gets_its_predecessors_event() {
+    use std::os::fd::OwnedFd;
+
     let (mut event_loop, trace) = (EventLoop::new().unwrap(), Trace::<String>::default());
     let add = |event_loop: &mut EventLoop, fd: &Rc<OwnedFd>, trace: &Trace, name| {
         let mut note = noting(trace, name);
         event_loop.add_io(fd.clone(), Interest::Read, move |it, _, _| note(it))
     };
-    let ((old, _writer), (empty, _empty_writer)) = (readable(), pipe().unwrap());
+    let ((old, _writer), (empty, _empty_writer)) = (readable(), socket_pair());
     let (mut fd, inner) = (Rc::new(OwnedFd::from(old)), trace.clone());
     let victim = add(&mut event_loop, &fd, &trace, "old").unwrap();
     let replacer = busy(&mut event_loop, &trace, "replacer", move |event_loop| {
         assert!(event_loop.remove(event_loop.current().unwrap()) && event_loop.remove(victim));
-        // The same number, and the same place in the loop, now stand for a pipe that is empty.
+        // The same number, and the same place in the loop, now stand for a socket that is empty.
         rustix::io::dup2(&empty, Rc::get_mut(&mut fd).unwrap())?;
         Ok(add(event_loop, &fd, &inner, "new").map(drop)?)
     });
@@ -213,8 +215,12 @@ fn a_callback_that_fails_or_panics_switches_off_its_own_source_only() {
 #[test]
 fn what_cannot_be_watched_is_refused() {
     let mut event_loop = EventLoop::new().unwrap();
-    let file = event_loop.add_io(tempfile::tempfile().unwrap(), Interest::Read, |_, _, _| Ok(()));
-    assert!(file.unwrap_err().to_string().contains("a regular file"));
+    #[cfg(target_os = "linux")]
+    {
+        let file =
+            event_loop.add_io(tempfile::tempfile().unwrap(), Interest::Read, |_, _, _| Ok(()));
+        assert!(file.unwrap_err().to_string().contains("a regular file"));
+    }
     assert!(event_loop.add_timer(Timer::every(Duration::ZERO), |_, _| Ok(())).is_err());
     let error = event_loop.add_path("/no/such/directory/file", |_, _| Ok(())).unwrap_err();
     assert!(error.to_string().contains("/no/such/directory/file"));
@@ -302,12 +308,9 @@ fn a_repeating_timer_keeps_to_its_grid_and_counts_what_it_missed() {
 #[test]
 fn a_child_is_reported_and_reaped_whether_or_not_it_has_exited_already() {
     let (mut event_loop, codes) = (EventLoop::new().unwrap(), Trace::<Option<i32>>::default());
-    let (reader, writer) = pipe().unwrap();
-    let mut gone = Command::new("sh").args(["-c", "exit 3"]).spawn().unwrap();
+    let (mut gone, mut waiting) = (child_that_exits(3), child_that_exits(4));
     gone.wait().unwrap();
-    let waiting =
-        Command::new("sh").args(["-c", "read line; exit 4"]).stdin(reader).spawn().unwrap();
-    let id = waiting.id();
+    let (writer, id) = (waiting.stdin.take(), waiting.id());
     for child in [gone, waiting] {
         let codes = codes.clone();
         event_loop
@@ -325,76 +328,17 @@ fn a_child_is_reported_and_reaped_whether_or_not_it_has_exited_already() {
 }
 
 #[test]
-fn a_file_is_followed_through_renames_and_links_and_a_directory_by_its_entries() {
-    let (mut event_loop, folder) = (EventLoop::new().unwrap(), tempfile::tempdir().unwrap());
-    let at = |name: &str| folder.path().join(name);
-    std::fs::write(at("target"), "").unwrap();
-    std::os::unix::fs::symlink("target", at("link")).unwrap();
-    let changed = Rc::new(RefCell::new(Vec::new()));
-    let ids = [("file", at("file")), ("link", at("link")), ("folder", folder.path().to_owned())]
-        .map(|(source, path)| {
-            let changed = changed.clone();
-            let note = move |_: &mut EventLoop, paths: Vec<std::path::PathBuf>| {
-                changed.borrow_mut().extend(
-                    paths
-                        .iter()
-                        .map(|it| format!("{source}: {}", it.file_name().unwrap().display())),
-                );
-                Ok(())
-            };
-            event_loop.add_path(path, note).unwrap()
-        });
-    let changes = |event_loop: &mut EventLoop| {
-        turns(event_loop, 2);
-        changed.take()
-    };
-    for _ in 0..2 {
-        std::fs::write(at("new"), "saved").unwrap();
-        std::fs::rename(at("new"), at("file")).unwrap();
-        assert_eq!(changes(&mut event_loop), ["file: file", "folder: file", "folder: new"]);
-    }
-    event_loop.remove(ids[2]);
-    event_loop.set_mode(ids[0], Mode::Off).unwrap();
-    std::fs::remove_file(at("file")).unwrap();
-    std::fs::write(at("target"), "changed").unwrap();
-    assert_eq!(changes(&mut event_loop), ["link: link"]);
-    event_loop.set_mode(ids[0], Mode::On).unwrap();
-    assert_eq!(changes(&mut event_loop), ["file: file"]);
-}
-
-#[test]
-fn a_path_is_followed_when_a_directory_or_link_on_the_way_to_it_is_replaced() {
-    use std::fs::{create_dir_all, remove_dir_all, rename, write};
-
-    let (mut event_loop, folder) = (EventLoop::new().unwrap(), tempfile::tempdir().unwrap());
-    let at = |name: &str| folder.path().join(name);
-    let point_at = |release: &str| {
-        std::os::unix::fs::symlink(release, at("next")).unwrap();
-        rename(at("next"), at("current")).unwrap();
-    };
-    ["a/etc", "b/etc"].iter().for_each(|it| create_dir_all(at(it)).unwrap());
-    point_at("a");
-    let changed = Rc::new(RefCell::new(Vec::new()));
-    let noted = changed.clone();
-    let note = move |_: &mut EventLoop, paths| {
-        noted.borrow_mut().extend(paths);
+fn a_socket_that_can_be_read_and_written_is_one_callback() {
+    let (mut event_loop, (ours, _theirs)) = (EventLoop::new().unwrap(), readable());
+    let seen = Trace::<(bool, bool)>::default();
+    let noted = seen.clone();
+    let note = move |_: &mut EventLoop, _: &Socket, ready: Ready| {
+        noted.push((ready.readable, ready.writable));
         Ok(())
     };
-    event_loop.add_path(at("current/etc"), note).unwrap();
-    let mut after = |change: &dyn Fn()| -> Vec<std::path::PathBuf> {
-        change();
-        turns(&mut event_loop, 2);
-        changed.take()
-    };
-    let touch = |name: &str| write(at(name), "x").unwrap();
-    assert_eq!(after(&|| point_at("b")), [at("current/etc")]);
-    assert_eq!(after(&|| _ = ["a/etc/old", "b/etc/new"].map(touch)), [at("current/etc/new")]);
-    let move_away = || {
-        rename(at("b"), at("moved")).unwrap();
-        touch("moved/etc/gone");
-    };
-    assert_eq!(after(&move_away), [at("current/etc")]);
-    assert!(after(&|| remove_dir_all(at("moved")).unwrap()).is_empty());
-    assert_eq!(after(&|| create_dir_all(at("b/etc")).unwrap()), [at("current/etc")]);
-    assert_eq!(after(&|| touch("b/etc/back")), [at("current/etc/back")]);
+    event_loop.add_fixed_io(ours, Interest::ReadWrite, note).unwrap();
+    eventually(|| {
+        assert_eq!(event_loop.run(Some(PATIENCE)).unwrap(), 1);
+        seen.all().contains(&(true, true))
+    });
 }

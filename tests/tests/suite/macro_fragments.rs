@@ -97,7 +97,7 @@ fn values_of_keys() {
     }
     plugin_with! {
         manual, "sized", 1 + 2, per_core, drop_oldest, continue,
-        "desk", ::ek_core, [u8, u16], "1h", SIGUSR1, SIGUSR2
+        "desk", ::ek_core, [u8, u16], "1h", SIGINT, SIGTERM
     }
     assert_eq!((Sized::name(), Sized::mailbox_cap(), Sized::routes().len()), ("sized", 6, 2));
     assert_eq!(Grouped::mailbox_cap(), 9);

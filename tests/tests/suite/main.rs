@@ -21,6 +21,7 @@ mod losses;
 mod macro_fragments;
 mod many_asks;
 mod neighbours;
+mod paths;
 mod payload_lifetimes;
 mod payloads;
 mod pools;

@@ -1,54 +1,61 @@
 //! A callback replaces its stream, in the event loop and in a plugin.
 
-use std::fs::File;
 use std::io::{Read, Write};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::os::unix::net::UnixStream;
 
 use ek_core::prelude::*;
-use ek_core::reactor::{EventLoop, Interest, Mode, Ready, Source, SourceId};
+use ek_core::reactor::{AsFd, BorrowedFd, EventLoop, Interest, Mode, Ready, Source, SourceId};
 use ek_tests::*;
-use rustix::io::DupFlags;
 
 type Done = Result<(), BoxError>;
 
 /// Our end, which never blocks, and the peer.
-fn connection() -> (UnixStream, UnixStream) {
-    let (ours, peer) = UnixStream::pair().unwrap();
+fn connection() -> (Socket, Socket) {
+    let (ours, peer) = socket_pair();
     ours.set_nonblocking(true).unwrap();
     peer.set_read_timeout(Some(PATIENCE)).unwrap();
     (ours, peer)
 }
 
-fn read_byte(mut stream: &UnixStream) -> std::io::Result<u8> {
+fn read_byte(mut stream: &Socket) -> std::io::Result<u8> {
     let mut byte = [0];
     stream.read_exact(&mut byte)?;
     Ok(byte[0])
 }
 
-fn send(mut peer: &UnixStream, byte: u8) {
+fn send(mut peer: &Socket, byte: u8) {
     peer.write_all(&[byte]).unwrap();
 }
 
 #[track_caller]
-fn assert_closed(mut peer: &UnixStream) {
+fn assert_closed(mut peer: &Socket) {
     assert_eq!(peer.read(&mut [0]).unwrap(), 0);
 }
 
 /// Closes `old` and gives its number to `new`, in one step, so that no other test can take it.
-fn with_number_of(old: UnixStream, new: UnixStream) -> UnixStream {
-    let mut number = OwnedFd::from(old);
-    rustix::io::dup3(new, &mut number, DupFlags::CLOEXEC).unwrap();
+#[cfg(unix)]
+fn with_number_of(old: Socket, new: Socket) -> Socket {
+    let mut number = std::os::fd::OwnedFd::from(old);
+    #[cfg(target_os = "linux")]
+    rustix::io::dup3(new, &mut number, rustix::io::DupFlags::CLOEXEC).unwrap();
+    #[cfg(not(target_os = "linux"))]
+    rustix::io::dup2(new, &mut number).unwrap();
     number.into()
 }
 
-fn replace_keeping_number(stream: &mut UnixStream, new: UnixStream) {
+/// Windows has no way to choose a socket's number.
+#[cfg(windows)]
+fn with_number_of(_old: Socket, new: Socket) -> Socket {
+    new
+}
+
+fn replace_keeping_number(stream: &mut Socket, new: Socket) {
     let old = std::mem::replace(stream, connection().0);
     *stream = with_number_of(old, new);
 }
 
-fn unpollable() -> UnixStream {
-    OwnedFd::from(File::open("/dev/null").unwrap()).into()
+#[cfg(target_os = "linux")]
+fn unpollable() -> Socket {
+    std::os::fd::OwnedFd::from(std::fs::File::open("/dev/null").unwrap()).into()
 }
 
 /// A loop, with the bytes that its sources have read and the failures that it has reported.
@@ -71,12 +78,12 @@ impl Rig {
     /// Returns the source and its first peer.
     fn swap(
         &mut self,
-        swap: impl FnOnce(&mut EventLoop, &mut UnixStream) -> Done + 'static,
-    ) -> (SourceId, UnixStream) {
+        swap: impl FnOnce(&mut EventLoop, &mut Socket) -> Done + 'static,
+    ) -> (SourceId, Socket) {
         let (ours, peer) = connection();
         let bytes = self.bytes.clone();
         let mut swap = Some(swap);
-        let callback = move |event_loop: &mut EventLoop, stream: &mut UnixStream, _| {
+        let callback = move |event_loop: &mut EventLoop, stream: &mut Socket, _| {
             let byte = read_byte(stream)?;
             match swap.take() {
                 Some(swap) => swap(event_loop, stream)?,
@@ -96,7 +103,7 @@ impl Rig {
 
     /// Checks that a byte from `peer` causes exactly one call, which reads it.
     #[track_caller]
-    fn assert_hears(&mut self, peer: &UnixStream) {
+    fn assert_hears(&mut self, peer: &Socket) {
         let mut expected = self.bytes.all();
         expected.push(7);
         send(peer, 7);
@@ -105,7 +112,7 @@ impl Rig {
     }
 }
 
-fn add_reader(event_loop: &mut EventLoop, stream: UnixStream, bytes: Trace<u8>) -> Done {
+fn add_reader(event_loop: &mut EventLoop, stream: Socket, bytes: Trace<u8>) -> Done {
     event_loop.add_io(stream, Interest::Read, move |_, stream, _| {
         bytes.push(read_byte(stream)?);
         Ok(())
@@ -115,7 +122,7 @@ fn add_reader(event_loop: &mut EventLoop, stream: UnixStream, bytes: Trace<u8>) 
 
 #[test]
 fn the_new_stream_is_watched_whatever_its_number() {
-    for replace in [|stream: &mut UnixStream, new| *stream = new, replace_keeping_number] {
+    for replace in [|stream: &mut Socket, new| *stream = new, replace_keeping_number] {
         let mut rig = Rig::new();
         let (new, new_peer) = connection();
         let (_, old_peer) = rig.swap(move |_, stream| {
@@ -219,7 +226,7 @@ fn a_throttled_source_goes_on_with_the_new_stream() {
     let (old, old_peer) = connection();
     let (new, new_peer) = connection();
     let mut new = Some(new);
-    let callback = move |_: &mut EventLoop, stream: &mut UnixStream, _| {
+    let callback = move |_: &mut EventLoop, stream: &mut Socket, _| {
         read_byte(stream)?;
         if let Some(new) = new.take() {
             *stream = new;
@@ -235,6 +242,7 @@ fn a_throttled_source_goes_on_with_the_new_stream() {
     assert_eq!([rig.turn(), rig.turn()], [1, 0]);
 }
 
+#[cfg(target_os = "linux")]
 #[test]
 fn a_new_descriptor_that_cannot_be_polled_is_reported() {
     let mut rig = Rig::new();
@@ -249,7 +257,7 @@ fn a_new_descriptor_that_cannot_be_polled_is_reported() {
 }
 
 /// Moves on to the next stream at each call, and has none after the last.
-struct Failover(Vec<UnixStream>);
+struct Failover(Vec<Socket>);
 
 impl Source for Failover {
     fn fd(&self) -> BorrowedFd<'_> {
@@ -282,7 +290,7 @@ fn a_panic_in_the_failure_report_does_not_close_a_source_that_is_in_the_loop() {
     rig.event_loop.on_failure(|_| panic!("boom"));
     let (ours, peer) = connection();
     let mut outcomes = vec![Ok(()), Err("it failed".into())];
-    let callback = move |_: &mut EventLoop, _: &mut UnixStream, _| outcomes.pop().unwrap();
+    let callback = move |_: &mut EventLoop, _: &mut Socket, _| outcomes.pop().unwrap();
     let id = rig.event_loop.add_io(ours, Interest::Read, callback).unwrap();
     send(&peer, 1);
     assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| rig.turn())).is_err());
@@ -293,11 +301,11 @@ fn a_panic_in_the_failure_report_does_not_close_a_source_that_is_in_the_loop() {
 /// Like [`Rig::swap`], in a plugin. `swap` is also given the first peer, which is returned.
 fn watch_and_swap(
     ctx: &Ctx<Puppet>,
-    swap: impl FnOnce(&mut UnixStream, &UnixStream) + Send + 'static,
-) -> UnixStream {
+    swap: impl FnOnce(&mut Socket, &Socket) + Send + 'static,
+) -> Socket {
     let (ours, peer) = connection();
     let mut first = Some((swap, peer.try_clone().unwrap()));
-    let callback = move |puppet: &mut Puppet, _: &Ctx<Puppet>, stream: &mut UnixStream, _| {
+    let callback = move |puppet: &mut Puppet, _: &Ctx<Puppet>, stream: &mut Socket, _| {
         let byte = read_byte(stream)?;
         if let Some((swap, peer)) = first.take() {
             swap(stream, &peer);
@@ -312,7 +320,7 @@ fn watch_and_swap(
 
 #[test]
 fn a_plugin_watches_the_new_stream_and_the_old_one_closes_at_once() {
-    for replace in [|stream: &mut UnixStream, new| *stream = new, replace_keeping_number] {
+    for replace in [|stream: &mut Socket, new| *stream = new, replace_keeping_number] {
         let Stage { engine, puppets: [a], seen: [seen], .. } = stage(quiet(), ["a"]);
         let (new, new_peer) = connection();
         send(&new_peer, 1);
@@ -347,6 +355,7 @@ fn a_plugin_is_not_called_for_an_old_stream_that_it_keeps() {
     eventually(|| seen.all() == numbers(0..20));
 }
 
+#[cfg(target_os = "linux")]
 #[test]
 fn a_plugin_fails_when_its_new_descriptor_cannot_be_polled() {
     let Stage { engine, puppets: [a], .. } = stage(quiet(), ["a"]);
@@ -354,7 +363,7 @@ fn a_plugin_fails_when_its_new_descriptor_cannot_be_polled() {
     let (alive, dropped) = std::sync::mpsc::channel::<()>();
     let (ours, peer) = connection();
     a.does(move |ctx| {
-        let callback = move |_: &mut Puppet, _: &Ctx<Puppet>, stream: &mut UnixStream, _| {
+        let callback = move |_: &mut Puppet, _: &Ctx<Puppet>, stream: &mut Socket, _| {
             let _alive = &alive;
             read_byte(stream)?;
             keep.send(std::mem::replace(stream, unpollable()))?;
@@ -374,7 +383,7 @@ fn a_plugin_fails_when_its_new_descriptor_cannot_be_polled() {
 fn a_fixed_source_can_switch_itself_off_and_on_and_change_its_interest() {
     let mut rig = Rig::new();
     let (ours, peer) = connection();
-    let callback = |event_loop: &mut EventLoop, _: &UnixStream, ready: Ready| {
+    let callback = |event_loop: &mut EventLoop, _: &Socket, ready: Ready| {
         let id = event_loop.current().unwrap();
         if ready.writable {
             event_loop.remove(id);
@@ -394,7 +403,7 @@ fn a_fixed_source_can_switch_itself_off_and_on_and_change_its_interest() {
 fn a_callback_that_adds_its_own_descriptor_again_gives_it_up() {
     let mut rig = Rig::new();
     let (ours, peer) = connection();
-    let callback = |event_loop: &mut EventLoop, stream: &mut std::rc::Rc<UnixStream>, _| {
+    let callback = |event_loop: &mut EventLoop, stream: &mut std::rc::Rc<Socket>, _| {
         event_loop.add_io(stream.clone(), Interest::Read, |_, _, _| Ok(()))?;
         Ok(())
     };

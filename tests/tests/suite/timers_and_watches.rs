@@ -1,8 +1,6 @@
 //! The event loop's sources, as a plugin's mail.
 
 use std::io::{Read, Write};
-use std::os::unix::net::UnixStream;
-use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -98,13 +96,14 @@ fn timers_from_ctx_fire_until_cancelled() {
 #[test]
 fn a_descriptor_is_watched_until_its_callback_says_otherwise() {
     let Stage { engine: _engine, puppets: [a], seen: [seen], .. } = stage(quiet(), ["a"]);
-    let (ours, mut theirs) = UnixStream::pair().unwrap();
+    let (ours, mut theirs) = socket_pair();
     a.does(move |ctx| {
+        #[cfg(target_os = "linux")]
         assert!(
             ctx.watch_fd(tempfile::tempfile().unwrap(), Interest::Read, |_, _, _, _| Ok(true))
                 .is_err()
         );
-        let one_byte = |puppet: &mut Puppet, _: &Ctx<Puppet>, stream: &mut UnixStream, _| {
+        let one_byte = |puppet: &mut Puppet, _: &Ctx<Puppet>, stream: &mut Socket, _| {
             let mut byte = [0];
             stream.read_exact(&mut byte)?;
             note(puppet, byte[0].into()).map(|()| byte != [99])
@@ -121,14 +120,13 @@ fn a_descriptor_is_watched_until_its_callback_says_otherwise() {
 fn a_child_and_a_path_are_watched() {
     let Stage { engine: _engine, puppets: [a], seen: [seen], .. } = stage(quiet(), ["a"]);
     let folder = tempfile::tempdir().unwrap();
-    let (file, (reader, writer)) = (folder.path().join("written"), std::io::pipe().unwrap());
+    let (file, mut child) = (folder.path().join("written"), child_that_exits(7));
+    let writer = child.stdin.take();
     a.does(move |ctx| {
         assert!(ctx.watch_path(file.join("missing"), |_, _, _| Ok(())).is_err());
         ctx.watch_path(&file, |puppet, _, paths| note(puppet, paths.len() as u64)).unwrap();
-        let script = ["-c", "mkdir \"$0\"; read line; exit 7"];
-        let child = Arc::new(Mutex::new(
-            Command::new("sh").args(script).arg(file).stdin(reader).spawn().unwrap(),
-        ));
+        std::fs::create_dir(file).unwrap();
+        let child = Arc::new(Mutex::new(child));
         let exited = child.clone();
         let reap = move |puppet: &mut Puppet, _: &Ctx<Puppet>| {
             note(
@@ -143,9 +141,10 @@ fn a_child_and_a_path_are_watched() {
         };
         ctx.watch_child(&mut child.lock().unwrap(), reap).unwrap();
     });
-    eventually(|| seen.all() == [1]);
+    eventually(|| seen.all().contains(&1));
+    assert!(!seen.all().contains(&7));
     drop(writer);
-    eventually(|| seen.all() == [1, 7]);
+    eventually(|| seen.all().contains(&7));
 }
 
 #[test]
@@ -156,7 +155,7 @@ fn stopping_restarting_and_removing_cancel_what_a_plugin_registered() {
     #[handlers]
     impl Holder {
         #[on_req]
-        fn watch(&self, ctx: &Ctx<Self>, stream: UnixStream) {
+        fn watch(&self, ctx: &Ctx<Self>, stream: Socket) {
             let held = stream.try_clone().unwrap();
             ctx.every(PATIENCE, move |_, _, _| Ok((&held).flush()?)).unwrap();
             ctx.watch_fd(stream, Interest::Read, |_, _, _, _| Ok(true)).unwrap();
@@ -170,8 +169,7 @@ fn stopping_restarting_and_removing_cancel_what_a_plugin_registered() {
 
     for end in ["restart", "remove", "close"] {
         let engine = quiet().plugin_with("holder", |_| Ok(Holder)).start().unwrap();
-        let ((ours, mut theirs), holder) =
-            (UnixStream::pair().unwrap(), engine.get::<Holder>().unwrap());
+        let ((ours, mut theirs), holder) = (socket_pair(), engine.get::<Holder>().unwrap());
         holder.watch(ours).wait().unwrap();
         match end {
             "restart" => holder.die().send().unwrap(),

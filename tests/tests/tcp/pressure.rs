@@ -87,12 +87,13 @@ fn a_close_ends_though_a_sender_never_does() {
 
 #[test]
 fn a_thousand_connections_at_once_lose_nothing() {
-    let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile);
-    rustix::process::setrlimit(
-        rustix::process::Resource::Nofile,
-        rustix::process::Rlimit { current: limit.maximum, ..limit },
-    )
-    .unwrap();
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+        let limit = getrlimit(Resource::Nofile);
+        let current = limit.current.map(|it| it.max(4096).min(limit.maximum.unwrap_or(u64::MAX)));
+        setrlimit(Resource::Nofile, Rlimit { current, ..limit }).unwrap();
+    }
     let (engine, monitor, sink) = hosted(any_port());
     sink.gate.open();
     let mut senders: Vec<_> = (0..1000).map(|_| send(monitor.local_addr(), "")).collect();

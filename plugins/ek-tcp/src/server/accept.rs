@@ -63,7 +63,14 @@ impl<D: Decoder> Server<D> {
     pub(super) fn accept(&mut self, event_loop: &mut EventLoop) -> bool {
         let (socket, peer) = match self.listener.socket.accept() {
             Ok(accepted) => accepted,
-            Err(error) if error.kind() == ErrorKind::ConnectionAborted => return true,
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::ConnectionAborted | ErrorKind::ConnectionReset
+                ) =>
+            {
+                return true;
+            }
             Err(error) => {
                 if error.kind() != ErrorKind::WouldBlock {
                     self.listener.monitor.count(|it| it.failed_accepts += 1);

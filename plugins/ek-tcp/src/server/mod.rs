@@ -15,7 +15,7 @@ use std::io::ErrorKind;
 use std::rc::Weak;
 use std::time::Duration;
 
-use ek_core::reactor::{EventLoop, Interest, Mode, SourceId};
+use ek_core::reactor::{AsFd, EventLoop, Interest, Mode, SourceId};
 
 use crate::buffers::Buffers;
 use crate::connection::Connection;
@@ -81,7 +81,7 @@ impl<D: Decoder> Server<D> {
     fn watch(
         &self,
         event_loop: &mut EventLoop,
-        fd: impl std::os::fd::AsFd + 'static,
+        fd: impl AsFd + 'static,
         ready: impl Fn(&mut Self, &mut EventLoop) + 'static,
     ) -> std::io::Result<SourceId> {
         let me = self.me.clone();

@@ -7,20 +7,20 @@
 //! 1. The handler reads only the `Snapshot` behind `CURRENT`, with `READERS` raised meanwhile.
 //! 2. A snapshot is freed, and a socket in it closed, only after it has been replaced and `READERS`
 //!    has been seen at zero.
-//! 3. A signal is counted before any socket is written to. So a loop that empties its socket and then
+//! 3. A signal is counted before any bell is rung. So a loop that silences its bell and then
 //!    reads the count misses none.
 
 #![expect(unsafe_code, reason = "`sigaction` has no safe form")]
 
 use std::ffi::{c_int, c_void};
 use std::io;
-use std::os::fd::AsRawFd;
-use std::os::unix::net::UnixStream;
 use std::ptr::{null, null_mut};
 use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
-/// A signal that can be waited for.
+use super::Ringer;
+
+/// A signal that can be waited for. Windows has only `SIGINT` and `SIGTERM`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 #[repr(i32)]
@@ -62,7 +62,7 @@ pub fn end_process(signal: Signal) -> ! {
 
 #[derive(Clone, Default)]
 struct Snapshot {
-    listeners: Vec<(c_int, Arc<UnixStream>)>,
+    listeners: Vec<(c_int, Ringer)>,
     /// What our handler has replaced, oldest first. A signal has several layers if another's handler
     /// replaced ours, and ours then replaced that.
     replaced: Vec<(c_int, libc::sigaction)>,
@@ -97,10 +97,8 @@ impl Snapshot {
         if let Some(arrived) = ARRIVED.get(signal as usize) {
             arrived.fetch_add(1, SeqCst);
         }
-        for (_, socket) in self.listeners.iter().filter(|(wanted, _)| *wanted == signal) {
-            // SAFETY: `write` is async-signal-safe, and the socket is open and does not block. If it
-            // is full, its loop will wake anyway.
-            unsafe { libc::write(socket.as_raw_fd(), [0u8].as_ptr().cast(), 1) };
+        for (_, ringer) in self.listeners.iter().filter(|(wanted, _)| *wanted == signal) {
+            ringer.ring();
         }
     }
 
@@ -191,21 +189,21 @@ fn in_place_of(before: libc::sigaction, handler: Handler) -> libc::sigaction {
     ours
 }
 
-/// While this exists, a signal is caught, and a byte is written to a socket for it.
+/// While this exists, a signal is caught, and a bell is rung for it.
 pub(crate) struct Listener {
     signal: c_int,
-    socket: Arc<UnixStream>,
+    ringer: Ringer,
 }
 
 impl Listener {
-    /// The socket must not block, and must have no other listener for this signal. Call
+    /// The bell must have no other listener for this signal. Call
     /// [`install`](Self::install) next.
-    pub(crate) fn new(signal: Signal, socket: Arc<UnixStream>) -> Self {
+    pub(crate) fn new(signal: Signal, ringer: Ringer) -> Self {
         let signal = signal as c_int;
         let mut registry = REGISTRY.lock().unwrap_or_else(PoisonError::into_inner);
-        registry.listeners.push((signal, socket.clone()));
+        registry.listeners.push((signal, ringer.clone()));
         registry.publish();
-        Self { signal, socket }
+        Self { signal, ringer }
     }
 
     /// Makes our handler the signal's, unless it is.
@@ -237,7 +235,7 @@ impl Drop for Listener {
     fn drop(&mut self) {
         let signal = self.signal;
         let mut registry = REGISTRY.lock().unwrap_or_else(PoisonError::into_inner);
-        registry.listeners.retain(|it| it.0 != signal || !Arc::ptr_eq(&it.1, &self.socket));
+        registry.listeners.retain(|it| it.0 != signal || !it.1.is(&self.ringer));
         if registry.listeners.iter().all(|(wanted, _)| *wanted != signal)
             && let Some(layer) = exchange(signal, None).ok().as_ref().and_then(layer_of)
             && let Some(before) = { registry.layers(signal).nth(layer) }

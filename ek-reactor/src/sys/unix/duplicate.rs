@@ -10,12 +10,12 @@
 //! to spare. While it has no stream, the number refers to the poll itself, which is open anyway.
 
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Arc, OnceLock, Weak};
 
 use polling::Poller;
 
-use crate::poll::explain;
+use crate::sys::{duplicate_onto, explain};
 use crate::{EventLoop, Interest, Mode, Ready, SourceId};
 
 /// The descriptor that the loop watches in the place of a stream on another thread.
@@ -71,21 +71,8 @@ impl Duplicate {
         rustix::io::ioctl_fionread(&self.fd).unwrap_or(0)
     }
 
-    #[expect(unsafe_code, reason = "the safe `dup2` needs a descriptor that is not shared")]
     fn refer_to(&self, target: BorrowedFd<'_>) -> io::Result<()> {
-        let (from, to) = (target.as_raw_fd(), self.fd.as_raw_fd());
-        #[cfg(target_os = "linux")]
-        // SAFETY: both numbers are open, and `to` is ours. The call is atomic, so `to` stays open.
-        let result = unsafe { libc::dup3(from, to, libc::O_CLOEXEC) };
-        #[cfg(not(target_os = "linux"))]
-        // SAFETY: as above.
-        let result = unsafe { libc::dup2(from, to) };
-        if result < 0 {
-            return Err(io::Error::last_os_error());
-        }
-        #[cfg(not(target_os = "linux"))]
-        rustix::io::fcntl_setfd(&self.fd, rustix::io::FdFlags::CLOEXEC)?;
-        Ok(())
+        duplicate_onto(target, &self.fd)
     }
 }
 

@@ -1,0 +1,35 @@
+//! A child's exit, as a handle that is signalled.
+
+use std::io;
+use std::os::windows::io::{AsHandle, OwnedHandle};
+use std::process::Child;
+
+use polling::os::iocp::PollerIocpExt;
+use polling::{Event, PollMode};
+
+use crate::Poll;
+
+/// The exit of a child, which a loop can wait for.
+#[derive(Debug)]
+pub struct Exit(OwnedHandle);
+
+impl Exit {
+    /// `None` if the child has exited already.
+    pub fn of(child: &mut Child) -> io::Result<Option<Self>> {
+        match child.try_wait()? {
+            Some(_) => Ok(None),
+            None => Ok(Some(Self(child.as_handle().try_clone_to_owned()?))),
+        }
+    }
+
+    /// The caller must [`disarm`](Self::disarm) it before it is dropped.
+    #[expect(unsafe_code, reason = "`polling` cannot see how long a handle lives")]
+    pub(crate) fn arm(&self, poll: &Poll, token: usize) -> io::Result<()> {
+        // SAFETY: `polling` asks that it be removed before it is closed, and the loop does that.
+        unsafe { poll.poller.add_waitable(&self.0, Event::readable(token), PollMode::Oneshot) }
+    }
+
+    pub(crate) fn disarm(&self, poll: &Poll) -> io::Result<()> {
+        poll.poller.remove_waitable(&self.0)
+    }
+}
