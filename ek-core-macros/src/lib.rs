@@ -113,6 +113,8 @@ pub fn on_timer(_: TokenStream, item: TokenStream) -> TokenStream {
 }
 
 /// Signals: `#[on_signal(SIGHUP, SIGUSR1)]`. The handler may take the `Signal`.
+///
+/// Windows has only `SIGINT` and `SIGTERM`. Put `#[cfg(unix)]` on a handler of any other.
 #[proc_macro_attribute]
 pub fn on_signal(_: TokenStream, item: TokenStream) -> TokenStream {
     misplaced("on_signal", item)

@@ -33,11 +33,11 @@ fn scenario(body: impl FnOnce()) -> (Option<i32>, String) {
 }
 
 fn raise(event: u32) {
-    if event != CTRL_CLOSE_EVENT {
+    if event == CTRL_C_EVENT {
         // SAFETY: it touches no memory.
         return assert_ne!(unsafe { GenerateConsoleCtrlEvent(event, 0) }, 0);
     }
-    // No call closes a console, so this starts the thread that Windows would.
+    // No call closes a console, and Wine cannot send Ctrl-Break, so this starts the thread that Windows would.
     // SAFETY: both names end with NUL, and `CtrlRoutine` has this type.
     let routine: extern "system" fn(usize) -> u32 = unsafe {
         let module = GetModuleHandleA(c"kernelbase.dll".as_ptr().cast());
@@ -45,7 +45,9 @@ fn raise(event: u32) {
     };
     std::thread::spawn(move || {
         routine(event as usize);
-        std::process::exit(STATUS_CONTROL_C_EXIT)
+        if event == CTRL_CLOSE_EVENT {
+            std::process::exit(STATUS_CONTROL_C_EXIT);
+        }
     });
 }
 

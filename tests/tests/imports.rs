@@ -217,6 +217,11 @@ fn graph(src: &Path) -> Graph {
     graph
 }
 
+/// A path as it reads on every system.
+fn shown(file: &Path) -> String {
+    file.to_string_lossy().replace('\\', "/")
+}
+
 /// Short cycles, as `a.rs -> b.rs -> a.rs`, which together name every file that is in one.
 fn cycles(graph: &Graph) -> Vec<String> {
     let mut cycles = Vec::new();
@@ -229,7 +234,7 @@ fn cycles(graph: &Graph) -> Vec<String> {
         {
             let last = trail[trail.len() - 1];
             if last == start && trail.len() > 1 {
-                let names: Vec<_> = trail.iter().map(|file| file.to_string_lossy()).collect();
+                let names: Vec<_> = trail.iter().map(|file| shown(file)).collect();
                 cycles.push(names.join(" -> "));
                 reported.extend(trail);
             } else if seen.insert(last) {
@@ -263,7 +268,7 @@ fn layer_violations(graph: &Graph, architecture: &str) -> Vec<String> {
         };
         for import in imports.iter().filter(|import| top(import) != top(file)) {
             if rows.get(&*top(import)).is_some_and(|other| other <= row) {
-                violations.insert(format!("{} imports {}", file.display(), import.display()));
+                violations.insert(format!("{} imports {}", shown(file), shown(import)));
             }
         }
     }

@@ -4,7 +4,14 @@ use std::fs;
 
 #[test]
 fn the_errors_are_as_recorded() {
-    trybuild::TestCases::new().compile_fail("fail/*.rs");
+    let cases = trybuild::TestCases::new();
+    for path in fs::read_dir("fail").unwrap().map(|entry| entry.unwrap().path()) {
+        // Windows has an error of its own for a signal that it lacks.
+        let differs = cfg!(windows) && path.ends_with("signal_unknown.rs");
+        if path.extension().is_some_and(|it| it == "rs") && !differs {
+            cases.compile_fail(path);
+        }
+    }
 }
 
 #[test]

@@ -82,6 +82,13 @@ pub(super) struct Entry {
 }
 
 impl Entry {
+    /// Copies its stats to the `metrics` recorder. They are read under the lock, so they never go back.
+    #[cfg(feature = "metrics")]
+    pub(super) fn export_metrics(&self, is_leaving: bool) {
+        let mut exported = crate::sync::lock(&self.exported);
+        exported.update(self.address.id(), self.stats(), is_leaving);
+    }
+
     /// Gives a plugin its mailboxes, unless there is a problem with it. Nobody can reach it yet.
     pub(super) fn new(
         candidate: &Candidate,

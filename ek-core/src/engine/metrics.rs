@@ -9,7 +9,6 @@ use std::sync::{Arc, Mutex};
 
 use metrics::{counter, gauge};
 
-use super::entry::Entry;
 use super::stats::{COUNT_NAMES, PluginStats, RouteStats};
 use crate::mailbox::PluginState;
 use crate::sync::{PluginId, lock};
@@ -27,25 +26,23 @@ pub(super) struct Exported {
     has_left: bool,
 }
 
-impl Entry {
-    /// `is_leaving` for the last time, when it leaves its engine.
-    pub(super) fn export_metrics(&self, is_leaving: bool) {
-        let mut exported = lock(&self.exported);
-        let mut now = self.stats();
-        if exported.has_left || (!is_leaving && exported.stats.as_deref() == Some(&now)) {
+impl Exported {
+    /// `is_leaving` for the last time, when the plugin leaves its engine.
+    pub(super) fn update(&mut self, id: PluginId, mut now: PluginStats, is_leaving: bool) {
+        if self.has_left || (!is_leaving && self.stats.as_deref() == Some(&now)) {
             return;
         }
-        export_counters(&mut now, exported.stats.as_deref());
+        export_counters(&mut now, self.stats.as_deref());
         let now = Arc::new(now);
-        *exported = Exported { stats: Some(now.clone()), has_left: is_leaving };
+        *self = Self { stats: Some(now.clone()), has_left: is_leaving };
 
         // The recorder is called under the lock, so that an older sum is never set after a newer one.
         let mut present = lock(&PRESENT);
         let namesakes = present.entry(now.name.clone()).or_default();
         if is_leaving {
-            namesakes.remove(&self.address.id());
+            namesakes.remove(&id);
         } else {
-            namesakes.insert(self.address.id(), now.clone());
+            namesakes.insert(id, now.clone());
         }
         export_gauges(&now, namesakes);
         if namesakes.is_empty() {

@@ -55,7 +55,9 @@ async fn main() -> Result<(), BoxError> {
     let listener = TcpListener::bind(address).await?;
     println!("listening on {}", listener.local_addr()?);
     axum::serve(listener, app)
-        .with_graceful_shutdown(async { tokio::signal::ctrl_c().await.expect("Ctrl-C can be caught") })
+        .with_graceful_shutdown(async {
+            tokio::signal::ctrl_c().await.expect("Ctrl-C can be caught")
+        })
         .await?;
 
     engine.close_async().await?;

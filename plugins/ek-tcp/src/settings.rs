@@ -9,10 +9,8 @@ use std::time::Duration;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
-use crate::Framing;
+use crate::framing::{Framing, LONGEST_FRAME};
 
-/// The longest frame, unless a setting says otherwise.
-pub(crate) const LONGEST_FRAME: usize = 10 << 20;
 /// The same for an Arrow message, which is often a whole table.
 const LONGEST_MESSAGE: usize = 256 << 20;
 const MOST_FRAME_BYTES: usize = 1 << 30;

@@ -45,17 +45,32 @@ fn a_file_is_heard_of_when_it_is_made_written_and_saved_by_renaming() {
     assert!(watching.1.all().iter().all(|path| *path == at("file")));
 }
 
-#[test]
-fn a_directory_is_heard_of_by_its_entries_and_when_it_goes_and_comes_back() {
+fn a_directory_is_heard_of_by_its_entries_and_when_it_goes_and_comes_back(
+    take_away: impl Fn(&Path, &str) -> std::io::Result<()>,
+) {
     let folder = tempfile::tempdir().unwrap();
     let etc = folder.path().join("a").join("etc");
     create_dir_all(&etc).unwrap();
     let mut watching = Watching::new(&etc);
     for name in ["first", "second"] {
         watching.hears(etc.join(name), || write(etc.join(name), "x"));
-        watching.hears(etc.clone(), || remove_dir_all(&etc));
+        watching.hears(etc.clone(), || take_away(&etc, name));
         watching.hears(etc.clone(), || create_dir_all(&etc));
     }
+}
+
+#[test]
+fn a_directory_may_be_moved_away() {
+    a_directory_is_heard_of_by_its_entries_and_when_it_goes_and_comes_back(|etc, name| {
+        rename(etc, etc.with_file_name(name))
+    });
+}
+
+#[test]
+fn a_directory_may_be_deleted() {
+    a_directory_is_heard_of_by_its_entries_and_when_it_goes_and_comes_back(|etc, _| {
+        remove_dir_all(etc)
+    });
 }
 
 /// inotify has an event ready as soon as the change has been made, so these can expect exact lists.

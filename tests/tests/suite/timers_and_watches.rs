@@ -118,8 +118,9 @@ fn a_descriptor_is_watched_until_its_callback_says_otherwise() {
 
 #[test]
 fn a_child_and_a_path_are_watched() {
-    let Stage { engine: _engine, puppets: [a], seen: [seen], .. } = stage(quiet(), ["a"]);
+    // It outlasts the engine, because Wine cannot delete a directory that is watched.
     let folder = tempfile::tempdir().unwrap();
+    let Stage { engine: _engine, puppets: [a], seen: [seen], .. } = stage(quiet(), ["a"]);
     let (file, mut child) = (folder.path().join("written"), child_that_exits(7));
     let writer = child.stdin.take();
     a.does(move |ctx| {

@@ -9,7 +9,7 @@ fn line(number: usize) -> String {
 }
 
 /// Writes lines until the source has paused and the socket takes no more. Returns the bytes written.
-fn fill(stream: &mut TcpStream, monitor: &Monitor) -> usize {
+pub fn fill(stream: &mut TcpStream, monitor: &Monitor) -> usize {
     stream.set_nonblocking(true).unwrap();
     let mut written = 0;
     eventually(|| {

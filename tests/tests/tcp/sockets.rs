@@ -178,12 +178,8 @@ fn a_pool_of_one_source_is_refused() {
 #[test]
 fn close_waits_for_a_slow_subscriber_to_take_what_a_sender_left_behind() {
     let (engine, monitor, sink) = hosted(any_port());
-    let (mut sender, line) = (send(monitor.local_addr(), ""), "x".repeat(999) + "\n");
-    sender.set_write_timeout(Some(BRIEFLY * 10)).unwrap();
-    let (stream, mut sent) = (line.repeat(8000), 0);
-    while let Ok(count @ 1..) = sender.write(&stream.as_bytes()[sent..]) {
-        sent += count;
-    }
+    let mut sender = send(monitor.local_addr(), "");
+    let sent = crate::pressure::fill(&mut sender, &monitor);
     drop(sender);
     std::thread::scope(|scope| {
         scope.spawn(|| engine.close().unwrap());

@@ -95,5 +95,6 @@ fn a_missing_file_is_named() {
     let tls = Tls { cert: "absent.crt".into(), key: "absent.key".into(), client_ca: None };
     let error =
         TcpSource::new(Settings { tls: Some(tls), ..any_port() }).start("test").unwrap_err();
-    assert!(error.to_string().starts_with("`tls.key` \"absent.key\": No such file"), "{error}");
+    let cause = std::fs::read("absent.key").unwrap_err();
+    assert_eq!(error.to_string(), format!("`tls.key` \"absent.key\": {cause}"));
 }

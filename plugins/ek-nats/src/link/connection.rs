@@ -10,8 +10,11 @@ use ek_core::{BoxError, Level, PluginContext};
 use futures_util::StreamExt;
 use parking_lot::Mutex;
 
-use super::{Flag, LONGEST_PAUSE, Work, login};
+use super::{Flag, login};
 use crate::Settings;
+
+/// The longest wait between two tries to connect.
+pub(super) const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 /// A server that misses three is taken to be gone.
 const PING: Duration = Duration::from_secs(5);
@@ -92,12 +95,12 @@ impl Connection {
     }
 
     /// The server refuses a subject with an error that answers nothing in particular.
-    pub(super) async fn open<W: Work>(
+    pub(super) async fn open<T>(
         &self,
-        work: &mut W,
+        opening: impl Future<Output = Result<T, BoxError>>,
         settings: &Settings,
-    ) -> Result<W::Open, BoxError> {
-        let open = within(settings.timeout * 2, work.open(&self.client)).await;
+    ) -> Result<T, BoxError> {
+        let open = within(settings.timeout * 2, opening).await;
         tokio::task::yield_now().await;
         self.complaint.lock().take().map_or(open, |complaint| Err(complaint.into()))
     }

@@ -20,12 +20,12 @@ use ek_core::{BoxError, Ctx, PluginContext};
 use tokio::runtime::Runtime;
 
 use crate::Settings;
+use connection::LONGEST_PAUSE;
 pub(crate) use connection::{Connection, fence, within};
 use failures::Failures;
 pub(crate) use flag::Flag;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 /// What is done over a connection. Any of its futures may be dropped half way, if that is lost.
 pub(crate) trait Work: Send + 'static {
@@ -85,7 +85,7 @@ impl<W: Work> Link<W> {
         let runtime = Loop::new()?;
         let (connection, open) = runtime.block_on(async {
             let connection = Connection::new(ctx, settings, &[]).await?;
-            let open = connection.open(&mut work, settings).await?;
+            let open = connection.open(work.open(&connection.client), settings).await?;
             Ok::<_, BoxError>((connection, open))
         })?;
         let keeper = Keeper {
@@ -181,7 +181,7 @@ impl<W: Work> Keeper<W> {
             // A client that is dropped does not write out what it was given.
             let old = std::mem::replace(&mut connection, next).client;
             tokio::spawn(within(settings.timeout, async move { old.flush().await }));
-            open = connection.open(work, settings).await?;
+            open = connection.open(work.open(&connection.client), settings).await?;
             ctx.write_log("has moved to another server, since its own is about to stop");
         }
     }
@@ -202,7 +202,7 @@ impl<W: Work> Keeper<W> {
             () = work.wait(why) => return Ok(None),
             connection = connecting => connection?,
         };
-        let open = connection.open(work, settings).await?;
+        let open = connection.open(work.open(&connection.client), settings).await?;
         Ok(Some((connection, open)))
     }
 }

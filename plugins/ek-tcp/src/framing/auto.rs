@@ -1,6 +1,6 @@
 //! Tells a stream's framing from its start: first whether it is counted, and if not, what ends a frame.
 
-use super::{COUNTED, Count, Edge, State, Terminator, count, gap};
+use super::marks::{Count, Edge, Terminator, count, gap};
 
 /// How much of a stream it looks at before it must decide.
 const HORIZON: usize = 64 << 10;
@@ -22,6 +22,13 @@ fn priority(data: &[u8]) -> Option<usize> {
     (digits > 0 && rest.get(digits) == Some(&b'>')).then_some(digits + 2)
 }
 
+/// What a stream's framing is, as far as is known.
+pub(super) enum Verdict {
+    Undecided(Detector),
+    Terminated(Terminator),
+    Counted,
+}
+
 impl Detector {
     pub(super) fn new(prefer_newline: bool) -> Self {
         Self::Counts { prefer_newline, next: 0, searched: 0 }
@@ -36,7 +43,7 @@ impl Detector {
     }
 
     /// `all` is the stream so far.
-    pub(super) fn decide(self, all: &[u8], edge: Edge, longest: usize) -> State {
+    pub(super) fn decide(self, all: &[u8], edge: Edge, longest: usize) -> Verdict {
         let data = &all[..all.len().min(HORIZON)];
         match self {
             Self::Counts { prefer_newline, next, searched } => {
@@ -57,11 +64,11 @@ fn by_counts(
     prefer_newline: bool,
     mut next: usize,
     searched: usize,
-) -> Option<State> {
+) -> Option<Verdict> {
     if let Count::Is(length, header) = count(data)
         && priority(&data[header..]).is_some_and(|it| length >= it as u64)
     {
-        return Some(COUNTED);
+        return Some(Verdict::Counted);
     }
     if prefer_newline && memchr::memchr(b'\n', &data[searched..]).is_some() {
         return None;
@@ -76,12 +83,14 @@ fn by_counts(
     }
     let at_boundary = next > 0 && next == data.len();
     match edge {
-        _ if data.len() == HORIZON => Some(COUNTED),
-        Edge::Pause | Edge::End | Edge::Cut if at_boundary => Some(COUNTED),
+        _ if data.len() == HORIZON => Some(Verdict::Counted),
+        Edge::Pause | Edge::End | Edge::Cut if at_boundary => Some(Verdict::Counted),
         Edge::End | Edge::Cut => None,
-        Edge::More | Edge::Pause => {
-            Some(State::Undecided(Detector::Counts { prefer_newline, next, searched: data.len() }))
-        }
+        Edge::More | Edge::Pause => Some(Verdict::Undecided(Detector::Counts {
+            prefer_newline,
+            next,
+            searched: data.len(),
+        })),
     }
 }
 
@@ -93,7 +102,7 @@ fn by_terminators(
     longest: usize,
     mut first: Option<usize>,
     searched: usize,
-) -> State {
+) -> Verdict {
     let is_syslog = priority(data).is_some();
     let is_record = is_syslog || data.starts_with(b"{");
     let is_overlong = |length: usize| length > longest.saturating_add(1);
@@ -107,15 +116,17 @@ fn by_terminators(
             _ => !is_syslog || priority(&data[at + 1..]).is_some(),
         };
         if decides {
-            return Terminator::like(data[at], is_record).state();
+            return Verdict::Terminated(Terminator::like(data[at], is_record));
         }
     }
     let must_decide = data.len() == HORIZON || edge.is_last();
     match first {
         Some(at) if must_decide || edge == Edge::Pause => {
-            Terminator::like(data[at], is_record).state()
+            Verdict::Terminated(Terminator::like(data[at], is_record))
         }
-        None if must_decide || is_overlong(data.len()) => Terminator::First { is_record }.state(),
-        _ => State::Undecided(Detector::Terminators { first, searched: data.len() }),
+        None if must_decide || is_overlong(data.len()) => {
+            Verdict::Terminated(Terminator::First { is_record })
+        }
+        _ => Verdict::Undecided(Detector::Terminators { first, searched: data.len() }),
     }
 }

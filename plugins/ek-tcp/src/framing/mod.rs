@@ -2,15 +2,18 @@
 //! gives the same frames however the stream is split.
 
 mod auto;
+mod marks;
 
 use std::ops::Range;
 
 use crate::Reason;
-use crate::settings::LONGEST_FRAME;
-use auto::Detector;
+use auto::{Detector, Verdict};
+pub use marks::Edge;
+use marks::Terminator;
+pub(crate) use marks::{Count, count, gap};
 
-/// The most digits in a count. Any such number fits a `u64`.
-const DIGITS: usize = 18;
+/// The longest frame, unless a setting says otherwise.
+pub(crate) const LONGEST_FRAME: usize = 10 << 20;
 
 /// How a stream is cut into frames.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
@@ -43,25 +46,6 @@ impl TryFrom<String> for Framing {
     }
 }
 
-/// What follows the bytes given to [`Framer::scan`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Edge {
-    /// More may.
-    More,
-    /// The sender has been silent for a while.
-    Pause,
-    /// The stream has ended.
-    End,
-    /// The stream was cut, perhaps inside a line.
-    Cut,
-}
-
-impl Edge {
-    pub(crate) fn is_last(self) -> bool {
-        matches!(self, Self::End | Self::Cut)
-    }
-}
-
 /// A frame, or bytes that could not be one, as a place in what was scanned.
 pub type Piece = Result<Range<usize>, (Reason, Range<usize>)>;
 
@@ -88,77 +72,34 @@ enum State {
     Broken,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Terminator {
-    Newline,
-    Nul,
-    /// A NUL, with any line ends that follow it.
-    NulAndGap,
-    /// A newline or a NUL, for what looked like lines and may be records with newlines in them.
-    Both,
-    /// It is as the first newline or NUL says. The stream may have opened as a record does.
-    First {
-        is_record: bool,
-    },
-}
-
-const COUNTED: State = State::Counted { skip: 0 };
-
-impl Terminator {
-    fn state(self) -> State {
-        State::Terminated { by: self, searched: 0, skipping: false }
-    }
-
-    /// What `auto` takes a stream to have, given the byte that ends its first frame.
-    fn like(byte: u8, is_record: bool) -> Self {
-        match (byte, is_record) {
-            (0, _) => Self::NulAndGap,
-            (_, true) => Self::Both,
-            (_, false) => Self::Newline,
+impl From<Verdict> for State {
+    fn from(verdict: Verdict) -> Self {
+        match verdict {
+            Verdict::Undecided(detector) => Self::Undecided(detector),
+            Verdict::Terminated(by) => Self::Terminated { by, searched: 0, skipping: false },
+            Verdict::Counted => Self::Counted { skip: 0 },
         }
     }
-}
-
-/// What is found where a count should be.
-pub(crate) enum Count {
-    Unfinished,
-    Garbage,
-    /// The count, and the length of its text with the space.
-    Is(u64, usize),
-}
-
-pub(crate) fn count(data: &[u8]) -> Count {
-    let digits = data.iter().take(DIGITS).take_while(|byte| byte.is_ascii_digit()).count();
-    let value = data[..digits].iter().fold(0, |value, digit| value * 10 + u64::from(digit - b'0'));
-    match data.get(digits) {
-        None => Count::Unfinished,
-        Some(b' ') if digits > 0 => Count::Is(value, digits + 1),
-        Some(_) => Count::Garbage,
-    }
-}
-
-/// The length of the line ends that some senders put between counted frames.
-pub(crate) fn gap(data: &[u8]) -> usize {
-    data.iter().take_while(|byte| matches!(byte, b'\r' | b'\n')).count()
 }
 
 impl Framer {
     /// For a new stream. The arguments are the [`Settings`](crate::Settings) of the same names.
     pub fn new(framing: Framing, prefer_newline: bool, max_frame_bytes: usize) -> Self {
-        let state = match framing {
-            Framing::Line => Terminator::Newline.state(),
-            Framing::Nul => Terminator::Nul.state(),
-            Framing::Len => COUNTED,
-            Framing::Auto => State::Undecided(Detector::new(prefer_newline)),
+        let verdict = match framing {
+            Framing::Line => Verdict::Terminated(Terminator::Newline),
+            Framing::Nul => Verdict::Terminated(Terminator::Nul),
+            Framing::Len => Verdict::Counted,
+            Framing::Auto => Verdict::Undecided(Detector::new(prefer_newline)),
         };
-        Self { longest: if max_frame_bytes == 0 { LONGEST_FRAME } else { max_frame_bytes }, state }
+        let longest = if max_frame_bytes == 0 { LONGEST_FRAME } else { max_frame_bytes };
+        Self { longest, state: verdict.into() }
     }
 
     /// Reports each piece of `data` in order, and returns how many bytes it is done with. The next
     /// call's `data` must begin with the rest.
     pub fn scan(&mut self, data: &[u8], edge: Edge, mut found: impl FnMut(Piece)) -> usize {
         if let State::Undecided(detector) = self.state {
-            self.state = detector.decide(data, edge, self.longest);
+            self.state = detector.decide(data, edge, self.longest).into();
         }
         match self.state {
             State::Undecided(_) => 0,

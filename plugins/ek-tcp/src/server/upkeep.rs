@@ -7,8 +7,8 @@ use ek_core::reactor::{EventLoop, Mode};
 use super::{Server, Step};
 use crate::connection::Connection;
 use crate::decoder::Decoder;
+use crate::framing::LONGEST_FRAME;
 use crate::listener::Listener;
-use crate::settings::LONGEST_FRAME;
 use crate::{Edge, Reason};
 
 /// The silence that `auto` and a close take for a pause. It is longer than TCP takes to resend a segment once.
