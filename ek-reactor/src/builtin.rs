@@ -56,7 +56,7 @@ impl EventLoop {
     ///
     /// # Errors
     ///
-    /// It fails if `fd` cannot be waited for, as a regular file cannot, or if another source has it.
+    /// It fails if `fd` cannot be waited for, as a regular file cannot on Linux, or if another source has it.
     pub fn add_io<F: AsFd + 'static>(
         &mut self,
         fd: F,

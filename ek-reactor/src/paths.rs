@@ -150,7 +150,10 @@ impl Paths {
         for (at, (directory, name)) in steps.iter().enumerate() {
             let entry = directory.join(name);
             let is_plain = || entry.symlink_metadata().is_ok_and(|it| it.is_dir());
-            if WATCHES_ALL_THE_WAY || at + 2 >= steps.len() || !is_plain() {
+            // On macOS `/tmp`, `/var` and `/etc` are links, and a watch on the root hears of the whole disk.
+            let is_worth_it =
+                || directory.parent().is_some() && (at + 2 >= steps.len() || !is_plain());
+            if WATCHES_ALL_THE_WAY || at + 1 == steps.len() || is_worth_it() {
                 // One on the way that may be passed through but not read is no reason to refuse.
                 outcome = watch(directory, Some(name_key(name)), entry == end);
             }

@@ -115,6 +115,10 @@ impl Poll {
         // loop's table each own what they add, and delete it before they drop it.
         let added =
             unsafe { self.poller.add_with_mode(&fd, event(token, interest), PollMode::Level) };
+        // With kqueue, `polling` would otherwise refuse the next descriptor of this number.
+        if added.as_ref().is_err_and(|error| error.kind() != io::ErrorKind::AlreadyExists) {
+            let _ = self.poller.delete(fd);
+        }
         added.map_err(explain)
     }
 

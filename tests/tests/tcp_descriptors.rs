@@ -1,5 +1,6 @@
 //! A TCP source that runs out of descriptors. The limit is the process's, so this test is alone.
-#![cfg(unix)]
+//! Other systems may drop a connection that cannot be accepted.
+#![cfg(target_os = "linux")]
 
 use std::io::Write;
 use std::time::Instant;

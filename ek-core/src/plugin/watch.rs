@@ -140,7 +140,7 @@ impl<P: 'static> Ctx<P> {
     }
 
     /// Calls back once, when the child has exited. The child stays yours: `wait` for it then, which
-    /// does not block, to reap it and learn its status.
+    /// takes no time, to reap it and learn its status.
     pub fn watch_child(
         &self,
         child: &mut std::process::Child,

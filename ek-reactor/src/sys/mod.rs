@@ -7,7 +7,7 @@
 //! | `Bell`, `Ringer` | Gives the poll a token, from any thread | A socket pair | A socket pair | A completion packet |
 //! | `Signal`, `Listener` | Signals | `sigaction` | `sigaction` | Console events |
 //! | `Exit` | A child's exit | A pidfd | A kqueue | A process handle |
-//! | `Directories` | Changes to files | inotify | `notify` | `notify` |
+//! | `Directories` | Changes to files | inotify | `notify`, which polls on the BSDs | `notify` |
 //! | `Alarm`, `now` | Clocks that may jump | A timerfd | Short waits | Short waits |
 //! | `Duplicate` | Another thread's stream | `dup3` | `dup2` | A duplicated socket |
 

@@ -54,7 +54,8 @@ fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     }
     socket.set_nonblocking(true)?;
     socket.bind(&address.into())?;
-    socket.listen(BACKLOG as i32)?;
+    // Windows allows about 200, unless the number is negated, as its `SOMAXCONN_HINT` does.
+    socket.listen(if cfg!(windows) { -(BACKLOG as i32) } else { BACKLOG as i32 })?;
     Ok(socket.into())
 }
 

@@ -342,3 +342,15 @@ fn a_socket_that_can_be_read_and_written_is_one_callback() {
         seen.all().contains(&(true, true))
     });
 }
+
+#[test]
+fn the_exit_of_a_child_that_was_removed_is_not_given_to_the_next_source() {
+    let (mut event_loop, mut child) = (EventLoop::new().unwrap(), child_that_exits(0));
+    let input = child.stdin.take();
+    let id = event_loop.add_child(child, |_, _| Ok(())).unwrap();
+    drop(input);
+    std::thread::sleep(10 * BRIEFLY);
+    event_loop.remove(id);
+    event_loop.add_timer(Timer::after(PATIENCE), |_, _| Ok(())).unwrap();
+    assert_eq!(event_loop.run(Some(BRIEFLY)).unwrap(), 0);
+}

@@ -110,8 +110,8 @@ fn a_descriptor_is_watched_until_its_callback_says_otherwise() {
         };
         ctx.watch_fd(ours, Interest::Read, one_byte).unwrap()
     });
-    theirs.write_all(&(0..100).collect::<Vec<u8>>()).unwrap();
     theirs.set_read_timeout(Some(PATIENCE)).unwrap();
+    theirs.write_all(&(0..100).collect::<Vec<u8>>()).unwrap();
     assert_eq!(theirs.read(&mut [0]).unwrap(), 0);
     assert_eq!(seen.all(), numbers(0..100));
 }
@@ -130,15 +130,8 @@ fn a_child_and_a_path_are_watched() {
         let child = Arc::new(Mutex::new(child));
         let exited = child.clone();
         let reap = move |puppet: &mut Puppet, _: &Ctx<Puppet>| {
-            note(
-                puppet,
-                exited
-                    .lock()
-                    .unwrap()
-                    .try_wait()?
-                    .and_then(|it| it.code())
-                    .ok_or("still running")? as u64,
-            )
+            let status = exited.lock().unwrap().wait()?;
+            note(puppet, status.code().ok_or("it was killed")? as u64)
         };
         ctx.watch_child(&mut child.lock().unwrap(), reap).unwrap();
     });
@@ -171,6 +164,7 @@ fn stopping_restarting_and_removing_cancel_what_a_plugin_registered() {
     for end in ["restart", "remove", "close"] {
         let engine = quiet().plugin_with("holder", |_| Ok(Holder)).start().unwrap();
         let ((ours, mut theirs), holder) = (socket_pair(), engine.get::<Holder>().unwrap());
+        theirs.set_read_timeout(Some(PATIENCE)).unwrap();
         holder.watch(ours).wait().unwrap();
         match end {
             "restart" => holder.die().send().unwrap(),
@@ -178,7 +172,6 @@ fn stopping_restarting_and_removing_cancel_what_a_plugin_registered() {
             _ => engine.close().unwrap(),
         }
         // The other end is closed only when both watches have let go of it.
-        theirs.set_read_timeout(Some(PATIENCE)).unwrap();
         assert_eq!(theirs.read(&mut [0]).unwrap(), 0, "{end}");
     }
 }

@@ -51,6 +51,7 @@ fn a_slow_subscriber_pushes_back_on_a_flood_alone_and_a_paused_connection_is_not
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it needs Linux's large socket buffers")]
 fn many_floods_together_are_bounded_and_a_close_waits_for_the_subscriber() {
     let (engine, monitor, sink) = hosted(any_port());
     let floods: Vec<_> = (0..40).map(|_| send(monitor.local_addr(), "")).collect();

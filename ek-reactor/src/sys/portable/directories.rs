@@ -1,13 +1,15 @@
 //! Changes to directories' entries, through the `notify` crate and its thread.
 
-use std::collections::HashMap;
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use notify::event::ModifyKind;
-use notify::{Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher};
+use notify::{Config, Event, EventKind, RecursiveMode, Watcher};
 
 use crate::Poll;
 use crate::change::{Change, DirectoryId};
@@ -18,6 +20,15 @@ pub(crate) const WATCHES_ALL_THE_WAY: bool = false;
 /// How many events may wait for the loop. Any more are reported as lost.
 const MOST_WAITING: usize = 16_384;
 
+/// How often the BSDs look at each directory.
+const BETWEEN_LOOKS: Duration = Duration::from_millis(500);
+
+#[cfg(any(windows, target_os = "macos"))]
+type SystemWatcher = notify::RecommendedWatcher;
+/// kqueue says nothing of the entries of a directory.
+#[cfg(not(any(windows, target_os = "macos")))]
+type SystemWatcher = notify::PollWatcher;
+
 /// It is equal for all the names of one entry. Windows and macOS take no notice of letter case.
 pub(crate) fn name_key(name: &OsStr) -> OsString {
     match name.to_str() {
@@ -27,10 +38,12 @@ pub(crate) fn name_key(name: &OsStr) -> OsString {
 }
 
 pub(crate) struct Directories {
-    watcher: RecommendedWatcher,
+    watcher: SystemWatcher,
     /// By the key of each one's path.
     ids: HashMap<OsString, DirectoryId>,
     paths: HashMap<DirectoryId, PathBuf>,
+    /// Those that are watched, and have not been replaced since.
+    current: RefCell<HashSet<DirectoryId>>,
     last_id: DirectoryId,
     waiting: Arc<Mutex<Waiting>>,
     bell: Bell,
@@ -66,11 +79,14 @@ impl Directories {
             drop(waiting);
             ringer.ring();
         };
-        let watcher = notify::recommended_watcher(hear).map_err(to_io)?;
-        Ok(Self { watcher, ids: HashMap::new(), paths: HashMap::new(), last_id: 0, waiting, bell })
+        let config = Config::default().with_poll_interval(BETWEEN_LOOKS);
+        let watcher = SystemWatcher::new(hear, config).map_err(to_io)?;
+        let (ids, paths, current) = Default::default();
+        Ok(Self { watcher, ids, paths, current, last_id: 0, waiting, bell })
     }
 
-    /// One that is watched already is watched anew, since its path may lead elsewhere by now.
+    /// One that is watched already is left as it is unless it was replaced, since a new watch loses
+    /// the events that the old one has yet to give.
     pub(crate) fn add(&mut self, directory: &Path, _wants_writes: bool) -> io::Result<DirectoryId> {
         if !directory.metadata()?.is_dir() {
             return Err(io::ErrorKind::NotADirectory.into());
@@ -80,13 +96,17 @@ impl Directories {
             self.last_id
         });
         let path = self.paths.entry(id).or_insert_with(|| directory.to_owned());
-        self.watcher.watch(path, RecursiveMode::NonRecursive).map_err(to_io)?;
+        if !self.current.get_mut().contains(&id) {
+            self.watcher.watch(path, RecursiveMode::NonRecursive).map_err(to_io)?;
+            self.current.get_mut().insert(id);
+        }
         Ok(id)
     }
 
     pub(crate) fn remove(&mut self, directory: DirectoryId) {
         if let Some(path) = self.paths.remove(&directory) {
             self.ids.remove(&name_key(path.as_os_str()));
+            self.current.get_mut().remove(&directory);
             // It is no longer watched if it has gone.
             let _ = self.watcher.unwatch(&path);
         }
@@ -103,6 +123,9 @@ impl Directories {
             for path in paths {
                 // A directory counts as written whenever an entry of it changes.
                 let is_watched = id_of(path).is_some();
+                if is_watched && is_replaced {
+                    self.current.borrow_mut().retain(|id| !self.paths[id].starts_with(path));
+                }
                 if let (Some(directory), Some(name)) =
                     (path.parent().and_then(id_of), path.file_name())
                     && (is_replaced || !is_watched)
@@ -115,6 +138,7 @@ impl Directories {
             }
         }
         if waiting.has_lost_some {
+            self.current.borrow_mut().clear();
             changed(Change::Unknown);
         }
         Ok(())

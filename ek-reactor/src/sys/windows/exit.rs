@@ -9,6 +9,9 @@ use polling::{Event, PollMode};
 
 use crate::Poll;
 
+/// A token that no source has.
+const NO_SOURCE: usize = usize::MAX / 2;
+
 /// The exit of a child, which a loop can wait for.
 #[derive(Debug)]
 pub struct Exit(OwnedHandle);
@@ -30,6 +33,8 @@ impl Exit {
     }
 
     pub(crate) fn disarm(&self, poll: &Poll) -> io::Result<()> {
+        // A packet that is on its way is still delivered, and by then the token may be another source's.
+        poll.poller.modify_waitable(&self.0, Event::none(NO_SOURCE), PollMode::Oneshot)?;
         poll.poller.remove_waitable(&self.0)
     }
 }

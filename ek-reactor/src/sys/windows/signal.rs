@@ -21,8 +21,7 @@ use super::Ringer;
 pub enum Signal {
     /// Ctrl-C or Ctrl-Break.
     SIGINT,
-    /// The console is closing, the user is logging off, or the system is shutting down. Windows ends the
-    /// process a few seconds later, whatever it is doing.
+    /// The console is closing. Windows ends the process a few seconds later, whatever it is doing.
     SIGTERM,
 }
 
