@@ -3,7 +3,7 @@
 /// The most digits in a count. Any such number fits a `u64`.
 const DIGITS: usize = 18;
 
-/// What follows the bytes given to [`Framer::scan`].
+/// What follows the bytes given to [`Framer::scan`](crate::Framer::scan).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Edge {
     /// More may.
