@@ -52,6 +52,7 @@ pub mod __host {
     pub use crate::builtin::add_exit_of;
     pub use crate::panic::catch_panic;
     pub use crate::paths::note_change;
+    pub use crate::poll::is_readable;
     pub use crate::sys::{Duplicate, Exit, end_process, make_timeouts_precise};
     pub use crate::timers::{check, tick};
 }

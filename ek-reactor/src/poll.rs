@@ -6,6 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use polling::{Event, Events, PollMode, Poller};
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::io::retry_on_intr;
 
 use crate::sys::{AsFd, BorrowedFd, each_once, explain};
 
@@ -156,4 +158,11 @@ impl<F: AsFd> Drop for Registered<F> {
             let _ = self.poller.delete(fd.as_fd());
         }
     }
+}
+
+/// Whether reading would return at once.
+pub fn is_readable(fd: BorrowedFd<'_>) -> bool {
+    let mut asked = [PollFd::from_borrowed_fd(fd, PollFlags::IN)];
+    let polled = retry_on_intr(|| rustix::event::poll(&mut asked, Some(&Timespec::default())));
+    polled.is_ok() && asked[0].revents().intersects(PollFlags::IN)
 }

@@ -30,5 +30,10 @@ pub fn child_that_exits(code: i32) -> std::process::Child {
     let (shell, flag, read) =
         if cfg!(windows) { ("cmd", "/c", "set /p line= &") } else { ("sh", "-c", "read line;") };
     let mut command = Command::new(shell);
-    command.args([flag, &format!("{read} exit {code}")]).stdin(Stdio::piped()).spawn().unwrap()
+    command
+        .args([flag, &format!("{read} exit {code}")])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap()
 }

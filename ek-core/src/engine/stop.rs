@@ -40,7 +40,7 @@ impl Core {
         let dead = |entry: &Arc<Entry>| (entry.address.id(), entry.counts().dead);
         let dead_before: HashMap<_, _> = entries.iter().map(dead).collect();
 
-        let mut undone = stop_producers(&entries, until);
+        let mut undone = stop_input(&entries, until);
         until.or_after(GRACE).wait(engine.outside_broadcasts_ended());
         undone.extend(self.drain_bus(until));
         engine.enter(Phase::OffTheBus);
@@ -211,7 +211,7 @@ impl Core {
 
         let mailboxes = &entry.address.mailboxes;
         let dead_before = entry.counts().dead;
-        let mut undone = stop_producers(std::slice::from_ref(entry), until);
+        let mut undone = stop_input(std::slice::from_ref(entry), until);
         undone.extend(self.drain_bus(until));
         self.router.unsubscribe(&entry.address);
         mailboxes.iter().for_each(|mailbox| mailbox.drain());
@@ -293,6 +293,11 @@ impl Core {
             let Fault { text: reason, source } = *fault;
             undone.push(Undone::StopFailed { plugin: plugin.clone(), reason, source });
         }
+        if let descriptors @ 1.. =
+            entry.instances.iter().map(|it| it.last_input.take_unread()).sum()
+        {
+            undone.push(Undone::Unread { plugin: plugin.clone(), descriptors });
+        }
         let counts = entry.counts();
         if let count @ 1.. = counts.dead - dead_before + counts.queued {
             undone.push(Undone::Unhandled { plugin, count });
@@ -328,10 +333,14 @@ impl Core {
     }
 }
 
-/// Tells every producer to stop, then waits for them. Their mail is still taken meanwhile.
-fn stop_producers(entries: &[Arc<Entry>], until: &Deadline) -> Vec<Undone> {
+/// Sets a limit on watched input, and tells every producer to stop. Then it waits for those, whose mail is
+/// still taken meanwhile.
+fn stop_input(entries: &[Arc<Entry>], until: &Deadline) -> Vec<Undone> {
     let instances = || entries.iter().flat_map(|entry| &entry.instances);
-    instances().for_each(|instance| instance.producers.drain());
+    for instance in instances() {
+        instance.last_input.allow(until.half_left());
+        instance.producers.drain();
+    }
     // One that never looks at its signal, and is always waiting for room, would never use up its grace.
     let all_ended = async {
         for instance in instances() {

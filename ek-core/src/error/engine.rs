@@ -131,6 +131,15 @@ pub enum Undone {
         /// How many messages, one that is still running included.
         count: u64,
     },
+    /// Descriptors that the plugin watched were not read to the end in time.
+    #[non_exhaustive]
+    #[error("`{plugin}` stopped with input unread in {descriptors} watched descriptor(s)")]
+    Unread {
+        /// The plugin.
+        plugin: String,
+        /// How many descriptors.
+        descriptors: u64,
+    },
     /// Mail that a plugin sent during the close was refused.
     #[non_exhaustive]
     #[error(

@@ -7,6 +7,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use super::bounds::{Addressable, AllOf, DependencyOf, PublishedBy};
+use super::last_input::LastInput;
 use super::producers::Producers;
 use super::topics::Topics;
 use super::wiring::Wiring;
@@ -24,11 +25,18 @@ pub(crate) struct Instance {
     pub(crate) index: usize,
     pub(crate) producers: Producers,
     pub(crate) topics: Topics,
+    pub(crate) last_input: LastInput,
 }
 
 impl Instance {
     pub(crate) fn new(mailbox: Arc<Mailbox>, index: usize) -> Arc<Self> {
-        Arc::new(Self { mailbox, index, producers: Producers::default(), topics: Topics::new() })
+        Arc::new(Self {
+            mailbox,
+            index,
+            producers: Producers::default(),
+            topics: Topics::new(),
+            last_input: LastInput::default(),
+        })
     }
 }
 

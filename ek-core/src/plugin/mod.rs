@@ -5,6 +5,7 @@ mod context;
 mod definition;
 pub(crate) mod handlers;
 pub(crate) mod inline;
+mod last_input;
 pub(crate) mod methods;
 pub(crate) mod mobility;
 mod options;

@@ -10,7 +10,6 @@ use ek_reactor::{AsFd, EventLoop, Interest, Ready, SourceId, Tick, Timer};
 
 use super::context::{Ctx, PluginContext};
 use crate::error::BoxError;
-use crate::mailbox::Loss;
 use crate::message::{Route, RouteKind};
 use crate::routing::{Level, Router};
 use crate::sources::{Callback, Firings, Lifetime, Recurrence, Trigger, WatchKey};
@@ -112,25 +111,23 @@ impl<P: 'static> Ctx<P> {
     ) -> io::Result<Watch> {
         let duplicate = ek_reactor::__host::Duplicate::new(fd.as_fd())?;
         let watched = duplicate.clone();
-        let mut least_unread = u64::MAX;
         let (watch, trigger) =
             self.new_watch(Recurrence::Input, move |plugin, ctx, firings, watch| {
                 let mut cancel = CancelOnDrop(Some(watch));
+                if let Some(refusal) = firings.refusal {
+                    return Err(refusal.into());
+                }
                 if callback(plugin, ctx, &mut fd, firings.ready)? {
                     duplicate.follow(fd.as_fd())?;
                     cancel.0 = None;
-                    // A backlog is finished before the plugin stops, for as long as it shrinks.
-                    let is_last_input = firings.ready.readable && ctx.is_closing();
-                    let unread = if is_last_input { duplicate.unread() } else { 0 };
-                    if (1..least_unread).contains(&unread) {
-                        least_unread = unread;
-                        ctx.read_on(watch.key);
-                    } else {
-                        ctx.wiring.router.watches.rearm(watch.key);
-                    }
+                    let has_backlog = firings.ready.readable
+                        && ctx.is_closing()
+                        && ek_reactor::__host::is_readable(fd.as_fd());
+                    ctx.watch_again(watch.key, has_backlog);
                 }
                 Ok(())
             });
+        trigger.set_backlog(self.is_closing());
         self.add_source(watch.key, trigger, move |event_loop, trigger| {
             watched.add_to(event_loop, interest, move |ready| {
                 trigger.fire(|firings| firings.ready = ready);
@@ -226,11 +223,15 @@ impl PluginContext {
         )
     }
 
-    /// Runs a descriptor's callback again, as it is known to be readable.
-    fn read_on(&self, key: WatchKey) {
-        let Router { watches, engine, .. } = &*self.wiring.router;
-        if watches.trigger(key).is_some_and(|trigger| !trigger.fire_readable()) {
-            engine.count_loss(self.name(), Loss::Refused);
+    /// Lets a descriptor's callback run again. A backlog is read before the plugin stops, if time allows.
+    fn watch_again(&self, key: WatchKey, has_backlog: bool) {
+        let watches = &self.wiring.router.watches;
+        let Some(trigger) = watches.trigger(key) else { return };
+        trigger.set_backlog(has_backlog);
+        if has_backlog && self.instance.last_input.has_time() {
+            trigger.fire_readable();
+        } else {
+            watches.rearm(key, trigger);
         }
     }
 
@@ -302,8 +303,12 @@ impl PluginContext {
     pub(crate) fn cancel_watches(&self) {
         let mailbox = &self.instance.mailbox;
         let (watches, lifetime) = (&self.wiring.router.watches, Lifetime::Start(mailbox.id));
-        if let unread @ 1.. = watches.count_readable(lifetime) {
-            let text = format!("stopped with input unread in {unread} watched descriptor(s)");
+        let readable = watches.readable(lifetime);
+        if !readable.is_empty() {
+            let backlogs = readable.iter().filter(|trigger| trigger.has_backlog()).count();
+            self.instance.last_input.count_unread(backlogs as u64);
+            let text =
+                format!("stopped with input unread in {} watched descriptor(s)", readable.len());
             self.wiring.router.log(Level::Warn, self.name(), text);
         }
         if let expired @ 1.. = watches.end(lifetime) {

@@ -80,10 +80,16 @@ impl<K: Copy + Eq + Hash + Send + 'static> EventThread<K> {
     }
 
     /// Lets a one-shot source fire once more.
-    pub(super) fn rearm(&self, key: K) -> Pending<()> {
+    pub(super) fn rearm(
+        &self,
+        key: K,
+        refused: impl FnOnce(io::Error) + Send + 'static,
+    ) -> Pending<()> {
         self.command(move |event_loop, sources| {
-            if let Some(&id) = sources.get(&key) {
-                let _ = event_loop.set_mode(id, Mode::OneShot);
+            if let Some(&id) = sources.get(&key)
+                && let Err(error) = event_loop.set_mode(id, Mode::OneShot)
+            {
+                refused(error);
             }
         })
     }

@@ -5,6 +5,7 @@
 
 use std::any::Any;
 use std::collections::BTreeSet;
+use std::io;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -25,12 +26,18 @@ pub(crate) struct Firings {
     pub(crate) ready: Ready,
     pub(crate) signal: Option<Signal>,
     pub(crate) paths: BTreeSet<PathBuf>,
+    /// Why its descriptor could not be watched again.
+    pub(crate) refusal: Option<io::Error>,
 }
 
 impl Firings {
     fn is_empty(&self) -> bool {
-        let Self { ticks, ready, signal, paths } = self;
-        *ticks == 0 && *ready == Ready::default() && signal.is_none() && paths.is_empty()
+        let Self { ticks, ready, signal, paths, refusal } = self;
+        *ticks == 0
+            && *ready == Ready::default()
+            && signal.is_none()
+            && paths.is_empty()
+            && refusal.is_none()
     }
 
     pub(crate) fn tick(&self) -> Tick {
@@ -80,6 +87,8 @@ struct State {
     /// It has had a message accepted, or is about to.
     has_sent: bool,
     cancelled: bool,
+    /// Its plugin is leaving, and its descriptor has not been read to the end.
+    has_backlog: bool,
     /// `None` while it runs, and if the route has a handler of its own.
     callback: Option<Callback>,
 }
@@ -120,13 +129,19 @@ impl Trigger {
         self.mailbox.takes_own_mail()
     }
 
-    /// Fires for a descriptor, whether or not it would be held back. Returns whether its callback will
-    /// run.
-    pub(crate) fn fire_readable(self: &Arc<Self>) -> bool {
+    /// Fires for a descriptor, whether or not it would be held back.
+    pub(crate) fn fire_readable(self: &Arc<Self>) {
         let mut state = lock(&self.state);
         state.firings.ready.readable = true;
         self.send(state, true);
-        self.mailbox.takes_own_mail()
+    }
+
+    pub(crate) fn set_backlog(&self, has_backlog: bool) {
+        lock(&self.state).has_backlog = has_backlog;
+    }
+
+    pub(crate) fn has_backlog(&self) -> bool {
+        lock(&self.state).has_backlog
     }
 
     pub(super) fn is_readable(&self) -> bool {

@@ -159,9 +159,10 @@ impl Watches {
     }
 
     /// Lets a descriptor fire once more.
-    pub(crate) fn rearm(&self, key: WatchKey) {
+    pub(crate) fn rearm(&self, key: WatchKey, trigger: Arc<Trigger>) {
         if let Some(events) = self.events() {
-            events.rearm(key).detach();
+            let refused = move |error| trigger.fire(|firings| firings.refusal = Some(error));
+            events.rearm(key, refused).detach();
         }
     }
 
@@ -192,8 +193,8 @@ impl Watches {
         self.gate.pass_input(of)
     }
 
-    /// How many of these descriptors have input that their callbacks have yet to be told of.
-    pub(crate) fn count_readable(&self, lifetime: Lifetime) -> usize {
+    /// Those of these descriptors that have input that their callbacks have yet to be told of.
+    pub(crate) fn readable(&self, lifetime: Lifetime) -> Vec<Arc<Trigger>> {
         let state = lock(&self.state);
         let sources = state.active.range(lifetime.keys()).filter(|(_, it)| it.schedule.is_none());
         let triggers: Vec<_> = sources.filter_map(|(_, it)| it.trigger.clone()).collect();
@@ -201,7 +202,7 @@ impl Watches {
         if !triggers.is_empty() {
             self.catch_up();
         }
-        triggers.iter().filter(|trigger| trigger.is_readable()).count()
+        triggers.into_iter().filter(|trigger| trigger.is_readable()).collect()
     }
 
     /// How long it is until each of these timers next fires.

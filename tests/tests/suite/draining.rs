@@ -1,6 +1,7 @@
 //! The drain is a normal time to work: for producers, timers, other threads and replies.
 
 use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream, UdpSocket};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -301,13 +302,45 @@ fn a_descriptor_that_is_always_ready_does_not_hold_the_close() {
 }
 
 #[test]
-fn input_that_never_ends_is_left_with_a_warning() {
-    let Stage { engine, puppets: [a], witness, .. } = stage(quiet(), ["a"]);
-    let (ours, mut theirs) = socket_pair();
-    theirs.write_all(b"never read").unwrap();
-    a.does(|ctx| ctx.watch_fd(ours, Interest::Read, |_, _, _, _| Ok(true)).unwrap());
-    assert_eq!(engine.close(), Ok(()));
-    assert!(witness.log.mentions(&["WARN a: stopped with input unread in 1 watched"]));
+fn queued_datagrams_and_connections_are_all_taken_before_their_plugin_stops() {
+    let Stage { engine, puppets: [a], seen: [seen], .. } = stage(quiet(), ["a"]);
+    let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut connections = Vec::new();
+    for _ in 0..20 {
+        socket.send_to(&[0], socket.local_addr().unwrap()).unwrap();
+        connections.push(TcpStream::connect(listener.local_addr().unwrap()).unwrap());
+    }
+    let take_slowly = |puppet: &mut Puppet| {
+        std::thread::sleep(Duration::from_millis(50));
+        puppet.seen.push(0u64);
+        Ok(true)
+    };
+    a.does(move |ctx| {
+        let datagrams = ctx.watch_fd(socket, Interest::Read, move |puppet, _, socket, _| {
+            socket.recv(&mut [0])?;
+            take_slowly(puppet)
+        });
+        let connections = ctx.watch_fd(listener, Interest::Read, move |puppet, _, listener, _| {
+            listener.accept()?;
+            take_slowly(puppet)
+        });
+        datagrams.and(connections).unwrap()
+    });
+    assert_eq!((engine.close(), seen.all().len()), (Ok(()), 40));
+}
+
+#[test]
+fn input_that_never_ends_fails_a_close_and_a_removal() {
+    for removes in [false, true] {
+        let builder = quiet().close_timeout(Duration::from_secs(1));
+        let Stage { engine, puppets: [a], .. } = stage(builder, ["a"]);
+        let (ours, mut theirs) = socket_pair();
+        theirs.write_all(b"never read").unwrap();
+        a.does(|ctx| ctx.watch_fd(ours, Interest::Read, |_, _, _, _| Ok(true)).unwrap());
+        let outcome = if removes { engine.remove_plugin("a").map(drop) } else { engine.close() };
+        assert_eq!(undone(outcome), ["`a` stopped with input unread in 1 watched descriptor(s)"]);
+    }
 }
 
 #[test]

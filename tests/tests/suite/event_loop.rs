@@ -18,7 +18,13 @@ const NOW: Option<Duration> = Some(Duration::ZERO);
 fn readable() -> (Socket, Socket) {
     let (reader, mut writer) = socket_pair();
     writer.write_all(b"x").unwrap();
+    await_input(&reader);
     (reader, writer)
+}
+
+/// Not every system delivers over loopback before `write` returns.
+fn await_input(socket: &Socket) {
+    rustix::net::recv(socket, &mut [0], rustix::net::RecvFlags::PEEK).unwrap();
 }
 
 /// Adds a source that is always ready, and that records its name and then runs `then`.
@@ -70,6 +76,7 @@ fn poll_is_level_triggered_and_follows_changes() {
     };
     assert_eq!(ready(&mut poll), []);
     theirs.write_all(b"x").unwrap();
+    assert_eq!(poll.wait(Some(PATIENCE)).unwrap().count(), 1);
     assert_eq!([ready(&mut poll), ready(&mut poll)], [[(1, true, false)]; 2]);
     poll.reregister(&ours, 2, Interest::ReadWrite).unwrap();
     assert_eq!(ready(&mut poll), [(2, true, true)]);
@@ -346,9 +353,12 @@ fn a_socket_that_can_be_read_and_written_is_one_callback() {
 #[test]
 fn the_exit_of_a_child_that_was_removed_is_not_given_to_the_next_source() {
     let (mut event_loop, mut child) = (EventLoop::new().unwrap(), child_that_exits(0));
-    let input = child.stdin.take();
+    let (input, output) = (child.stdin.take(), child.stdout.take().unwrap());
     let id = event_loop.add_child(child, |_, _| Ok(())).unwrap();
+    assert_eq!(event_loop.run(NOW).unwrap(), 0);
     drop(input);
+    std::io::read_to_string(output).unwrap();
+    // Its output closes a moment before it has exited.
     std::thread::sleep(10 * BRIEFLY);
     event_loop.remove(id);
     event_loop.add_timer(Timer::after(PATIENCE), |_, _| Ok(())).unwrap();

@@ -93,8 +93,13 @@ impl Rig {
         };
         let id = self.event_loop.add_io(ours, Interest::Read, callback).unwrap();
         send(&peer, 0);
-        assert_eq!(self.turn(), 1);
+        assert_eq!(self.busy_turn(), 1);
         (id, peer)
+    }
+
+    /// Not every system delivers over loopback before `write` returns.
+    fn busy_turn(&mut self) -> usize {
+        self.event_loop.run(Some(PATIENCE)).unwrap()
     }
 
     fn turn(&mut self) -> usize {
@@ -107,7 +112,7 @@ impl Rig {
         let mut expected = self.bytes.all();
         expected.push(7);
         send(peer, 7);
-        assert_eq!([self.turn(), self.turn()], [1, 0]);
+        assert_eq!([self.busy_turn(), self.turn()], [1, 0]);
         assert_eq!(self.bytes.all(), expected);
     }
 }
@@ -217,7 +222,7 @@ fn the_mode_and_interest_that_the_callback_sets_apply_to_the_new_stream() {
         Ok(event_loop.set_interest(id, Interest::Write)?)
     });
     assert_eq!(rig.failures.all(), [""; 0]);
-    assert_eq!([rig.turn(), rig.turn()], [1, 0]);
+    assert_eq!([rig.busy_turn(), rig.turn()], [1, 0]);
 }
 
 #[test]
@@ -237,9 +242,9 @@ fn a_throttled_source_goes_on_with_the_new_stream() {
     rig.event_loop.set_rate_limit(id, 1, PATIENCE).unwrap();
     send(&old_peer, 1);
     send(&new_peer, 2);
-    assert_eq!([rig.turn(), rig.turn()], [1, 0]);
+    assert_eq!([rig.busy_turn(), rig.turn()], [1, 0]);
     rig.event_loop.set_rate_limit(id, 0, PATIENCE).unwrap();
-    assert_eq!([rig.turn(), rig.turn()], [1, 0]);
+    assert_eq!([rig.busy_turn(), rig.turn()], [1, 0]);
 }
 
 #[cfg(target_os = "linux")]
@@ -277,7 +282,7 @@ fn a_source_of_your_own_changes_its_descriptor_until_it_has_none() {
     let id = rig.event_loop.add_source(Failover(streams)).unwrap();
     for peer in peers.iter().rev() {
         send(peer, 1);
-        assert_eq!([rig.turn(), rig.turn()], [1, 0]);
+        assert_eq!([rig.busy_turn(), rig.turn()], [1, 0]);
         assert_closed(peer);
     }
     assert_eq!(rig.event_loop.mode(id), Some(Mode::Off));
@@ -293,9 +298,9 @@ fn a_panic_in_the_failure_report_does_not_close_a_source_that_is_in_the_loop() {
     let callback = move |_: &mut EventLoop, _: &mut Socket, _| outcomes.pop().unwrap();
     let id = rig.event_loop.add_io(ours, Interest::Read, callback).unwrap();
     send(&peer, 1);
-    assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| rig.turn())).is_err());
+    assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| rig.busy_turn())).is_err());
     rig.event_loop.set_mode(id, Mode::On).unwrap();
-    assert_eq!(rig.turn(), 1);
+    assert_eq!(rig.busy_turn(), 1);
 }
 
 /// Like [`Rig::swap`], in a plugin. `swap` is also given the first peer, which is returned.
@@ -395,7 +400,7 @@ fn a_fixed_source_can_switch_itself_off_and_on_and_change_its_interest() {
     };
     let id = rig.event_loop.add_fixed_io(ours, Interest::Read, callback).unwrap();
     send(&peer, 1);
-    assert_eq!([rig.turn(), rig.turn(), rig.turn()], [1, 1, 0]);
+    assert_eq!([rig.busy_turn(), rig.busy_turn(), rig.turn()], [1, 1, 0]);
     assert_eq!(rig.event_loop.mode(id), None);
 }
 
@@ -409,8 +414,8 @@ fn a_callback_that_adds_its_own_descriptor_again_gives_it_up() {
     };
     let id = rig.event_loop.add_io(std::rc::Rc::new(ours), Interest::Read, callback).unwrap();
     send(&peer, 1);
-    assert_eq!(rig.turn(), 1);
+    assert_eq!(rig.busy_turn(), 1);
     assert_eq!((rig.event_loop.mode(id), rig.failures.all().len()), (Some(Mode::Off), 1));
     rig.event_loop.remove(id);
-    assert_eq!(rig.turn(), 1);
+    assert_eq!(rig.busy_turn(), 1);
 }

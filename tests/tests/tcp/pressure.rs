@@ -97,7 +97,12 @@ fn a_thousand_connections_at_once_lose_nothing() {
     }
     let (engine, monitor, sink) = hosted(any_port());
     sink.gate.open();
-    let mut senders: Vec<_> = (0..1000).map(|_| send(monitor.local_addr(), "")).collect();
+    let connect = |earlier: u64| {
+        // macOS lets only 128 connections wait to be accepted.
+        eventually(|| monitor.counters().open + 100 > earlier);
+        send(monitor.local_addr(), "")
+    };
+    let mut senders: Vec<_> = (0..1000).map(connect).collect();
     eventually(|| monitor.counters().open == 1000);
     for round in 0..10 {
         senders.iter_mut().for_each(|sender| writeln!(sender, "round {round}").unwrap());

@@ -39,8 +39,8 @@ pub(crate) fn name_key(name: &OsStr) -> OsString {
 
 pub(crate) struct Directories {
     watcher: SystemWatcher,
-    /// By the key of each one's path.
-    ids: HashMap<OsString, DirectoryId>,
+    /// By each one's canonical path, which has the letter case that the volume keeps.
+    ids: HashMap<PathBuf, DirectoryId>,
     paths: HashMap<DirectoryId, PathBuf>,
     /// Those that are watched, and have not been replaced since.
     current: RefCell<HashSet<DirectoryId>>,
@@ -91,11 +91,12 @@ impl Directories {
         if !directory.metadata()?.is_dir() {
             return Err(io::ErrorKind::NotADirectory.into());
         }
-        let id = *self.ids.entry(name_key(directory.as_os_str())).or_insert_with(|| {
+        let directory = directory.canonicalize()?;
+        let id = *self.ids.entry(directory.clone()).or_insert_with(|| {
             self.last_id = self.last_id.wrapping_add(1);
             self.last_id
         });
-        let path = self.paths.entry(id).or_insert_with(|| directory.to_owned());
+        let path = self.paths.entry(id).or_insert(directory);
         if !self.current.get_mut().contains(&id) {
             self.watcher.watch(path, RecursiveMode::NonRecursive).map_err(to_io)?;
             self.current.get_mut().insert(id);
@@ -105,7 +106,7 @@ impl Directories {
 
     pub(crate) fn remove(&mut self, directory: DirectoryId) {
         if let Some(path) = self.paths.remove(&directory) {
-            self.ids.remove(&name_key(path.as_os_str()));
+            self.ids.remove(&path);
             self.current.get_mut().remove(&directory);
             // It is no longer watched if it has gone.
             let _ = self.watcher.unwatch(&path);
@@ -116,7 +117,7 @@ impl Directories {
         self.bell.silence();
         let waiting =
             std::mem::take(&mut *self.waiting.lock().unwrap_or_else(PoisonError::into_inner));
-        let id_of = |path: &Path| self.ids.get(&name_key(path.as_os_str())).copied();
+        let id_of = |path: &Path| self.ids.get(path).copied();
         for Event { kind, paths, .. } in &waiting.events {
             let is_moved = matches!(kind, EventKind::Modify(ModifyKind::Name(_)));
             let is_replaced = is_moved || !kind.is_modify();

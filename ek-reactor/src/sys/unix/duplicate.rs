@@ -66,11 +66,6 @@ impl Duplicate {
         }
     }
 
-    /// How many bytes the stream that it follows has waiting. It is 0 for one that cannot tell.
-    pub fn unread(&self) -> u64 {
-        rustix::io::ioctl_fionread(&self.fd).unwrap_or(0)
-    }
-
     fn refer_to(&self, target: BorrowedFd<'_>) -> io::Result<()> {
         duplicate_onto(target, &self.fd)
     }

@@ -8,8 +8,10 @@
 
 use std::cell::OnceCell;
 use std::io;
-use std::os::windows::io::{AsSocket, BorrowedSocket, OwnedSocket};
+use std::os::windows::io::{AsRawSocket, AsSocket, BorrowedSocket, OwnedSocket};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use windows_sys::Win32::Foundation::{HANDLE, HANDLE_FLAG_INHERIT, SetHandleInformation};
 
 use crate::{EventLoop, Interest, Mode, Ready, SourceId};
 
@@ -29,7 +31,7 @@ struct Watched {
 impl Duplicate {
     /// A duplicate of `stream` that is in no loop yet.
     pub fn new(stream: BorrowedSocket<'_>) -> io::Result<Arc<Self>> {
-        Ok(Arc::new(Self { next: Mutex::new(Some(stream.try_clone_to_owned()?)) }))
+        Ok(Arc::new(Self { next: Mutex::new(Some(duplicate(stream)?)) }))
     }
 
     /// Adds it as a one-shot source, which lets go of the stream and then calls `tell`.
@@ -55,13 +57,8 @@ impl Duplicate {
     ///
     /// It fails if `stream` cannot be duplicated.
     pub fn follow(&self, stream: BorrowedSocket<'_>) -> io::Result<()> {
-        *self.next() = Some(stream.try_clone_to_owned()?);
+        *self.next() = Some(duplicate(stream)?);
         Ok(())
-    }
-
-    /// How many bytes the stream that it has just followed has waiting. It is 0 for one that cannot tell.
-    pub fn unread(&self) -> u64 {
-        self.next().as_ref().and_then(|it| rustix::io::ioctl_fionread(it).ok()).unwrap_or(0)
     }
 
     fn next(&self) -> MutexGuard<'_, Option<OwnedSocket>> {
@@ -73,5 +70,17 @@ impl AsSocket for Watched {
     fn as_socket(&self) -> BorrowedSocket<'_> {
         let next = || self.shared.next().take().expect("it has followed a socket");
         self.socket.get_or_init(next).as_socket()
+    }
+}
+
+/// A duplicate that children do not inherit. They would keep the connection open.
+#[expect(unsafe_code, reason = "`SetHandleInformation` has no safe form")]
+fn duplicate(stream: BorrowedSocket<'_>) -> io::Result<OwnedSocket> {
+    let socket = stream.try_clone_to_owned()?;
+    // SAFETY: the socket is open, and the call changes only one of its flags.
+    match unsafe { SetHandleInformation(socket.as_raw_socket() as HANDLE, HANDLE_FLAG_INHERIT, 0) }
+    {
+        0 => Err(io::Error::last_os_error()),
+        _ => Ok(socket),
     }
 }
