@@ -4,6 +4,7 @@
 //! whose `group: name` contains it. `--quick` runs each row once and briefly, to check the results
 //! only. `--alone` leaves the rivals out, for profiling.
 
+mod changes;
 mod chart;
 mod engines;
 mod interfaces;
@@ -71,6 +72,10 @@ impl Arguments {
 }
 
 fn main() -> Result<(), BoxError> {
+    if std::env::args().nth(1).as_deref() == Some(io::AS_PIPELINE) {
+        pipeline::main(std::env::args_os().skip(2));
+        return Ok(());
+    }
     let arguments = Arguments::parse()?;
 
     #[cfg(feature = "metrics")]
@@ -88,6 +93,7 @@ fn main() -> Result<(), BoxError> {
         interfaces::matrix(),
         interfaces::scheduler(),
         io::group(),
+        changes::group(),
     ];
     for group in &mut groups {
         arguments.apply(group);

@@ -6,9 +6,7 @@ use syn::{Generics, Ident, Type, parse_quote};
 
 use crate::block::{Block, Item};
 use crate::errors::Errors;
-use crate::handler::{
-    Arg, Handler, Locals, Role, Table, call_hook, handler, replace_self, take_mark,
-};
+use crate::handler::{Handler, Locals, Role, Table, call_hook, handler, replace_self, take_mark};
 use crate::keys::Krate;
 use crate::stub::Stub;
 use crate::{contract, probe};
@@ -108,6 +106,7 @@ fn write(krate: &Krate, block: &Block, name: &Ident, handlers: &[Handler]) -> To
     let futures_are_send = futures_are_send(krate, handlers);
     let on_start = hook(krate, ty, handlers, Role::Start);
     let on_stop = hook(krate, ty, handlers, Role::Stop);
+    let on_config = on_config(krate, ty, handlers);
     let stop_hook = stop_hook(krate, handlers);
     let concurrent = concurrent(krate, &table, handlers);
     let is_annotated = generics.params.is_empty().then(|| quote!(#private::is_annotated::<#ty>();));
@@ -133,6 +132,7 @@ fn write(krate: &Krate, block: &Block, name: &Ident, handlers: &[Handler]) -> To
                 }
 
                 #on_start
+                #on_config
                 #on_stop
                 #stop_hook
                 #concurrent
@@ -181,7 +181,7 @@ fn futures_are_send(krate: &Krate, handlers: &[Handler]) -> TokenStream {
     quote!(#private::all(&[#(#answers),*]))
 }
 
-/// The method that runs the start or stop hook, if the block has one.
+/// The method that runs a hook, if the block has one.
 fn hook(krate: &Krate, ty: &Type, handlers: &[Handler], role: Role) -> Option<TokenStream> {
     let hooks = handlers.iter().filter(|it| it.mark.role == role && !it.broken);
     let calls: Vec<_> = hooks.map(|hook| call_hook(krate, ty, hook)).collect();
@@ -196,6 +196,17 @@ fn hook(krate: &Krate, ty: &Type, handlers: &[Handler], role: Role) -> Option<To
             #(#calls)*
             #private::Ok(())
         }
+    })
+}
+
+/// The items for `#[on_config]`, if the block has one.
+fn on_config(krate: &Krate, ty: &Type, handlers: &[Handler]) -> Option<TokenStream> {
+    let method = hook(krate, ty, handlers, Role::Config)?;
+    let cfgs = handlers.iter().filter(|it| it.mark.role == Role::Config).map(|it| &it.cfgs);
+    let units = cfgs.map(|cfgs| quote!(#(#cfgs)* ()));
+    Some(quote! {
+        const HAS_ON_CONFIG: bool = !<[()]>::is_empty(&[#(#units),*]);
+        #method
     })
 }
 
@@ -248,13 +259,9 @@ fn constructor(krate: &Krate, generics: &Generics, ty: &Type, handlers: &[Handle
     let mut output = TokenStream::new();
     let mut conditions = Vec::new();
     for new in handlers.iter().filter(|it| it.mark.role == Role::New) {
-        let config = new
-            .args
-            .iter()
-            .map(|Arg { ty: config, .. }| quote!(#private::config::<#ty, #config>(#ctx)?));
         let cfgs = &new.cfgs;
         let returns = new.output();
-        let call = new.call(ty, config.collect());
+        let call = new.call(ty, new.config_args(krate, ty));
         let body = if new.broken {
             quote!(#private::unreachable!())
         } else {

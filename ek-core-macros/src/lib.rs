@@ -24,7 +24,8 @@ use proc_macro::TokenStream;
 /// | Key | Meaning | Default |
 /// |---|---|---|
 /// | `name = "risk"` | Its name on the bus: `[a-zA-Z][a-zA-Z0-9_-]{0,31}` | the type in snake case |
-/// | `deps = [Risk, dyn Pricing, all(dyn Exporter), "audit"]` | What starts before it and stops after it | none |
+/// | `version = "2.1"` | What the stats show as its version | that of its crate |
+/// | `deps = [Risk, dyn Pricing, all(dyn Exporter), optional(Cache), "audit"]` | What starts before it and stops after it | none |
 /// | `publishes = [Filled]` | The types that `ctx.publish` accepts | none |
 /// | `provides = [Pricing]` | The [`macro@service`] traits that it implements | none |
 /// | `config = Settings` | The type of its table in the configuration file, which `#[new]` may take | none |
@@ -47,7 +48,7 @@ pub fn plugin(args: TokenStream, item: TokenStream) -> TokenStream {
 ///
 /// The marks are [`macro@on_req`], [`macro@on_notice`], [`macro@on_event`], [`macro@on_timer`],
 /// [`macro@on_signal`], [`macro@new`],
-/// [`macro@on_start`] and [`macro@on_stop`]. Any marked function may be `async`, and may take
+/// [`macro@on_start`], [`macro@on_config`] and [`macro@on_stop`]. Any marked function may be `async`, and may take
 /// `ctx: &Ctx<Self>` before its other arguments. Its one key is `crate`, as on [`macro@plugin`].
 ///
 /// In the impl of a service, a request may return its answer or take a last argument `Reply<T>`,
@@ -131,6 +132,15 @@ pub fn new(_: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro_attribute]
 pub fn on_start(_: TokenStream, item: TokenStream) -> TokenStream {
     misplaced("on_start", item)
+}
+
+/// Takes the plugin's new settings at a reload, between two handlers: `fn apply(&mut self, new: Settings)`.
+/// A plugin without one is replaced when its settings change.
+///
+/// An `Err` fails the reload. Whenever a reload fails after this has run, it runs again with the old settings.
+#[proc_macro_attribute]
+pub fn on_config(_: TokenStream, item: TokenStream) -> TokenStream {
+    misplaced("on_config", item)
 }
 
 /// Runs after the last handler, while the plugin's dependencies still run.

@@ -50,8 +50,8 @@ mod time;
 pub mod __private;
 
 pub use ek_core_macros::{
-    handlers, new, on_event, on_notice, on_req, on_signal, on_start, on_stop, on_timer, plugin,
-    service,
+    handlers, new, on_config, on_event, on_notice, on_req, on_signal, on_start, on_stop, on_timer,
+    plugin, service,
 };
 /// The bus. Re-exported so that an application need not match its version.
 pub use ek_event;
@@ -66,13 +66,16 @@ pub use call::{AskCall, OrReturn, Refused, Relay, SendCall, Stub};
 pub use config::Config;
 #[cfg(feature = "config")]
 pub use config::duration;
+#[cfg(feature = "config")]
+pub use engine::Reloaded;
 pub use engine::{
-    EngineBuilder, Graph, Latency, LogPlugin, MainEngine, PluginStats, RouteStats, Stats,
+    EngineBuilder, Graph, Latency, LogPlugin, MainEngine, PluginSpec, PluginStats, RouteStats,
+    Stats,
 };
 pub use error::{AskError, BoxError, Cause, PluginError, SendError, Undone, UserError};
 pub use mailbox::{Counts, Overflow, PluginState};
 pub use message::{Broadcast, Envelope, Message, Reply, Route};
-pub use plugin::bounds::{Addressable, AllOf, DependencyOf, PublishedBy, Service};
+pub use plugin::bounds::{Addressable, AllOf, DependencyOf, OptionalOf, PublishedBy, Service};
 pub use plugin::handlers::Construct;
 pub use plugin::methods::{Method, Methods, Visitor};
 pub use plugin::{Ctx, Dep, OnPanic, Options, Plugin, PluginContext, Producer, Watch};
@@ -82,8 +85,8 @@ pub use runtime::StopToken;
 /// What most programs need: `use ek_core::prelude::*;`.
 pub mod prelude {
     pub use ek_core_macros::{
-        handlers, new, on_event, on_notice, on_req, on_signal, on_start, on_stop, on_timer, plugin,
-        service,
+        handlers, new, on_config, on_event, on_notice, on_req, on_signal, on_start, on_stop,
+        on_timer, plugin, service,
     };
 
     pub use crate::Stub as _;

@@ -7,7 +7,7 @@ pub use std::option::Option::Some;
 pub use std::result::Result::{self, Ok};
 pub use std::time::Duration;
 pub use std::vec::Vec;
-pub use std::{clone::Clone, file, fmt, line, unreachable, vec};
+pub use std::{clone::Clone, file, fmt, line, option_env, unreachable, vec};
 
 pub use ek_core_macros::provide;
 pub use inventory;
@@ -21,7 +21,7 @@ use crate::error::BoxError;
 use crate::message::{Envelope, Route, TypeTag};
 pub use crate::plugin::StopHook;
 use crate::plugin::bounds::Addressable;
-pub use crate::plugin::bounds::{DependsOn, DependsOnAll, Publishes, Service};
+pub use crate::plugin::bounds::{DependsOn, DependsOnAll, MayDependOn, Publishes, Service};
 use crate::plugin::handlers::Construct;
 pub use crate::plugin::handlers::{Annotated, Builds, Done, Handlers, HasNoNew, unrouted};
 pub use crate::plugin::inline::{
@@ -162,13 +162,13 @@ impl<P: 'static> Picks<P> for Pick<false> {
 
 /// Implemented by `#[plugin]` for its `config`.
 #[diagnostic::on_unimplemented(
-    message = "nothing can supply this argument to the constructor of `{Self}`",
-    label = "a `#[new]` function takes `ctx` and the plugin's `config`",
+    message = "nothing can supply this argument to a function of `{Self}`",
+    label = "`#[new]` and `#[on_config]` take `ctx` and the plugin's `config`",
     note = "to read it from the configuration file, write `#[plugin(config = {T})]`"
 )]
 pub trait Configured<T> {}
 
-/// The settings for a `#[new]` function.
+/// The settings for a `#[new]` or `#[on_config]` function.
 pub fn config<P: Configured<T>, T: Config>(ctx: &Ctx<P>) -> Result<T, BoxError> {
     Ok(ctx.config()?)
 }
@@ -363,6 +363,11 @@ pub fn narrow<S: ?Sized, T: Stub + Narrows<S>>(stub: &T) -> Link {
 /// A dependency on one plugin or provider.
 pub fn dep<D: ?Sized + 'static>(factory: Option<ErasedFactory>) -> Dep {
     Dep(Need::One(TypeTag::of::<D>(), factory))
+}
+
+/// A dependency on one plugin or provider, if there is one.
+pub fn dep_optional<D: ?Sized + Addressable>() -> Dep {
+    Dep(Need::Optional(TypeTag::of::<D>()))
 }
 
 /// A dependency on every provider.

@@ -1,11 +1,13 @@
 //! The event loop, the TCP source and NATS.
 
 mod event_loops;
+mod log_daemons;
 mod nats;
 mod tcp;
 
 use crate::row::{Entry, Form, Group, Row};
 use event_loops::{Loop, dispatch, lateness};
+pub use log_daemons::AS_PIPELINE;
 
 pub fn group() -> Group {
     let rows = [
@@ -14,6 +16,8 @@ pub fn group() -> Group {
         timer(),
         lines("TCP line, one sender", 1),
         lines("TCP line, 1,000 senders", 1_000),
+        filtering("Log daemon, one sender", 1),
+        filtering("Log daemon, 100 senders", 100),
         Row::new("NATS ask", 2_000, |count| nats::our_asks(1, count))
             .beside("bare async-nats, two workers", |count| nats::bare_asks(2, 1, count))
             .times_as_fast(1.0 / 1.2),
@@ -52,5 +56,11 @@ fn lines(name: &str, senders: usize) -> Row {
         .beside("LinesCodec", move |count| tcp::lines_codec(senders, count))
         .beside("rsyslog", move |count| tcp::rsyslog(senders, count))
         .limit(Entry::new("bare read", move |count| tcp::bare(senders, count)))
+        .times_as_fast(2.0)
+}
+
+fn filtering(name: &str, senders: usize) -> Row {
+    Row::new(name, 500_000, move |count| log_daemons::ours(senders, count))
+        .beside("rsyslog", move |count| log_daemons::rsyslog(senders, count))
         .times_as_fast(2.0)
 }

@@ -3,7 +3,8 @@
 
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::process::{Command, Stdio};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use ek_core::prelude::*;
@@ -54,7 +55,7 @@ fn timed<T>(
     })
 }
 
-fn wait_until(mut done: impl FnMut() -> bool) {
+pub fn wait_until(mut done: impl FnMut() -> bool) {
     let begun = Instant::now();
     while !done() {
         assert!(
@@ -66,7 +67,7 @@ fn wait_until(mut done: impl FnMut() -> bool) {
 }
 
 /// A listener that std would give a backlog of 128, with room for every sender.
-fn listen() -> TcpListener {
+pub fn listen() -> TcpListener {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     rustix::net::listen(&listener, 4096).unwrap();
     listener
@@ -166,13 +167,17 @@ pub fn rsyslog(connections: usize, count: u64) -> f64 {
         input(type="imptcp" address="127.0.0.1" port="{port}" ruleset="marks" socketBacklog="4096")
         ruleset(name="marks") {{ action(type="omfile" file={out:?} template="mark") }}"#
     );
-    std::fs::write(&config, text).unwrap();
-    let mut daemon = Command::new("/usr/sbin/rsyslogd");
-    let daemon = daemon.args(["-n", "-iNONE", "-f"]).arg(config).stdin(Stdio::null());
-    let mut daemon = daemon.spawn().expect("this row needs Debian's rsyslog");
+    let mut daemon = start_rsyslog(&config, &text);
     wait_until(|| TcpStream::connect(address).is_ok());
     let written = |()| wait_until(|| std::fs::metadata(&out).is_ok_and(|it| it.len() == count));
     let time = timed(address, connections, count, || (), written);
     daemon.kill().and_then(|()| daemon.wait()).unwrap();
     time
+}
+
+pub fn start_rsyslog(config: &Path, text: &str) -> Child {
+    std::fs::write(config, text).unwrap();
+    let mut daemon = Command::new("/usr/sbin/rsyslogd");
+    let daemon = daemon.args(["-n", "-iNONE", "-f"]).arg(config).stdin(Stdio::null());
+    daemon.spawn().expect("this row needs Debian's rsyslog")
 }

@@ -5,7 +5,7 @@ use quote::{ToTokens, format_ident, quote};
 use syn::spanned::Spanned;
 use syn::{Ident, Type};
 
-use super::{Handler, Locals, Role, generated, replace_self};
+use super::{Arg, Handler, Locals, Role, generated, replace_self};
 use crate::keys::Krate;
 
 /// The handlers of a plugin or a service that have routes.
@@ -240,6 +240,13 @@ impl Handler {
         (!self.deprecation.is_empty()).then(|| quote!(#[allow(deprecated)]))
     }
 
+    /// The settings, if this constructor or hook takes them.
+    pub(crate) fn config_args(&self, krate: &Krate, self_ty: &Type) -> Vec<TokenStream> {
+        let (private, Locals { ctx, .. }) = (krate.private(), Locals::new());
+        let read = |Arg { ty, .. }: &Arg| quote!(#private::config::<#self_ty, #ty>(#ctx)?);
+        self.args.iter().map(read).collect()
+    }
+
     /// A call of this function of an inherent impl.
     pub(crate) fn call(&self, self_ty: &Type, args: Vec<TokenStream>) -> TokenStream {
         let Locals { plugin, ctx, .. } = Locals::new();
@@ -254,11 +261,11 @@ impl Handler {
     }
 }
 
-/// The statement that runs a start or stop hook.
+/// The statement that runs a hook.
 pub(crate) fn call_hook(krate: &Krate, self_ty: &Type, hook: &Handler) -> TokenStream {
     let cfgs = &hook.cfgs;
     let output = Ident::new("__output", Span::mixed_site());
-    let call = hook.call(self_ty, Vec::new());
+    let call = hook.call(self_ty, hook.config_args(krate, self_ty));
     let outcome = outcome(&krate.private(), hook, output.to_token_stream());
     quote!(#(#cfgs)* { let #output = #call; #outcome?; })
 }

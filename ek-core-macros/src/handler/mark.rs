@@ -55,7 +55,7 @@ pub(crate) fn take_mark(attrs: &mut Vec<Attribute>, errors: &mut Errors) -> Opti
         Role::Notice => &["priority", "batch", "concurrent"],
         Role::Event => &["all", "batch", "concurrent"],
         Role::Timer => &["every"],
-        Role::Signal | Role::New | Role::Start | Role::Stop => &[],
+        Role::Signal | Role::New | Role::Start | Role::Config | Role::Stop => &[],
     };
     let mut mark = Mark {
         role,

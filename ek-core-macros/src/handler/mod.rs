@@ -24,6 +24,7 @@ pub(crate) enum Role {
     Signal,
     New,
     Start,
+    Config,
     Stop,
 }
 
@@ -69,7 +70,7 @@ pub(crate) struct Arg {
 }
 
 impl Role {
-    const ALL: [Self; 8] = [
+    const ALL: [Self; 9] = [
         Self::Request,
         Self::Notice,
         Self::Event,
@@ -77,6 +78,7 @@ impl Role {
         Self::Signal,
         Self::New,
         Self::Start,
+        Self::Config,
         Self::Stop,
     ];
 
@@ -89,12 +91,13 @@ impl Role {
             Self::Signal => "on_signal",
             Self::New => "new",
             Self::Start => "on_start",
+            Self::Config => "on_config",
             Self::Stop => "on_stop",
         }
     }
 
     pub(crate) fn has_route(self) -> bool {
-        !matches!(self, Self::New | Self::Start | Self::Stop)
+        !matches!(self, Self::New | Self::Start | Self::Config | Self::Stop)
     }
 
     /// Whether senders address it through a stub.

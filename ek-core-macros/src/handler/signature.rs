@@ -75,7 +75,7 @@ pub(crate) fn handler(
                 ),
             }
         }
-        Role::New if inputs.len() == 1 => {
+        Role::New | Role::Config if inputs.len() == 1 => {
             let ty = &*inputs[0].ty;
             if let Type::Reference(_) = bare(ty) {
                 errors.at(ty, "take the plugin's `config` by value");
@@ -87,6 +87,14 @@ pub(crate) fn handler(
                 let text =
                     "nothing can supply this; `#[new]` takes `ctx` and the plugin's `config`";
                 errors.at(extra, text);
+            }
+        }
+        Role::Config => {
+            let text =
+                "`#[on_config]` takes the new settings: the plugin's `config`, after any `ctx`";
+            match inputs.get(1) {
+                Some(extra) => errors.at(extra, text),
+                None => errors.at(&sig.ident, text),
             }
         }
         role @ (Role::Start | Role::Stop) => {

@@ -29,8 +29,10 @@ pub(super) fn plugin(plugin: &Plugin) -> TokenStream {
         ty.clone()
     };
     if !concrete {
-        for dep in plugin.typed_deps() {
-            bounds.push(parse_quote!(#dep: #krate::Addressable));
+        for dep in &plugin.deps {
+            if let Dep::One(dep) | Dep::Optional(dep) = dep {
+                bounds.push(parse_quote!(#dep: #krate::Addressable));
+            }
         }
     }
     let (impl_generics, _, where_clause) = generics.split_for_impl();
@@ -83,7 +85,7 @@ impl Plugin {
     fn typed_deps(&self) -> impl Iterator<Item = &syn::Type> {
         self.deps.iter().filter_map(|dep| match dep {
             Dep::One(ty) => Some(ty),
-            Dep::Name(_) | Dep::All(_) => None,
+            Dep::Name(_) | Dep::Optional(_) | Dep::All(_) => None,
         })
     }
 }
@@ -96,7 +98,8 @@ fn declarations(plugin: &Plugin, ty: &TokenStream) -> TokenStream {
     let deps = plugin.deps.iter().enumerate().filter_map(|(at, dep)| match dep {
         Dep::Name(_) => None,
         Dep::One(dep) => Some((quote!(DependsOn<#dep>), index(at))),
-        Dep::All(service) => Some((quote!(DependsOnAll<#service>), quote!())),
+        Dep::Optional(dep) => Some((quote!(MayDependOn<#dep>), index(at))),
+        Dep::All(service) => Some((quote!(DependsOnAll<#service>), index(at))),
     });
     let events =
         plugin.publishes.iter().enumerate().map(|(at, it)| (quote!(Publishes<#it>), index(at)));
@@ -133,8 +136,13 @@ fn plugin_impl(
     let deps = plugin.deps.iter().map(|dep| match dep {
         Dep::Name(name) => quote!(#private::From::from(#name)),
         Dep::One(dep) => quote!(#private::dep::<#dep>(#private::Probe::<#dep>::FACTORY)),
+        Dep::Optional(dep) => quote!(#private::dep_optional::<#dep>()),
         Dep::All(service) => quote!(#private::dep_all::<#service>()),
     });
+    let version = match &plugin.version {
+        Some(version) => quote!(#version),
+        None => quote!(#private::option_env!("CARGO_PKG_VERSION").unwrap_or_default()),
+    };
     let mailbox = plugin.mailbox.iter();
     let config = plugin.config.iter();
     let serves: Vec<_> = provides
@@ -186,6 +194,7 @@ fn plugin_impl(
 
             fn options() -> #krate::Options {
                 #krate::Options::new()
+                    .version(#version)
                     #(.#options)*
                     #(.config::<#config>())*
                     #(.publishes::<#publishes>())*
@@ -205,6 +214,11 @@ fn plugin_impl(
                 #on_mail
             }
 
+            fn __on_config(&mut self, #ctx: &#krate::Ctx<Self>) -> #done {
+                #handlers::on_config(self, #ctx)
+            }
+
+            const __HAS_ON_CONFIG: bool = #handlers::HAS_ON_CONFIG;
             const __STOP_HOOK: #private::StopHook = #handlers::STOP_HOOK;
             const __HAS_CONCURRENT: bool = #handlers::HAS_CONCURRENT
                 #(|| #private::Probe::<#provides>::HAS_CONCURRENT)*;

@@ -10,6 +10,7 @@ pub(super) struct Plugin {
     pub(super) ident: Ident,
     pub(super) generics: Generics,
     pub(super) name: String,
+    pub(super) version: Option<Expr>,
     pub(super) manual: bool,
     /// Its keys keep it on one thread.
     pub(super) is_pinned: bool,
@@ -26,5 +27,6 @@ pub(super) struct Plugin {
 pub(super) enum Dep {
     Name(LitStr),
     One(Type),
+    Optional(Type),
     All(Type),
 }

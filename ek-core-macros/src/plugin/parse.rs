@@ -13,8 +13,9 @@ use super::model::{Dep, Plugin};
 use crate::errors::Errors;
 use crate::keys::{self, Key, Krate};
 
-const KEYS: [&str; 14] = [
+const KEYS: [&str; 15] = [
     "name",
+    "version",
     "deps",
     "publishes",
     "provides",
@@ -47,6 +48,7 @@ pub(super) fn plugin(args: TokenStream, input: DeriveInput, errors: &mut Errors)
         name: ident.unraw().to_string().to_snake_case(),
         ident,
         generics,
+        version: None,
         manual: false,
         is_pinned: false,
         deps: Vec::new(),
@@ -109,6 +111,7 @@ impl Plugin {
                     self.name = name.value();
                 }
             }
+            "version" => self.version = key.value("\"2.1\"", errors),
             "deps" => {
                 self.deps = distinct(key.list("[Risk, dyn Pricing, \"audit\"]", errors), errors);
                 for dep in &self.deps {
@@ -197,6 +200,7 @@ fn distinct<T: ToTokens>(mut items: Vec<T>, errors: &mut Errors) -> Vec<T> {
 
 mod keyword {
     syn::custom_keyword!(all);
+    syn::custom_keyword!(optional);
 }
 
 impl Parse for Dep {
@@ -204,13 +208,14 @@ impl Parse for Dep {
         if input.peek(LitStr) {
             return input.parse().map(Self::Name);
         }
-        if !(input.peek(keyword::all) && input.peek2(syn::token::Paren)) {
+        let is_all = input.peek(keyword::all);
+        if !((is_all || input.peek(keyword::optional)) && input.peek2(syn::token::Paren)) {
             return input.parse().map(Self::One);
         }
-        input.parse::<keyword::all>()?;
-        let service;
-        syn::parenthesized!(service in input);
-        service.parse().map(Self::All)
+        input.parse::<syn::Ident>()?;
+        let inside;
+        syn::parenthesized!(inside in input);
+        inside.parse().map(if is_all { Self::All } else { Self::Optional })
     }
 }
 
@@ -219,6 +224,7 @@ impl ToTokens for Dep {
         match self {
             Self::Name(name) => name.to_tokens(tokens),
             Self::One(ty) => ty.to_tokens(tokens),
+            Self::Optional(ty) => tokens.extend(quote::quote_spanned!(ty.span()=> optional(#ty))),
             Self::All(ty) => tokens.extend(quote::quote_spanned!(ty.span()=> all(#ty))),
         }
     }

@@ -22,8 +22,9 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use super::factory::Factory;
-use super::host::{Host, LocalFuture};
+use super::host::LocalFuture;
 use super::inbox::{Inbox, Interruption, Next};
+use super::occupant::Occupant;
 use super::shared::Shared;
 use super::supervisor::{Supervised, Supervisor};
 use crate::mailbox::{Actor, Listing, Mailbox};
@@ -31,6 +32,8 @@ use crate::message::{Mail, Payload};
 use crate::plugin::{OnPanic, PluginContext};
 use crate::runtime::{self, Current, Executor, Profile, Spawner, Status, Task};
 use crate::sync::{Handle, catch_panic};
+
+const UP: &str = "the supervisor has given the plugin back";
 
 pub(super) struct ActorCell {
     stage: Stage,
@@ -41,11 +44,9 @@ pub(super) struct ActorCell {
     profile: Profile,
     /// Why its last run ended.
     status: Status,
-    /// It is on a pool, and its futures are not `Send`.
-    holds_thread_to_await: bool,
-    state_is_send: bool,
-    is_value: bool,
-    host: Rc<dyn Host>,
+    is_pinned: bool,
+    /// `None` while the supervisor has it.
+    occupant: Option<Occupant>,
     spawner: Arc<Spawner>,
     _listing: Listing,
 }
@@ -68,32 +69,31 @@ impl ActorCell {
         current: Current,
         executor: &Arc<Executor>,
     ) {
-        assert!(executor.is_pinned() || factory.state_is_send, "invariant 3");
         let mailbox = context.instance.mailbox.clone();
         let spawner = context.wiring.spawner.clone();
-        // While a worker lingers over it, no asker would find it idle.
-        let may_linger = !context.wiring.address.spread.runs_in_place;
+        let runs_in_place = context.wiring.address.spread.runs_in_place;
         let shared = Rc::new(Shared {
             budget: Cell::new(0),
             status: Cell::new(Status::Suspended),
+            can_move: !executor.is_pinned() || runs_in_place,
+            futures_are_send: Cell::new(factory.futures_are_send),
             engine: mailbox.config.engine.clone(),
-            inbox: RefCell::new(Inbox::new(context, on_panic)),
+            inbox: RefCell::new(Inbox::new(context.clone(), on_panic)),
         });
-        let host = (factory.make_host.0)(shared.clone());
-        let supervisor = Supervisor::new(&shared, &host, factory.is_value);
+        let supervisor =
+            Supervisor::new(&shared, Occupant::new(&shared, factory, context, on_panic));
         let waker = Waker::from(mailbox.clone());
         let cell = Box::new(Self {
             stage: Stage::Supervised(Box::pin(supervisor.begin())),
             shared,
             mailbox: mailbox.clone(),
-            profile: Profile::new(&waker, current.role.may_block(), may_linger),
+            // While a worker lingers over it, no asker would find it idle.
+            profile: Profile::new(&waker, current.role.may_block(), !runs_in_place),
             waker,
             current,
             status: Status::Suspended,
-            holds_thread_to_await: !executor.is_pinned() && !factory.futures_are_send,
-            state_is_send: factory.state_is_send,
-            is_value: factory.is_value,
-            host,
+            is_pinned: executor.is_pinned(),
+            occupant: None,
             spawner,
             _listing: Listing::new(&mailbox),
         });
@@ -114,7 +114,10 @@ impl ActorCell {
                 },
                 Stage::Supervised(supervising) => match supervising.as_mut().poll(cx) {
                     Poll::Pending => return self.shared.status.get(),
-                    Poll::Ready(Supervised::Up) => None,
+                    Poll::Ready(Supervised::Up(occupant)) => {
+                        self.occupant = Some(occupant);
+                        None
+                    }
                     Poll::Ready(Supervised::Exited) => return Status::Finished,
                 },
             };
@@ -125,9 +128,9 @@ impl ActorCell {
     #[cold]
     fn enter_stage(&mut self, interruption: Option<Interruption>) {
         self.stage = match interruption {
-            None => Stage::Serving(self.host.clone().serve()),
+            None => Stage::Serving(self.occupant.as_ref().expect(UP).host.clone().serve()),
             Some(interruption) => {
-                let supervisor = Supervisor::new(&self.shared, &self.host, self.is_value);
+                let supervisor = Supervisor::new(&self.shared, self.occupant.take().expect(UP));
                 Stage::Supervised(Box::pin(supervisor.recover(interruption)))
             }
         };
@@ -152,7 +155,7 @@ impl ActorCell {
         let Inbox { envelope, trace, .. } = &mut *inbox;
         let outcome = catch_panic(|| {
             let _inside = trace.enter();
-            self.host.handle_now(envelope)
+            self.occupant.as_ref().expect(UP).host.handle_now(envelope)
         });
         let mut interruption = None;
         match outcome {
@@ -180,7 +183,10 @@ impl Task for ActorCell {
         self.shared.engine.note_activity();
         self.mailbox.clear_woken();
         self.status = self.poll(None);
-        if self.status == Status::Suspended && self.holds_thread_to_await {
+        if self.status == Status::Suspended
+            && !self.is_pinned
+            && !self.shared.futures_are_send.get()
+        {
             self.status = self.finish_awaiting();
         }
         // A handler that is suspended goes on as it was.
@@ -208,7 +214,7 @@ impl Task for ActorCell {
 
 impl Actor for ActorCell {
     fn run_in_place(&mut self, request: &mut Mail, answer: &mut Option<Payload>) {
-        assert!(self.state_is_send, "invariant 3");
+        assert!(self.shared.can_move, "invariant 3");
         let asker = Current::get();
         self.current.set();
         self.shared.engine.note_activity();

@@ -29,6 +29,8 @@ enum Blocked {
     UntilMail(Wants),
     /// The next message cannot begin until some of the handlers, or all, have ended.
     ByHandlers(Front),
+    /// The plugin is to pause, once the handlers have ended.
+    ByPause,
     /// The plugin is about to restart or stop.
     ForGood,
 }
@@ -117,6 +119,7 @@ impl<F: Future<Output = Ended>> Stretch<'_, F> {
             Received::Mail => {}
             Received::HeldByTasks => return Err(Blocked::UntilMail(Wants::UrgentMail)),
             Received::Nothing | Received::Shrink => return Err(Blocked::UntilMail(Wants::AnyMail)),
+            Received::Paused => return Err(Blocked::ByPause),
             Received::Closed => return Err(Blocked::ForGood),
         }
         if let Next::Concurrent = self.inbox.open() {
@@ -147,7 +150,10 @@ impl<F: Future<Output = Ended>> Stretch<'_, F> {
                 let wait = Wait::for_concurrent_handlers(&receiver.mailbox, count, Some(next));
                 self.wait = Some(wait);
             }
-            Blocked::ForGood => {
+            Blocked::ByPause if receiver.poll_mail(cx.waker(), Wants::Resumption).is_ready() => {
+                return Poll::Ready(());
+            }
+            Blocked::ByPause | Blocked::ForGood => {
                 self.wait = Some(Wait::for_concurrent_handlers(&receiver.mailbox, 1, None));
             }
         }

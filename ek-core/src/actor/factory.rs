@@ -18,6 +18,8 @@ use crate::sync::{drop_safely, lock};
 /// The asker's stack may be small.
 const LARGEST_IN_PLACE: usize = 64 << 10;
 
+const GONE: &str = "its one value is gone";
+
 /// A plugin that `discover` finds.
 pub struct Registration {
     /// `None` if it cannot be built.
@@ -42,13 +44,15 @@ pub(crate) struct Factory {
     /// Whether its `inline` handlers can run on an asker's thread.
     pub(crate) can_run_in_place: bool,
     pub(crate) stop_hook: StopHook,
+    #[cfg(feature = "config")]
+    pub(crate) has_on_config: bool,
     pub(crate) make_host: MakeHost,
 }
 
 #[derive(Clone)]
 pub(crate) struct MakeHost(pub(super) Arc<MakeHostFn>);
 
-type MakeHostFn = dyn Fn(Rc<Shared>) -> Rc<dyn Host> + Send + Sync;
+type MakeHostFn = dyn Fn(Rc<Shared>, PluginContext) -> Rc<dyn Host> + Send + Sync;
 
 /// What a plugin's type declares.
 pub(crate) struct Descriptor {
@@ -62,9 +66,8 @@ pub(crate) struct Descriptor {
 
 impl Factory {
     fn new<P: Plugin>(name: &str, build: Arc<Build<P>>) -> Self {
-        let make_host = move |shared: Rc<Shared>| -> Rc<dyn Host> {
-            let ctx =
-                Ctx::new(PluginContext { is_lent: true, ..shared.inbox.borrow().context.clone() });
+        let make_host = move |shared, context| -> Rc<dyn Host> {
+            let ctx = Ctx::new(PluginContext { is_lent: true, ..context });
             Rc::new(Hosted { shared, plugin: RefCell::new(None), ctx, build: build.clone() })
         };
         let mobility = P::__mobility();
@@ -77,6 +80,8 @@ impl Factory {
             futures_are_send: mobility.futures,
             can_run_in_place: P::__HAS_INLINE && handler_size(P::on_mail_async) <= LARGEST_IN_PLACE,
             stop_hook: P::__STOP_HOOK,
+            #[cfg(feature = "config")]
+            has_on_config: P::__HAS_ON_CONFIG,
             make_host: MakeHost(Arc::new(make_host)),
         }
     }
@@ -104,9 +109,14 @@ impl Factory {
         Self::new::<P>(name, Arc::new(move |ctx| Box::pin(ready(build.get()(ctx).map(Box::new)))))
     }
 
+    /// For one whose value is put in its place, and that cannot be built.
+    pub(crate) fn unbuildable<P: Plugin>(name: &str) -> Self {
+        Self { is_value: true, ..Self::from_fn::<P>(name, |_| Err(GONE.into())) }
+    }
+
     pub(crate) fn from_value<P: Plugin + Send>(name: &str, plugin: Box<P>) -> Self {
         let value = SafelyDropped(Some(Mutex::new(Some(plugin))));
-        let take = move || lock(value.get()).take().ok_or("its one value is gone".into());
+        let take = move || lock(value.get()).take().ok_or(GONE.into());
         let factory = Self::new::<P>(name, Arc::new(move |_| Box::pin(ready(take()))));
         Self { is_value: true, state_is_send: true, ..factory }
     }
@@ -147,7 +157,7 @@ impl Descriptor {
 }
 
 /// A user's value that is dropped with the factory, on whichever thread lets go of that last.
-struct SafelyDropped<T>(Option<T>);
+pub(super) struct SafelyDropped<T>(pub(super) Option<T>);
 
 impl<T> SafelyDropped<T> {
     fn get(&self) -> &T {

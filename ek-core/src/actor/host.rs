@@ -4,7 +4,8 @@
     reason = "an actor's parts take turns, and the borrow is what proves that"
 )]
 
-use std::cell::RefCell;
+use std::any::Any;
+use std::cell::{RefCell, RefMut};
 use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -28,6 +29,13 @@ pub(super) type Build<P> =
 /// One instance's value, or the place for it.
 pub(super) trait Host {
     fn is_built(&self) -> bool;
+
+    fn value(&self) -> Option<RefMut<'_, dyn Any>>;
+
+    fn take_value(&self) -> Option<Box<dyn Any>>;
+
+    /// The value must be of the plugin's type.
+    fn put_value(&self, value: Box<dyn Any>);
 
     fn run_hook(&self, hook: Hook) -> LocalFuture<'_, Result<(), BoxError>>;
 
@@ -54,6 +62,19 @@ impl<P: Plugin> Host for Hosted<P> {
         self.plugin.borrow().is_some()
     }
 
+    fn value(&self) -> Option<RefMut<'_, dyn Any>> {
+        RefMut::filter_map(self.plugin.borrow_mut(), |it| Some(it.as_deref_mut()? as &mut dyn Any))
+            .ok()
+    }
+
+    fn take_value(&self) -> Option<Box<dyn Any>> {
+        Some(self.plugin.take()?)
+    }
+
+    fn put_value(&self, value: Box<dyn Any>) {
+        self.plugin.replace(Some(value.downcast().expect("it is of the plugin's type")));
+    }
+
     fn run_hook(&self, hook: Hook) -> LocalFuture<'_, Result<(), BoxError>> {
         Box::pin(async move {
             let mut place = self.plugin.borrow_mut();
@@ -61,6 +82,7 @@ impl<P: Plugin> Host for Hosted<P> {
                 (Hook::Constructor, _) => *place = Some((self.build)(&self.ctx).await?),
                 (Hook::Init, Some(plugin)) => plugin.on_init(&self.ctx)?,
                 (Hook::Start, Some(plugin)) => plugin.on_start_async(&self.ctx).await?,
+                (Hook::Config, Some(plugin)) => plugin.__on_config(&self.ctx).await?,
                 (Hook::Stop, Some(plugin)) => plugin.on_stop_async(&self.ctx).await?,
                 (Hook::Drop, _) => drop(place.take()),
                 _ => {}
@@ -102,6 +124,7 @@ impl<P: Plugin> Host for Hosted<P> {
                             }
                             Next::Skip => {}
                             Next::Idle => break Status::Idle,
+                            Next::Paused => return Interruption::Paused,
                             Next::Closed => return Interruption::Closed,
                         }
                         // What has come meanwhile is for the next run, so that it can gather.

@@ -6,23 +6,26 @@
 use std::any::{Any, TypeId};
 use std::future::poll_fn;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use ek_event::{EVENT_TIMER, EventData};
 use ek_reactor::Tick;
 
 use crate::error::{BoxError, Cause, Fault};
-use crate::mailbox::deadlock::Wait;
+use crate::mailbox::deadlock::{Wait, is_awaited_by_tasks};
 use crate::mailbox::{Activity, Hook, Outcome, Received, Receiver, Wants};
 use crate::message::oneshot::Failure;
 use crate::message::{Envelope, Event, Mail, Payload, RouteKind, Trace};
 use crate::plugin::{Finished, OnPanic, PluginContext};
-use crate::routing::{Level, LogRecord};
+use crate::routing::{Level, LogRecord, Router};
 use crate::runtime::{Current, Role};
-use crate::sources::{Fired, Firings, Trigger};
-use crate::sync::{catch_panic, drop_safely};
+use crate::sources::{CHAINS_FOR, Fired, Firings, Recurrence, Trigger};
+use crate::sync::{Part, catch_panic, drop_safely};
 
 const PANICS_TO_QUARANTINE: u32 = 3;
+
+/// How often an actor that is to pause looks whether its own tasks are waiting for it.
+const LOOK_AT_TASKS: Duration = Duration::from_millis(2);
 
 /// What the actor is to do next.
 pub(super) enum Next {
@@ -37,6 +40,7 @@ pub(super) enum Next {
     /// Nothing, since the message has expired.
     Skip,
     Idle,
+    Paused,
     Closed,
 }
 
@@ -44,6 +48,7 @@ pub(super) enum Next {
 #[derive(Clone, Copy)]
 pub(super) enum Interruption {
     Closed,
+    Paused,
     Restart,
     Quarantine,
 }
@@ -65,7 +70,7 @@ pub(super) struct Inbox {
     background: u32,
     /// Panics since a handler last returned.
     pub(super) panics: u32,
-    on_panic: OnPanic,
+    pub(super) on_panic: OnPanic,
     /// Whether any route takes batches, is a leaf or is concurrent.
     has_special_routes: bool,
     /// The role to go back to, while a leaf handler runs.
@@ -108,11 +113,38 @@ impl Inbox {
             Received::Mail => self.open(),
             Received::Nothing => Next::Idle,
             Received::HeldByTasks => Next::HeldByTasks,
+            Received::Paused => self.next_before_pause(),
             Received::Closed => Next::Closed,
             Received::Shrink => {
                 self.envelope.shrink();
                 Next::Idle
             }
+        }
+    }
+
+    #[cold]
+    fn next_before_pause(&mut self) -> Next {
+        let mailbox = &self.receiver.mailbox;
+        let Router { watches, engine, .. } = &*self.context.wiring.router;
+        let follows_chains = mailbox.pause_asked_at().is_some_and(|at| at.elapsed() < CHAINS_FOR);
+        watches.fire_due(engine.clock.now(), |id, recurrence| {
+            id == mailbox.id && (follows_chains || recurrence == Recurrence::Once)
+        });
+        let takes_any = mailbox.tasks() > 0 && is_awaited_by_tasks(mailbox.id);
+        match self.receiver.recv_before_pause(&mut self.envelope.mail, takes_any) {
+            Received::Mail => self.open(),
+            Received::HeldByTasks => Next::HeldByTasks,
+            Received::Paused => Next::Paused,
+            _ => Next::Skip,
+        }
+    }
+
+    /// Counts the queued mail of timers and watches as expired, for a plugin that has stopped.
+    pub(super) fn expire_fired(&mut self) {
+        while let Some(mail) = self.receiver.recv_first(is_fired) {
+            self.background = mail.is_background.into();
+            self.envelope.mail = mail;
+            self.expire();
         }
     }
 
@@ -123,6 +155,14 @@ impl Inbox {
 
     /// Waits until a task has ended, or there is priority mail.
     pub(super) async fn task_ended(&self) {
+        let mailbox = &self.receiver.mailbox;
+        if mailbox.is_paused() {
+            // Nothing tells it when a task begins to wait for it, so it looks again soon.
+            let _wait = Wait::suspected(mailbox, Part::Tasks);
+            let ended = poll_fn(|cx| self.receiver.poll_mail(cx.waker(), Wants::Output));
+            mailbox.config.engine.real_clock.timeout(LOOK_AT_TASKS, ended).await;
+            return;
+        }
         let mut _wait = None;
         poll_fn(|cx| {
             let poll = self.receiver.poll_mail(cx.waker(), Wants::UrgentMail);

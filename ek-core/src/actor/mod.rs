@@ -7,6 +7,7 @@
 //!    │   ├─ inbox      takes a message, and afterwards counts it and answers its asker
 //!    │   └─ concurrent overlaps the handlers that allow it
 //!    └─ supervisor  starts, restarts and stops the plugin
+//!        └─ pause      carries out the orders of a replacement or a reload
 //! ```
 
 mod cell;
@@ -14,10 +15,14 @@ mod concurrent;
 mod factory;
 mod host;
 mod inbox;
+mod occupant;
+mod orders;
+mod pause;
 mod scheduler;
 mod shared;
 mod supervisor;
 
 pub use factory::Registration;
 pub(crate) use factory::{Descriptor, Factory};
+pub(crate) use orders::{Make, Order, Orders, Successor, Value};
 pub(crate) use scheduler::{Home, Scheduler};

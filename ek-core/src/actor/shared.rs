@@ -14,6 +14,10 @@ pub(super) struct Shared {
     pub(super) budget: Cell<u32>,
     /// Why the run is ending. Whatever awaits something else leaves this as `Suspended`.
     pub(super) status: Cell<Status>,
+    /// Whether the instance may ever be on another thread.
+    pub(super) can_move: bool,
+    /// Whether those of the plugin that it has now are.
+    pub(super) futures_are_send: Cell<bool>,
     pub(super) engine: Arc<EngineState>,
     pub(super) inbox: RefCell<Inbox>,
 }

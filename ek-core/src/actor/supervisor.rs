@@ -9,12 +9,12 @@ use std::time::Duration;
 
 use futures_util::future::select;
 
-use super::host::Host;
 use super::inbox::Interruption;
+use super::occupant::Occupant;
 use super::shared::Shared;
-use crate::error::{Cause, Fault};
+use crate::error::{BoxError, Cause, Fault};
 use crate::mailbox::deadlock::Wait;
-use crate::mailbox::{Activity, Hook, Mailbox, Wants};
+use crate::mailbox::{Activity, Hook, Mailbox, Revival, Wants};
 use crate::plugin::{Instance, PluginContext};
 use crate::runtime::{Status, StopToken};
 use crate::sync::{Part, catch_panic, catch_panic_async};
@@ -25,7 +25,7 @@ const REBUILDS_TO_QUARANTINE: u32 = 3;
 
 /// The longest that a restart or a quarantine waits for producers that are held up by full mailboxes,
 /// and that a restart waits for the tasks of `on_stop`.
-const LONGEST_WAIT: Duration = Duration::from_secs(15);
+pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(15);
 /// How often it looks at their grace meanwhile, at most.
 const SHORTEST_LOOK: Duration = Duration::from_millis(10);
 
@@ -34,71 +34,89 @@ const TASK_GRACE: Duration = Duration::from_secs(1);
 
 /// How a stretch of supervision ends.
 pub(super) enum Supervised {
-    Up,
+    Up(Occupant),
     Exited,
+}
+
+/// What an instance that is not taking mail does next.
+pub(super) enum Step {
+    Serve,
+    Pause,
+    Quarantine,
+    Exit,
 }
 
 /// Made for each start or recovery, so that an instance which is serving does not carry it.
 pub(super) struct Supervisor {
-    shared: Rc<Shared>,
-    host: Rc<dyn Host>,
-    context: PluginContext,
-    /// The plugin was handed over as a value, which a quarantine must keep for its revival.
-    keeps_value: bool,
+    pub(super) shared: Rc<Shared>,
+    pub(super) occupant: Occupant,
+    pub(super) context: PluginContext,
+    /// Its `on_start` has returned `Ok`, and its `on_stop` has yet to run.
+    pub(super) is_started: bool,
     /// Why an `on_stop` or a `Drop` failed on the way out.
-    stop_failure: Option<Fault>,
+    pub(super) stop_failure: Option<Fault>,
 }
 
 impl Supervisor {
-    pub(super) fn new(shared: &Rc<Shared>, host: &Rc<dyn Host>, keeps_value: bool) -> Self {
+    pub(super) fn new(shared: &Rc<Shared>, occupant: Occupant) -> Self {
         let context = shared.inbox.borrow().context.clone();
-        Self {
-            shared: shared.clone(),
-            host: host.clone(),
-            context,
-            keeps_value,
-            stop_failure: None,
-        }
+        Self { shared: shared.clone(), occupant, context, is_started: false, stop_failure: None }
     }
 
     /// The first start.
     pub(super) async fn begin(mut self) -> Supervised {
-        let Err(reason) = self.start().await else { return self.come_up(false) };
+        let Err(reason) = self.start().await else {
+            self.come_up(false);
+            return Supervised::Up(self.occupant);
+        };
         let queued = self.mailbox().abandon(Cause::NeverStarted);
         self.shared.inbox.borrow().dead_letter(queued, &Cause::NeverStarted);
         self.stop_failure = Some(reason);
         self.exit().await
     }
 
-    /// Stops an instance that has ceased to take mail, and starts it again if that is due.
+    /// Deals with whatever has made an instance cease to take mail.
     pub(super) async fn recover(mut self, interruption: Interruption) -> Supervised {
-        self.stop().await;
-        match interruption {
-            Interruption::Closed => self.finish_last_tasks().await,
+        self.is_started = true;
+        let mut step = match interruption {
+            Interruption::Paused => Step::Pause,
+            Interruption::Closed => {
+                self.stop().await;
+                self.finish_last_tasks().await;
+                Step::Exit
+            }
             Interruption::Restart => {
+                self.stop().await;
                 let clock = self.shared.engine.real_clock.clone();
                 clock.timeout(LONGEST_WAIT, self.finish_last_tasks()).await;
+                self.restart().await
             }
-            Interruption::Quarantine => {}
-        }
-        let is_up = match interruption {
-            Interruption::Closed => false,
-            Interruption::Restart => self.restart().await || self.await_revival().await,
-            Interruption::Quarantine => self.await_revival().await,
+            Interruption::Quarantine => {
+                self.stop().await;
+                Step::Quarantine
+            }
         };
-        if is_up { self.come_up(true) } else { self.exit().await }
+        loop {
+            step = match step {
+                Step::Serve => return Supervised::Up(self.occupant),
+                Step::Pause => Box::pin(self.take_orders()).await,
+                Step::Quarantine => self.await_revival().await,
+                Step::Exit => return self.exit().await,
+            };
+        }
     }
 
-    fn mailbox(&self) -> &Mailbox {
+    pub(super) fn mailbox(&self) -> &Mailbox {
         &self.context.instance.mailbox
     }
 
-    async fn start(&mut self) -> Result<(), Fault> {
-        if !self.host.is_built() {
+    pub(super) async fn start(&mut self) -> Result<(), Fault> {
+        if !self.occupant.host.is_built() {
             self.run(Hook::Constructor).await?;
             self.run(Hook::Init).await?;
         }
         self.run(Hook::Start).await?;
+        self.is_started = true;
         let Err(error) = self.context.watch_routes() else { return Ok(()) };
         let reason = format!("its timers or signals could not be set up: {error}");
         self.context.wiring.hook_failed(self.mailbox(), reason.clone());
@@ -106,29 +124,34 @@ impl Supervisor {
         Err(reason.into())
     }
 
-    fn come_up(&self, again: bool) -> Supervised {
+    pub(super) fn come_up(&self, again: bool) {
         self.mailbox().set_activity(Activity::Idle);
         self.context.instance.producers.resume();
         self.mailbox().started(again);
-        Supervised::Up
     }
 
-    async fn stop(&mut self) {
-        self.context.instance.producers.interrupt();
-        self.context.cancel_watches();
-        self.cancel_tasks().await;
-        // In a close or a removal, the engine has already waited for them.
+    pub(super) async fn stop(&mut self) {
+        self.wind_up().await;
+        // In a close, a removal or a replacement, the engine has already waited for them.
         if !self.mailbox().is_leaving() {
             let clock = &self.shared.engine.real_clock;
             clock.timeout(LONGEST_WAIT, self.producers_ended()).await;
             self.context.instance.producers.cut_off();
         }
+        self.is_started = false;
         let stopped = self.run(Hook::Stop).await;
         self.note_stop(stopped);
     }
 
+    /// Ends its producers, watches and tasks.
+    pub(super) async fn wind_up(&self) {
+        self.context.instance.producers.interrupt();
+        self.context.cancel_watches();
+        self.cancel_tasks().await;
+    }
+
     /// Waits until the producers have ended, or have used up their grace.
-    async fn producers_ended(&self) {
+    pub(super) async fn producers_ended(&self) {
         let Instance { producers, mailbox, .. } = &*self.context.instance;
         let _wait = Wait::suspected(mailbox, Part::Producers);
         let grace_left = || producers.tokens().iter().map(StopToken::grace_left).max();
@@ -150,7 +173,7 @@ impl Supervisor {
     }
 
     /// Runs the callbacks of the tasks that `on_stop` has started, as they end.
-    async fn finish_last_tasks(&mut self) {
+    pub(super) async fn finish_last_tasks(&mut self) {
         let (shared, mailbox) = (self.shared.clone(), self.context.instance.mailbox.clone());
         mailbox.set_activity(Activity::Idle);
         // It takes no mail meanwhile, so a task that sends to it may have to overdraw.
@@ -165,7 +188,7 @@ impl Supervisor {
     }
 
     fn finish_last_task(&self) -> Result<(), Fault> {
-        let outcome = catch_panic(|| self.host.call_back());
+        let outcome = catch_panic(|| self.occupant.host.call_back());
         let mut inbox = self.shared.inbox.borrow_mut();
         let fault = match outcome {
             Ok(outcome) => outcome.err().map(Fault::of),
@@ -177,11 +200,9 @@ impl Supervisor {
     }
 
     /// Drops the plugin, unless nothing could replace it.
-    async fn discard(&mut self) {
-        self.context.instance.producers.interrupt();
-        self.context.cancel_watches();
-        self.cancel_tasks().await;
-        if !self.keeps_value {
+    pub(super) async fn discard(&mut self) {
+        self.wind_up().await;
+        if !self.occupant.keeps_value {
             let dropped = self.run(Hook::Drop).await;
             self.note_stop(dropped);
         }
@@ -195,22 +216,25 @@ impl Supervisor {
     }
 
     /// Builds the plugin again. Quarantines it if that keeps failing.
-    async fn restart(&mut self) -> bool {
+    async fn restart(&mut self) -> Step {
         let mut reason = Fault::default();
         for failures in 0..REBUILDS_TO_QUARANTINE {
             self.discard().await;
             if self.mailbox().is_abandoned() {
-                return false;
+                return Step::Exit;
             }
             let panics = self.shared.inbox.borrow().panics;
             self.back_off(panics.saturating_add(failures)).await;
             match self.start().await {
-                Ok(()) => return true,
+                Ok(()) => {
+                    self.come_up(true);
+                    return Step::Serve;
+                }
                 Err(failure) => reason = failure,
             }
         }
         self.shared.inbox.borrow_mut().quarantine(reason.within("it could not be restarted"));
-        false
+        Step::Quarantine
     }
 
     /// There is no pause before the first restart in a row, and then a doubling one. There is none
@@ -225,34 +249,36 @@ impl Supervisor {
         }
     }
 
-    /// Sits out a quarantine. Returns whether it ended in a revival.
-    async fn await_revival(&mut self) -> bool {
-        loop {
-            self.discard().await;
-            self.mailbox().set_activity(Activity::Idle);
-            let revived = poll_fn(|_| {
-                let revived = self.shared.inbox.borrow().receiver.poll_revival();
-                if revived.is_pending() {
-                    self.shared.status.set(Status::Idle);
-                }
-                revived
-            });
-            if !revived.await {
-                return false;
+    /// Sits out a quarantine, until something may end it.
+    async fn await_revival(&mut self) -> Step {
+        self.discard().await;
+        self.mailbox().set_activity(Activity::Idle);
+        let revival = poll_fn(|_| {
+            let revival = self.shared.inbox.borrow().receiver.poll_revival();
+            if revival.is_pending() {
+                self.shared.status.set(Status::Idle);
             }
-            self.shared.inbox.borrow_mut().panics = 0;
-            match self.start().await {
-                Ok(()) => return true,
-                Err(reason) => self.shared.inbox.borrow_mut().quarantine(reason),
-            }
+            revival
+        });
+        match revival.await {
+            Revival::Now => self.shared.inbox.borrow_mut().panics = 0,
+            Revival::AfterPause => return Step::Pause,
+            Revival::Never => return Step::Exit,
         }
+        if let Err(reason) = self.start().await {
+            self.shared.inbox.borrow_mut().quarantine(reason);
+            return Step::Quarantine;
+        }
+        self.come_up(true);
+        Step::Serve
     }
 
     async fn exit(mut self) -> Supervised {
         let unhandled = self.shared.inbox.borrow_mut().receiver.give_up_batch();
         self.shared.inbox.borrow().dead_letter(unhandled, &Cause::OutOfTime);
-        self.keeps_value = false;
+        self.occupant.keeps_value = false;
         self.discard().await;
+        self.drop_previous().await;
         self.context.instance.producers.close();
         self.mailbox().set_activity(Activity::Hook(Hook::Exit));
         self.mailbox().leftovers_ended().await;
@@ -280,10 +306,20 @@ impl Supervisor {
     }
 
     /// Runs one hook. A failure is logged, counted and described.
-    async fn run(&self, hook: Hook) -> Result<(), Fault> {
+    pub(super) async fn run(&self, hook: Hook) -> Result<(), Fault> {
         self.mailbox().set_activity(Activity::Hook(hook));
-        let fault = match catch_panic_async(self.host.run_hook(hook).as_mut()).await {
-            Ok(Ok(())) => return Ok(()),
+        let outcome = catch_panic_async(self.occupant.host.run_hook(hook).as_mut()).await;
+        self.judge(hook, outcome)
+    }
+
+    /// Takes what a hook returned, or the message of its panic.
+    pub(super) fn judge<T>(
+        &self,
+        hook: Hook,
+        outcome: Result<Result<T, BoxError>, String>,
+    ) -> Result<T, Fault> {
+        let fault = match outcome {
+            Ok(Ok(value)) => return Ok(value),
             Ok(Err(error)) => Fault::of(error).within(format_args!("{hook} failed")),
             Err(panic) => format!("{hook} panicked: {panic}").into(),
         };

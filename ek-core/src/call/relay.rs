@@ -9,7 +9,7 @@ use super::send::SendCall;
 use crate::mailbox::{Counts, Mailbox};
 use crate::message::{Broadcast, TypeTag};
 use crate::routing::{Address, Router};
-use crate::sync::{PluginId, lock};
+use crate::sync::lock;
 
 /// One round of events that a plugin brings in from a queue, and must acknowledge there. From
 /// [`PluginContext::relay`](crate::PluginContext::relay).
@@ -43,10 +43,11 @@ fn total_counts(address: &Address, route: u32) -> Counts {
 }
 
 impl<T: Broadcast> Relay<T> {
-    pub(crate) fn begin(router: &Router, plugin: PluginId) -> Option<Self> {
-        let channel = Arc::clone(&router.channel(TypeTag::of::<T>()));
+    pub(crate) fn begin(router: &Router, publisher: &Address) -> Option<Self> {
+        let plugin = publisher.id();
+        let channel = router.channels.of_publisher(TypeTag::of::<T>(), &publisher.config.name);
         let mut subscribers = Vec::new();
-        for subscription in channel.subscribers.snapshot().0.iter() {
+        for subscription in channel.subscribers().0.iter() {
             let (address, route) = (subscription.address.clone(), subscription.route);
             let before = total_counts(&address, route);
             if address.id() != plugin && !address.is_down() {
@@ -66,6 +67,9 @@ impl<T: Broadcast> Relay<T> {
     /// last events may have been handled by none of them, because they were quarantined or removed
     /// meanwhile. That is `u64::MAX` if there is no telling.
     pub async fn finish(&self) -> u64 {
+        if let Some(valve) = self.relayer.channel.valve() {
+            valve.until(|it| it.is_down().then_some(())).await;
+        }
         let mut goals = Vec::new();
         for Subscriber { address, route, .. } in &self.subscribers {
             let each = address.mailboxes.iter();
@@ -80,7 +84,7 @@ impl<T: Broadcast> Relay<T> {
             poll_fn(|cx| mailbox.poll_until(cx, left, is_done)).await;
         }
 
-        let subscribed = self.relayer.channel.subscribers.snapshot();
+        let subscribed = self.relayer.channel.subscribers();
         let has_stayed = |subscriber: &&Subscriber| {
             subscribed.0.iter().any(|it| it.address.id() == subscriber.address.id())
         };

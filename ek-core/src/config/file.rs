@@ -10,10 +10,12 @@ use serde::de::DeserializeOwned;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, ValueDeserializer};
 
-use crate::error::{PluginError, escaped};
+use crate::error::{PluginError, escaped, nearest};
 
 pub(super) const HOST_KEYS: [&str; 3] = ["enable", "mailbox", "pool"];
-const PARTS: [&str; 2] = ["plugins", "sources"];
+const PARTS: [&str; 3] = ["plugins", "instances", "sources"];
+/// An error lists up to this many names.
+const MOST_LISTED: usize = 20;
 const LARGEST: u64 = 16 << 20;
 
 self_cell::self_cell! {
@@ -27,8 +29,10 @@ self_cell::self_cell! {
 pub(super) struct File {
     pub(super) path: PathBuf,
     document: Document,
-    /// For each source that is switched on, its place in `[[sources]]`.
-    pub(super) sources: HashMap<String, usize>,
+    /// For each entry that is switched on, the name of its list and its place there.
+    pub(super) instances: HashMap<String, (&'static str, usize)>,
+    /// The plugins that it takes out, sorted.
+    pub(super) switched_off: Vec<String>,
 }
 
 /// What the file tells the engine about a plugin.
@@ -64,7 +68,12 @@ impl File {
             };
             DeTable::parse(text).map(Spanned::into_inner).map_err(invalid)
         })?;
-        Ok(Self { path: path.to_owned(), document, sources: HashMap::new() })
+        Ok(Self {
+            path: path.to_owned(),
+            document,
+            instances: HashMap::new(),
+            switched_off: Vec::new(),
+        })
     }
 
     pub(super) fn check_outline(
@@ -84,15 +93,21 @@ impl File {
             .and_then(|it| self.as_table(it).map_err(|error| problems.push(error)).ok());
         for (name, table) in plugins.into_iter().flatten() {
             if !partial && names.binary_search(&&**name.get_ref()).is_err() {
-                let problem = format!(
-                    "unknown plugin {:?}; expected `{}`",
-                    name.get_ref(),
-                    names.join("`, `")
-                );
+                let expected = match nearest(name.get_ref(), names.iter().copied()) {
+                    Some(nearest) if names.len() > MOST_LISTED => {
+                        format!("the nearest name is `{nearest}`")
+                    }
+                    _ => format!("expected `{}`", names.join("`, `")),
+                };
+                let problem = format!("unknown plugin {:?}; {expected}", name.get_ref());
                 problems.push(self.error(name.span(), &problem));
             }
             problems.extend(self.as_table(table).err());
         }
+    }
+
+    pub(super) fn text(&self) -> &str {
+        self.document.borrow_owner()
     }
 
     pub(super) fn top(&self, key: &str) -> Option<&Spanned<DeValue<'_>>> {

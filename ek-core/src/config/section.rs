@@ -9,7 +9,7 @@ use super::settings::{Config, ConfigFile};
 use crate::error::PluginError;
 
 #[diagnostic::do_not_recommend]
-impl<T: DeserializeOwned> Config for T {
+impl<T: DeserializeOwned + 'static> Config for T {
     fn __read(plugin: &str, file: Option<&ConfigFile>) -> Result<Self, PluginError> {
         let invalid = |problem| PluginError::Invalid { plugin: plugin.to_owned(), problem };
         let fields = fields_of::<T>();

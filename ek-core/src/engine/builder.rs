@@ -1,28 +1,31 @@
 //! Gathers plugins and settings, and starts an engine with them.
 
 use std::any::{TypeId, type_name};
-use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use ek_event::EventEngine;
 
+use super::candidate::Candidate;
+#[cfg(feature = "config")]
+use super::configure::Catalog;
 use super::core::Core;
-use super::entry::Candidate;
+use super::gather::{gather, rename};
 use super::graph::Graph;
 use super::handle::MainEngine;
 use super::log::LogPlugin;
 use super::plan::{Plan, find_unheard};
 use super::registry::Registry;
-use super::settings::{Override, Settings};
+use super::settings::{Override, Settings, names};
 use super::watchdog;
-use crate::actor::{Factory, Registration};
+use crate::actor::Factory;
+use crate::config::ConfigFile;
 use crate::error::{BoxError, Fault, PluginError};
 use crate::mailbox::EngineState;
 use crate::plugin::bounds::Addressable;
 use crate::plugin::handlers::Construct;
-use crate::plugin::{Ctx, ErasedFactory, Need, Placement, Plugin};
+use crate::plugin::{Ctx, ErasedFactory, Placement, Plugin};
 use crate::routing::Router;
 use crate::runtime::{Environment, Spawner, Spin, unblock};
 use crate::time::Clock;
@@ -36,11 +39,12 @@ pub struct EngineBuilder {
     by_type: Vec<ErasedFactory>,
     pub(crate) handed_over: Vec<Factory>,
     without_log: bool,
+    /// New names, by the path of the type.
+    renamed: Vec<(String, String)>,
     #[cfg(feature = "config")]
-    config_file: Option<std::path::PathBuf>,
-    /// Each is named as the file's `connect` names it.
-    #[cfg(feature = "config")]
-    connectors: Vec<Factory>,
+    catalog: Catalog,
+    #[cfg(all(unix, feature = "config"))]
+    reload_on_sighup: bool,
     handle_signals: bool,
     bus: Option<Arc<EventEngine>>,
     environment: Environment,
@@ -99,11 +103,27 @@ impl EngineBuilder {
         self
     }
 
-    /// Takes a `P` for each `[[sources]]` entry of the [file](Self::config_file) that has this
-    /// `connect`. The entry's `key` is the plugin's name, and its `params` are the plugin's `config`.
+    /// Takes a `P` for each entry of the [file](Self::config_file)'s `[[instances]]` or `[[sources]]` that has
+    /// this `connect`. The entry's `key` is the plugin's name, and its `params` are the plugin's `config`.
     #[cfg(feature = "config")]
     pub fn source<P: Construct>(mut self, connect: &str) -> Self {
-        self.connectors.push(Factory { name: connect.into(), ..Factory::constructed::<P>() });
+        self.catalog
+            .connectors
+            .push(Factory { name: connect.into(), ..Factory::constructed::<P>() });
+        self
+    }
+
+    /// Gives another name to the plugin whose type has this path, such as `"their_crate::Cache"`. That is
+    /// the path which [`type_name`] gives, and which the error about two plugins of one name shows.
+    pub fn rename(mut self, type_path: &str, name: &str) -> Self {
+        self.renamed.push((type_path.to_owned(), name.to_owned()));
+        self
+    }
+
+    /// Says that a plugin of this name may be added while the engine runs. Until then it may have a table
+    /// in the file, settings on the builder, and a place in the `inputs` of others.
+    pub fn later(mut self, name: &str) -> Self {
+        self.settings.later.insert(name.to_owned());
         self
     }
 
@@ -120,7 +140,8 @@ impl EngineBuilder {
     }
 }
 
-/// Settings for one plugin, over what its attribute says. The name must be in the engine at start.
+/// Settings for one plugin, over what its attribute says. The name must be in the engine at start, or
+/// be one for [`later`](Self::later).
 impl EngineBuilder {
     /// Sets how many messages the plugin's mailbox holds.
     pub fn mailbox(mut self, name: &str, capacity: usize) -> Self {
@@ -131,6 +152,22 @@ impl EngineBuilder {
     /// Sets how many instances the plugin has.
     pub fn pool(mut self, name: &str, size: usize) -> Self {
         self.for_plugin(name).pool = Some(size);
+        self
+    }
+
+    /// Has the plugin take events by type only from these publishers. By default it takes them from anyone.
+    pub fn inputs(
+        mut self,
+        name: &str,
+        publishers: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Self {
+        self.for_plugin(name).inputs = names(publishers);
+        self
+    }
+
+    /// Chooses the plugins that fill this one's `deps`. Those for an `all(..)` keep their order.
+    pub fn uses(mut self, name: &str, plugins: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        self.for_plugin(name).uses = names(plugins);
         self
     }
 
@@ -161,11 +198,18 @@ impl EngineBuilder {
 /// Settings for the engine.
 impl EngineBuilder {
     /// Reads this TOML file at the start. Its table `[plugins.<name>]` holds a plugin's `config`,
-    /// and the engine's own keys `enable`, `mailbox` and `pool`. Its `[[sources]]` [add plugins](Self::source).
+    /// and the engine's own keys `enable`, `mailbox` and `pool`. Its `[[instances]]` [add plugins](Self::source).
     /// Anything else in it is an error.
     #[cfg(feature = "config")]
     pub fn config_file(mut self, path: impl Into<std::path::PathBuf>) -> Self {
-        self.config_file = Some(path.into());
+        self.catalog.path = Some(path.into());
+        self
+    }
+
+    /// Has SIGHUP [request a reload](crate::PluginContext::request_reload), from the start.
+    #[cfg(all(unix, feature = "config"))]
+    pub fn reload_on_sighup(mut self) -> Self {
+        self.reload_on_sighup = true;
         self
     }
 
@@ -237,7 +281,8 @@ impl EngineBuilder {
         self
     }
 
-    /// Sets the deadline of `close`, `run`, `remove_plugin` and dropping. Default: 30 s.
+    /// Sets the deadline of `close`, `run`, `remove_plugin` and dropping, and how long a replacement or
+    /// a reload waits for plugins to stop. Default: 30 s.
     pub fn close_timeout(mut self, timeout: Duration) -> Self {
         self.settings.close_timeout = timeout;
         self
@@ -256,7 +301,8 @@ impl EngineBuilder {
         let no_thread = |error| PluginError::start_failed("the engine", Fault::of(error));
         self.environment.capture();
         let mut problems = Vec::new();
-        let (settings, plugins) = self.configured(&mut problems);
+        let chosen = self.choose(&mut problems);
+        let (settings, plugins) = (chosen.settings, chosen.plugins);
         // From here on only the engine holds a value that was handed over.
         self.handed_over.clear();
         problems.into_iter().try_for_each(Err)?;
@@ -267,10 +313,19 @@ impl EngineBuilder {
         // From here on, an early return closes the engine by dropping it.
         let engine = MainEngine::new(core.clone());
         watchdog::start(&core).map_err(no_thread)?;
+        core.registry().file = chosen.file;
+        #[cfg(feature = "config")]
+        core.prepare_reloads(chosen.catalog);
+        #[cfg(all(unix, feature = "config"))]
+        if self.reload_on_sighup {
+            core.reload_on_sighup()?;
+        }
         if self.handle_signals {
             core.handle_signals()?;
         }
         core.start_all(plugins)?;
+        #[cfg(feature = "config")]
+        core.allow_reloads();
         Ok(engine)
     }
 
@@ -302,74 +357,63 @@ impl EngineBuilder {
     }
 
     fn dry_run(&self, problems: &mut Vec<PluginError>) -> Plan {
-        let (settings, plugins) = self.configured(problems);
+        let Chosen { settings, plugins, file, .. } = self.choose(problems);
         let state = EngineState::new(settings.limits, Clock::new(false), None);
-        Registry::default().plan(&settings, &state, &plugins, problems)
+        let mut registry = Registry::default();
+        registry.file = file;
+        registry.plan(&settings, &state, &plugins, problems)
     }
 
-    #[cfg_attr(not(feature = "config"), expect(unused_mut))]
-    fn configured(&self, problems: &mut Vec<PluginError>) -> (Settings, Vec<Candidate>) {
-        let mut settings = self.settings.clone();
-        settings.under_test = self.virtual_clock.is_some();
-        let mut plugins = self.gather();
-        #[cfg(feature = "config")]
-        if let Some(path) = &self.config_file
-            && let Err(error) = settings.apply_file(path, &self.connectors, &mut plugins, problems)
-        {
-            problems.push(error);
-            return (settings, plugins);
-        }
-        problems.extend(plugins.iter().filter_map(|plugin| settings.check_config(plugin).err()));
-        (settings, plugins)
-    }
-
-    /// The plugins that have been chosen, in whatever way.
-    fn gather(&self) -> Vec<Candidate> {
-        // Plugins of one type share one descriptor.
-        let mut descriptors = HashMap::new();
-        let mut candidate = |factory: Factory| {
-            let known = descriptors.entry((factory.kind.id, factory.describe as usize));
-            let descriptor = known.or_insert_with(|| Arc::new((factory.describe)())).clone();
-            Candidate { factory, descriptor }
-        };
-
+    /// Gathers the plugins, applies the file, and checks every plugin's settings.
+    fn choose(&self, problems: &mut Vec<PluginError>) -> Chosen {
         let mut factories = self.handed_over.clone();
         if !self.without_log {
             factories.push(Factory::from_value(LogPlugin::name(), Box::new(LogPlugin)));
         }
-        let mut by_type = self.by_type.clone();
-        if self.discover {
-            let mut found: Vec<_> = inventory::iter::<Registration>.into_iter().collect();
-            found.sort_by_key(|it| it.place);
-            by_type.extend(found.into_iter().filter_map(|it| it.factory));
-        }
-        let mut taken: HashSet<_> =
-            factories.iter().map(|it| (it.kind.id, it.name.clone())).collect();
-        let by_type = by_type.into_iter().map(Factory::from_erased);
-        factories.extend(by_type.filter(|it| taken.insert((it.kind.id, it.name.clone()))));
-        let mut plugins: Vec<_> = factories.into_iter().map(&mut candidate).collect();
-
-        // `with` also takes what its types depend on, unless the engine has that type already.
-        let mut present: HashSet<_> = plugins.iter().map(|it| it.factory.kind.id).collect();
-        let fakes = plugins.iter().filter(|it| it.descriptor.options.is_fake);
-        let mut followed: HashSet<_> = fakes.map(|it| it.factory.kind.id).collect();
-        let mut open = self.by_type.clone();
-        while let Some(next) = open.pop() {
-            let plugin = candidate(Factory::from_erased(next));
-            if !followed.insert(plugin.factory.kind.id) {
-                continue;
-            }
-            for dep in &plugin.descriptor.deps {
-                if let Need::One(_, Some(factory)) = dep.0 {
-                    open.push(factory);
+        let mut gathered = gather(factories, &self.by_type, self.discover);
+        problems.extend(
+            self.renamed.iter().filter_map(|(path, name)| rename(&mut gathered, path, name).err()),
+        );
+        let candidate = |(factory, descriptor): (Factory, _)| {
+            let said = self.settings.overrides.get(&*factory.name).cloned();
+            Candidate::new(factory, descriptor, said.unwrap_or_default())
+        };
+        #[cfg_attr(not(feature = "config"), expect(unused_mut))]
+        let mut chosen = Chosen {
+            settings: Settings {
+                under_test: self.virtual_clock.is_some(),
+                ..self.settings.clone()
+            },
+            plugins: gathered.into_iter().map(candidate).collect(),
+            file: None,
+            #[cfg(feature = "config")]
+            catalog: self.catalog.clone(),
+        };
+        #[cfg(feature = "config")]
+        {
+            let Chosen { settings, plugins, file, catalog } = &mut chosen;
+            catalog.names = plugins.iter().map(|it| it.name().clone()).collect();
+            match catalog.apply(settings, plugins, problems) {
+                Ok(read) => *file = read,
+                Err(error) => {
+                    problems.push(error);
+                    return chosen;
                 }
             }
-            if present.insert(plugin.factory.kind.id) {
-                plugins.push(plugin);
-            }
         }
-        plugins
+        let file = chosen.file.as_ref();
+        problems.extend(chosen.plugins.iter().filter_map(|plugin| plugin.check_config(file).err()));
+        chosen
     }
+}
+
+/// What an engine starts with.
+struct Chosen {
+    settings: Settings,
+    plugins: Vec<Candidate>,
+    file: Option<ConfigFile>,
+    #[cfg(feature = "config")]
+    catalog: Catalog,
 }
 
 impl fmt::Debug for EngineBuilder {

@@ -3,6 +3,9 @@
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
+use super::claims::Claims;
+#[cfg(feature = "config")]
+use super::configure::Catalog;
 use super::registry::Registry;
 use super::settings::Settings;
 use crate::actor::Scheduler;
@@ -22,6 +25,11 @@ pub(super) struct Core {
     registry: Mutex<Registry>,
     /// It is locked after the registry, if both are.
     scheduler: Mutex<Scheduler>,
+    pub(super) claims: Claims,
+    #[cfg(feature = "config")]
+    pub(super) catalog: Mutex<Catalog>,
+    #[cfg(feature = "config")]
+    pub(super) reload_requests: Mutex<ReloadRequests>,
     pub(super) watchdog: Mutex<Option<Thread>>,
     pub(super) stop_watchdog: StopToken,
     pub(super) signals: OnceLock<Result<(), PluginError>>,
@@ -29,6 +37,15 @@ pub(super) struct Core {
     pub(super) closed: OnceLock<Result<(), PluginError>>,
     /// A close that has no thread yet. The watchdog tries again.
     pub(super) postponed_close: Mutex<Option<Work>>,
+}
+
+/// The reloads that plugins and signals have asked for.
+#[cfg(feature = "config")]
+#[derive(Default)]
+pub(super) struct ReloadRequests {
+    pub(super) is_wanted: bool,
+    /// The engine has started, and no thread is meeting requests.
+    pub(super) is_free: bool,
 }
 
 impl Core {
@@ -40,6 +57,11 @@ impl Core {
             scheduler: Mutex::new(Scheduler::new(settings.workers, spin, spawner.clone())),
             spawner,
             settings,
+            claims: Claims::default(),
+            #[cfg(feature = "config")]
+            catalog: Mutex::default(),
+            #[cfg(feature = "config")]
+            reload_requests: Mutex::default(),
             watchdog: Mutex::default(),
             stop_watchdog: StopToken::new(),
             signals: OnceLock::new(),

@@ -1,18 +1,21 @@
 //! Who depends on whom and who publishes to whom, as text for people and for drawing tools.
 
 use std::any::TypeId;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
+use std::sync::Arc;
 
+use super::entry::Entry;
 use super::plan::Plan;
 use crate::error::escaped;
 use crate::message::{RouteKind, TypeTag};
-use crate::plugin::Need;
+use crate::plugin::{Filled, Need};
+use crate::routing::inputs_of;
 
 /// The wiring of an engine's plugins, from [`EngineBuilder::graph`](crate::EngineBuilder::graph).
 ///
 /// Plugins are boxes, services hexagons, and events and topics are rounded. A solid arrow leads to
-/// a dependency or a provider; a dotted one follows an event.
+/// a dependency or a provider; a dotted one follows an event, straight to a plugin that has `inputs`.
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
     nodes: Vec<(Shape, String)>,
@@ -48,6 +51,7 @@ impl Graph {
             })
         };
         let short = |kind: &TypeTag| without_paths(kind.name);
+        let heard: HashSet<_> = plan.iter().flat_map(|(entry, _)| entry.subscriptions()).collect();
         for (entry, needs) in plan.iter().filter(|(entry, _)| !entry.is_log()) {
             let (name, options) = (&**entry.name(), &entry.descriptor.options);
             let plugin = node(Identity::Plugin(name), Shape::Plugin, name);
@@ -58,28 +62,46 @@ impl Graph {
                     false,
                 ));
             }
-            for (dep, link) in entry.descriptor.deps.iter().zip(&needs.endpoints) {
-                let target = match (&dep.0, link) {
-                    (Need::Name(name), _) => node(Identity::Plugin(name), Shape::Plugin, name),
-                    (Need::One(kind, _), Some(link))
-                        if needs.first.iter().any(|it| it.descriptor.kind.id == kind.id) =>
-                    {
-                        node(
-                            Identity::Plugin(link.address.name()),
-                            Shape::Plugin,
-                            link.address.name(),
-                        )
-                    }
-                    (Need::One(kind, _) | Need::All(kind), _) => {
-                        node(Identity::Type(kind.id), Shape::Service, &short(kind))
+            for (dep, filled) in entry.descriptor.deps.iter().zip(&needs.filled) {
+                let (kind, fillers) = match (&dep.0, filled) {
+                    (Need::Name(name), _) => (None, vec![name.as_str()]),
+                    (Need::One(kind, _) | Need::Optional(kind) | Need::All(kind), _) => {
+                        (Some(kind), named(filled))
                     }
                 };
-                graph.arrows.push((plugin, target, false));
+                // A service stands for its providers, unless the plugin's `uses` has chosen among them.
+                let is_direct = |name: &&str| {
+                    let is_type =
+                        |it: &Arc<Entry>| kind.is_some_and(|kind| kind.id == it.descriptor.kind.id);
+                    entry.uses().iter().any(|it| **it == **name) || needs.first.iter().any(is_type)
+                };
+                match kind.filter(|_| !fillers.iter().any(is_direct)) {
+                    Some(kind) => {
+                        let service = node(Identity::Type(kind.id), Shape::Service, &short(kind));
+                        graph.arrows.push((plugin, service, false));
+                    }
+                    None => {
+                        for name in fillers {
+                            graph.arrows.push((
+                                plugin,
+                                node(Identity::Plugin(name), Shape::Plugin, name),
+                                false,
+                            ));
+                        }
+                    }
+                }
             }
-            for event in &options.publishes {
+            for &event in &options.publishes {
+                let [anyone, wired] = entry.subjects_of(event).map(|it| heard.contains(&it));
+                if anyone || !wired {
+                    let event = node(Identity::Type(event.id), Shape::Event, &short(&event));
+                    graph.arrows.push((plugin, event, true));
+                }
+            }
+            for input in entry.inputs().unwrap_or_default() {
                 graph.arrows.push((
+                    node(Identity::Plugin(input), Shape::Plugin, input),
                     plugin,
-                    node(Identity::Type(event.id), Shape::Event, &short(event)),
                     true,
                 ));
             }
@@ -89,7 +111,7 @@ impl Graph {
             {
                 let _ = writeln!(graph.routes, "  {}", escaped(&route.described(without_paths)));
                 let source = match route.kind {
-                    RouteKind::Event => {
+                    RouteKind::Event if inputs_of(route, entry.inputs()).is_none() => {
                         node(Identity::Type(route.payload.id), Shape::Event, &short(&route.payload))
                     }
                     RouteKind::Topic(topic) => node(Identity::Topic(topic), Shape::Event, topic),
@@ -146,6 +168,15 @@ impl Graph {
     /// Each plugin in the order of starting, with a line for each of its handlers.
     pub fn routes(&self) -> &str {
         &self.routes
+    }
+}
+
+/// The plugins that fill a dependency, as far as they are fixed.
+fn named(filled: &Filled) -> Vec<&str> {
+    match filled {
+        Filled::One(only) => vec![only.address.name()],
+        Filled::Listed(all) => all.iter().map(|it| it.address.name()).collect(),
+        Filled::Any(preferred) => preferred.as_deref().into_iter().collect(),
     }
 }
 

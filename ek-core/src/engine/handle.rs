@@ -5,15 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::core::Core;
-use super::stats::{PluginStats, Stats};
-use crate::actor::Factory;
+use super::stats::Stats;
 use crate::call::{AskCall, Link, SendCall, Stub};
-use crate::error::{BoxError, PluginError};
+use crate::error::PluginError;
 use crate::mailbox::PluginState;
 use crate::message::{Broadcast, Message, TypeTag};
 use crate::plugin::bounds::Addressable;
-use crate::plugin::handlers::Construct;
-use crate::plugin::{Ctx, Plugin};
 use crate::runtime::unblock;
 
 /// A running set of plugins. Clones share one engine, and dropping the last closes it.
@@ -67,7 +64,7 @@ impl MainEngine {
 
     /// Broadcasts an event to every plugin that handles its type.
     pub fn publish<T: Broadcast>(&self, event: T) -> SendCall {
-        SendCall::publish(self.core().router.channel(TypeTag::of::<T>()), event, None)
+        SendCall::publish(self.core().router.channels.of_type(TypeTag::of::<T>()), event, None)
     }
 
     /// Broadcasts on a topic of the bus.
@@ -84,57 +81,6 @@ impl MainEngine {
     /// Sends a notice, named as for [`ask`](Self::ask).
     pub fn notify(&self, target: &str, notice: impl Message) -> SendCall {
         SendCall::by_name(&self.core().router, target, notice, None)
-    }
-}
-
-/// Changing plugins while running. Each call returns when the change is complete. Any thread may
-/// make it, except a `shared` plugin or the plugin concerned.
-impl MainEngine {
-    /// Starts a plugin that is already built, and broadcasts `ePlugUp`. Its dependencies must be
-    /// in the engine. If it fails to start, the engine is as it was.
-    pub fn add_plugin<P: Plugin + Send>(&self, plugin: P) -> Result<(), PluginError> {
-        self.core().add(Factory::from_value(P::name(), Box::new(plugin)))
-    }
-
-    /// [`add_plugin`](Self::add_plugin), under a name of your choice.
-    pub fn add_plugin_as<P: Plugin + Send>(
-        &self,
-        name: &str,
-        plugin: P,
-    ) -> Result<(), PluginError> {
-        self.core().add(Factory::from_value(name, Box::new(plugin)))
-    }
-
-    /// [`add_plugin`](Self::add_plugin), built as by
-    /// [`plugin_with`](crate::EngineBuilder::plugin_with).
-    pub fn add_plugin_with<P: Plugin>(
-        &self,
-        name: &str,
-        build: impl Fn(&Ctx<P>) -> Result<P, BoxError> + Send + Sync + 'static,
-    ) -> Result<(), PluginError> {
-        self.core().add(Factory::from_fn(name, build))
-    }
-
-    /// [`add_plugin`](Self::add_plugin), built by its `#[new]` or `Default`.
-    pub fn add<P: Construct>(&self) -> Result<(), PluginError> {
-        self.core().add(Factory::constructed::<P>())
-    }
-
-    /// Drains and stops a plugin as [`close`](Self::close) would, and broadcasts `ePlugDown`.
-    /// Returns its final counts.
-    ///
-    /// Its stubs fail with `TargetGone` until a plugin of the same name is added that has the
-    /// same type or, for the stub of a service, provides that. After
-    /// [`PluginError::Unfinished`] it is gone all the same.
-    pub fn remove_plugin(&self, name: &str) -> Result<PluginStats, PluginError> {
-        self.core().remove(name)
-    }
-
-    /// Starts a quarantined plugin again, and broadcasts `ePlugUp`. It is built anew, unless it was
-    /// handed over as a value: that value runs `on_start` again. If the start only takes too long,
-    /// this fails and the plugin still comes up when it is done.
-    pub fn revive(&self, name: &str) -> Result<(), PluginError> {
-        self.core().revive(name)
     }
 }
 

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use crate::error::BoxError;
 use crate::message::{Envelope, LOG_TOPIC, Route};
-use crate::plugin::{Ctx, Plugin};
+use crate::plugin::{Ctx, Options, Plugin};
 use crate::routing::{Level, LogRecord};
 
 /// Prints `eLog` to standard error, a line for each [`LogRecord`], `String` or `&'static str`. With
@@ -19,6 +19,10 @@ pub struct LogPlugin;
 impl Plugin for LogPlugin {
     fn name() -> &'static str {
         "ek-log"
+    }
+
+    fn options() -> Options {
+        Options::new().version(env!("CARGO_PKG_VERSION"))
     }
 
     fn routes() -> Vec<Route> {

@@ -1,20 +1,32 @@
 //! The host: finds plugins, starts them in order, changes them while running, and closes them.
 
 mod builder;
+mod candidate;
+mod change;
+mod changing;
+mod claims;
+#[cfg(feature = "config")]
 mod configure;
 mod core;
 mod entry;
+mod gather;
 mod graph;
 mod handle;
 mod log;
 #[cfg(feature = "metrics")]
 mod metrics;
+mod needs;
 mod order;
+mod paused;
 mod plan;
 mod registry;
+#[cfg(feature = "config")]
+mod reload;
+mod replace;
 mod settings;
 mod settle;
 mod signals;
+mod spec;
 mod start;
 mod stats;
 mod stop;
@@ -27,4 +39,7 @@ pub use builder::EngineBuilder;
 pub use graph::Graph;
 pub use handle::MainEngine;
 pub use log::LogPlugin;
+#[cfg(feature = "config")]
+pub use reload::Reloaded;
+pub use spec::PluginSpec;
 pub use stats::{Latency, PluginStats, RouteStats, Stats};

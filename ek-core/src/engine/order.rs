@@ -17,6 +17,8 @@ pub(super) struct Node {
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Subject {
     Type(TypeId),
+    /// A type, from the publisher with this name alone.
+    Input(Arc<str>, TypeId),
     Topic(Arc<str>),
 }
 

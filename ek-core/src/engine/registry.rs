@@ -1,38 +1,30 @@
-//! Which plugins an engine has, and which of them meet a dependency.
+//! Which plugins an engine has, by name and by what they offer.
 
 use std::any::TypeId;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
-use super::entry::{Candidate, Entry};
+use super::candidate::Candidate;
+use super::entry::Entry;
 use super::settings::Settings;
 use crate::actor::Factory;
+use crate::config::ConfigFile;
 use crate::error::PluginError;
 use crate::mailbox::EngineState;
 use crate::message::TypeTag;
-use crate::plugin::Need;
 use crate::routing::{Endpoint, NameSlot};
-
-/// A plugin's dependencies, found.
-#[derive(Default)]
-pub(super) struct Needs {
-    /// One for each entry of `deps`.
-    pub(super) endpoints: Vec<Option<Endpoint>>,
-    /// All that must start first.
-    pub(super) first: Vec<Arc<Entry>>,
-    /// The names of those it cannot do without.
-    pub(super) required: Vec<Arc<str>>,
-}
 
 type ByName = BTreeMap<Arc<str>, Arc<Entry>>;
 
 #[derive(Default)]
 pub(super) struct Registry {
     pub(super) entries: ByName,
+    /// The configuration file, as it was last applied.
+    pub(super) file: Option<ConfigFile>,
     offers: HashMap<TypeId, ByName>,
     /// For each name, the plugins that have come to depend on it.
-    dependents: HashMap<Arc<str>, ByName>,
+    dependents: HashMap<Arc<str>, BTreeSet<Arc<str>>>,
     /// The reverse, for the plugins that have dependencies.
     required: HashMap<Arc<str>, Vec<Arc<str>>>,
     /// The name slots of removed plugins, for as long as a stub remembers them.
@@ -48,7 +40,7 @@ impl Registry {
 
     pub(super) fn in_start_order(&self) -> Vec<Arc<Entry>> {
         let mut entries = self.all();
-        entries.sort_by_key(|entry| entry.rank.load(Relaxed));
+        entries.sort_by_key(|entry| entry.standing.rank.load(Relaxed));
         entries
     }
 
@@ -64,45 +56,47 @@ impl Registry {
         engine: &Arc<EngineState>,
     ) -> (Arc<Entry>, Result<(), PluginError>) {
         let Factory { name, kind, .. } = &candidate.factory;
-        let name_slot = self.vacant.get(name).and_then(Weak::upgrade).unwrap_or_default();
-        let (entry, checked) = Entry::new(candidate, settings, engine, name_slot);
+        let (entry, checked) =
+            Entry::new(candidate, settings, self.file.as_ref(), engine, self.name_slot(name));
         let Some(other) = self.entries.get(name) else { return (entry, checked) };
         let (theirs, its) = (other.descriptor.kind.name, kind.name);
         let plugins = format!("a `{}` and a `{}`", theirs.min(its), theirs.max(its));
         (entry, Err(PluginError::Duplicate { name: name.to_string(), plugins }))
     }
 
+    /// Where stubs look for the next plugin of this name.
+    pub(super) fn name_slot(&self, name: &str) -> Arc<NameSlot> {
+        let taken = self.entries.get(name).map(|entry| entry.address.name_slot.clone());
+        taken.or_else(|| self.vacant.get(name)?.upgrade()).unwrap_or_default()
+    }
+
+    /// Puts a plugin in, in place of any with its name.
     pub(super) fn insert(&mut self, entry: &Arc<Entry>) {
-        for (offer, _) in entry.offers() {
-            self.offers.entry(offer).or_default().insert(entry.name().clone(), entry.clone());
-        }
+        self.list(entry);
         self.vacant.remove(entry.name());
-        self.entries.insert(entry.name().clone(), entry.clone());
         entry.address.take_name_slot();
     }
 
-    pub(super) fn note_needs(&mut self, entry: &Arc<Entry>, needs: &Needs) {
-        for name in &needs.required {
-            self.dependents
-                .entry(name.clone())
-                .or_default()
-                .insert(entry.name().clone(), entry.clone());
-            self.required.entry(entry.name().clone()).or_default().push(name.clone());
+    /// [`insert`](Self::insert), for a registry that only serves to check a change. No stub is affected.
+    pub(super) fn list(&mut self, entry: &Arc<Entry>) {
+        if let Some(earlier) = self.entries.insert(entry.name().clone(), entry.clone()) {
+            self.forget_offers(&earlier);
+        }
+        for (offer, _) in entry.offers() {
+            self.offers.entry(offer).or_default().insert(entry.name().clone(), entry.clone());
         }
     }
 
-    pub(super) fn dependents_of(&self, name: &str) -> Vec<Arc<str>> {
-        self.dependents.get(name).into_iter().flat_map(ByName::keys).cloned().collect()
-    }
-
-    pub(super) fn remove(&mut self, entry: &Entry) {
-        let name = entry.name();
-        self.entries.remove(name);
+    fn forget_offers(&mut self, entry: &Entry) {
         for (offer, _) in entry.offers() {
             if let Some(names) = self.offers.get_mut(&offer) {
-                names.remove(name);
+                names.remove(entry.name());
             }
         }
+    }
+
+    /// Records the plugins that this one cannot do without.
+    pub(super) fn set_required(&mut self, name: &Arc<str>, required: &[Arc<str>]) {
         for needed in &self.required.remove(name).unwrap_or_default() {
             if let Some(dependents) = self.dependents.get_mut(needed) {
                 dependents.remove(name);
@@ -111,6 +105,26 @@ impl Registry {
                 }
             }
         }
+        for needed in required {
+            self.dependents.entry(needed.clone()).or_default().insert(name.clone());
+            self.required.entry(name.clone()).or_default().push(needed.clone());
+        }
+    }
+
+    #[cfg(feature = "config")]
+    pub(super) fn required_by(&self, name: &str) -> &[Arc<str>] {
+        self.required.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    pub(super) fn dependents_of(&self, name: &str) -> Vec<Arc<str>> {
+        self.dependents.get(name).into_iter().flatten().cloned().collect()
+    }
+
+    pub(super) fn remove(&mut self, entry: &Entry) {
+        let name = entry.name();
+        self.entries.remove(name);
+        self.forget_offers(entry);
+        self.set_required(name, &[]);
         // Sweeping only when the table would grow keeps both its size and the cost in proportion.
         if self.vacant.len() == self.vacant.capacity() {
             self.vacant.retain(|_, slot| slot.strong_count() > 0);
@@ -120,16 +134,20 @@ impl Registry {
     }
 
     /// The plugins, other than `except`, that have this type or provide this service.
-    fn offering(&self, wanted: TypeId, except: &str) -> impl Iterator<Item = &Arc<Entry>> {
+    pub(super) fn offering(
+        &self,
+        wanted: TypeId,
+        except: &str,
+    ) -> impl Iterator<Item = &Arc<Entry>> {
         let all = self.offers.get(&wanted).into_iter().flat_map(ByName::values);
-        all.filter(move |entry| &**entry.name() != except && !entry.leaving.load(Relaxed))
+        all.filter(move |entry| &**entry.name() != except && !entry.is_leaving())
     }
 
     /// The plugin of this name, as the type or service wanted.
     pub(super) fn endpoint(&self, name: &str, wanted: TypeTag) -> Result<Endpoint, PluginError> {
         let entry = self.named(name)?;
-        match entry.offers().find(|&(offer, _)| offer == wanted.id) {
-            Some((_, base)) => Ok(Endpoint { address: entry.address.clone(), base }),
+        match entry.endpoint(wanted.id) {
+            Some(endpoint) => Ok(endpoint),
             None => Err(PluginError::Invalid {
                 plugin: name.to_owned(),
                 problem: format!(
@@ -169,52 +187,5 @@ impl Registry {
                     .collect(),
             }
         })
-    }
-
-    /// Finds what it can of a plugin's dependencies, and says what is wrong with the rest.
-    pub(super) fn needs(
-        &self,
-        settings: &Settings,
-        entry: &Entry,
-        problems: &mut Vec<PluginError>,
-    ) -> Needs {
-        let mut needs = Needs::default();
-        let unknown = |dep: &str| PluginError::UnknownDep {
-            plugin: entry.name().to_string(),
-            dep: dep.to_owned(),
-            switched_off: settings.switched_off.clone(),
-        };
-        for dep in &entry.descriptor.deps {
-            let found = match &dep.0 {
-                Need::Name(name) => {
-                    let named =
-                        self.entries.get(name.as_str()).filter(|it| !it.leaving.load(Relaxed));
-                    named.map(|it| (it.name().clone(), None)).ok_or_else(|| unknown(name))
-                }
-                Need::One(wanted, _) => {
-                    self.the_one(settings, *wanted, entry.name()).and_then(|endpoint| {
-                        let endpoint = endpoint.ok_or_else(|| unknown(wanted.name))?;
-                        Ok((endpoint.address.config.name.clone(), Some(endpoint)))
-                    })
-                }
-                Need::All(service) => {
-                    needs.first.extend(self.offering(service.id, entry.name()).cloned());
-                    needs.endpoints.push(None);
-                    continue;
-                }
-            };
-            match found {
-                Ok((name, endpoint)) => {
-                    needs.first.push(self.entries[&name].clone());
-                    needs.required.push(name);
-                    needs.endpoints.push(endpoint);
-                }
-                Err(error) => {
-                    problems.push(error);
-                    needs.endpoints.push(None);
-                }
-            }
-        }
-        needs
     }
 }

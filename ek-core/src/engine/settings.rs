@@ -1,10 +1,11 @@
 //! What the application has said on the builder, apart from which plugins there are.
 
 use std::any::TypeId;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 use std::time::Duration;
 
-use crate::config::ConfigFile;
+use crate::config::Given;
 use crate::mailbox::Limits;
 use crate::plugin::Placement;
 use crate::runtime::cores;
@@ -20,9 +21,8 @@ pub(super) struct Settings {
     pub(super) alarm_after: Duration,
     pub(super) workers: usize,
     pub(super) overrides: HashMap<String, Override>,
-    pub(super) file: Option<ConfigFile>,
-    /// The plugins that the file has taken out, sorted.
-    pub(super) switched_off: Vec<String>,
+    /// The plugins that are to be added while the engine runs.
+    pub(super) later: BTreeSet<String>,
     /// The plugin chosen for a type or service that several have.
     pub(super) chosen: HashMap<TypeId, (&'static str, String)>,
 }
@@ -33,6 +33,31 @@ pub(super) struct Override {
     pub(super) mailbox: Option<usize>,
     pub(super) pool: Option<usize>,
     pub(super) placement: Option<Placement>,
+    /// `None` if it takes events from anyone.
+    pub(super) inputs: Option<Names>,
+    pub(super) uses: Option<Names>,
+    pub(super) config: Option<Given>,
+}
+
+pub(super) type Names = Arc<[Arc<str>]>;
+
+pub(super) fn names(names: impl IntoIterator<Item = impl AsRef<str>>) -> Option<Names> {
+    Some(names.into_iter().map(|name| name.as_ref().into()).collect())
+}
+
+impl Override {
+    /// This, and `other` where this is silent.
+    pub(super) fn or(self, other: Option<&Self>) -> Self {
+        let other = other.cloned().unwrap_or_default();
+        Self {
+            mailbox: self.mailbox.or(other.mailbox),
+            pool: self.pool.or(other.pool),
+            placement: self.placement.or(other.placement),
+            inputs: self.inputs.or(other.inputs),
+            uses: self.uses.or(other.uses),
+            config: self.config.or(other.config),
+        }
+    }
 }
 
 impl Default for Settings {
@@ -47,8 +72,7 @@ impl Default for Settings {
             alarm_after: Duration::from_secs(5),
             workers: cores(),
             overrides: HashMap::new(),
-            file: None,
-            switched_off: Vec::new(),
+            later: BTreeSet::new(),
             chosen: HashMap::new(),
         }
     }

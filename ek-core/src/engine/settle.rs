@@ -12,12 +12,9 @@ use super::core::Core;
 use crate::error::PluginError;
 use crate::mailbox::Mailbox;
 use crate::routing::Router;
-use crate::sources::{Hold, Recurrence};
+use crate::sources::{CHAINS_FOR, Hold, Recurrence};
 use crate::sync::InstanceId;
 use crate::time::Deadline;
-
-/// For how long `settle` follows timers that set further timers which are due at once.
-const CHAINS_FOR: Duration = Duration::from_millis(50);
 
 /// Runs the one-off timers that are due, for one wait. A timer that keeps setting itself would never let
 /// that end, so those that were set in the background are run only for a while. For plugins that are
@@ -65,8 +62,9 @@ impl Core {
     pub(super) fn settle(&self) -> Result<(), PluginError> {
         self.may_settle()?;
         let until = self.deadline(self.settings.settle_timeout);
-        let is_bus_quiet = || self.fence(&until) == Some(true);
-        let hold = self.come_to_rest(is_bus_quiet, &Due::new(self, CHAINS_FOR), &until);
+        // A reload holds events that are in no mailbox.
+        let is_quiet = || self.claims.are_no_changes(&until) & (self.fence(&until) == Some(true));
+        let hold = self.come_to_rest(is_quiet, &Due::new(self, CHAINS_FOR), &until);
         hold.map(drop).ok_or_else(|| self.who_is_busy())
     }
 

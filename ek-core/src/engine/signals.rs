@@ -16,10 +16,7 @@ impl Core {
     pub(super) fn handle_signals(&self) -> Result<(), PluginError> {
         let outcome = self.signals.get_or_init(|| match self.listen_for_signals() {
             // A closed engine has no use for them.
-            Err(error) if !self.registry().closing => Err(PluginError::start_failed(
-                "the engine",
-                Fault::of(error).within("it cannot handle signals"),
-            )),
+            Err(error) if !self.registry().closing => Err(cannot_listen(error)),
             _ => Ok(()),
         });
         outcome.clone()
@@ -28,19 +25,34 @@ impl Core {
     fn listen_for_signals(&self) -> io::Result<()> {
         let seen_one = Arc::new(AtomicBool::new(false));
         for signal in [Signal::SIGINT, Signal::SIGTERM] {
-            let key = WatchKey { lifetime: Lifetime::Engine, number: signal as u64 };
             let seen_one = seen_one.clone();
             let close_wanted = self.router.close_wanted.clone();
-            self.router.watches.add_source(key, None, move |event_loop| {
-                event_loop.add_signal(signal, move |_, signal| {
-                    if seen_one.swap(true, Relaxed) {
-                        ek_reactor::__host::end_process(signal);
-                    }
-                    close_wanted.stop();
-                    Ok(())
-                })
+            self.listen_for(signal, move |signal| {
+                if seen_one.swap(true, Relaxed) {
+                    ek_reactor::__host::end_process(signal);
+                }
+                close_wanted.stop();
             })?;
         }
         Ok(())
     }
+
+    /// Calls back on the event loop's thread, until the engine has closed.
+    pub(super) fn listen_for(
+        &self,
+        signal: Signal,
+        callback: impl Fn(Signal) + Send + 'static,
+    ) -> io::Result<()> {
+        let key = WatchKey { lifetime: Lifetime::Engine, number: signal as u64 };
+        self.router.watches.add_source(key, None, move |event_loop| {
+            event_loop.add_signal(signal, move |_, signal| {
+                callback(signal);
+                Ok(())
+            })
+        })
+    }
+}
+
+pub(super) fn cannot_listen(error: io::Error) -> PluginError {
+    PluginError::start_failed("the engine", Fault::of(error).within("it cannot handle signals"))
 }

@@ -3,16 +3,18 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::candidate::Candidate;
 use super::core::Core;
-use super::entry::{Candidate, Entry};
+use super::entry::Entry;
+use super::needs::Needs;
 use super::plan::Plan;
-use super::registry::{Needs, Registry};
+use super::registry::Registry;
+use super::settings::Override;
 use crate::actor::{Factory, Home};
 use crate::error::{Cause, Fault, PluginError};
 use crate::mailbox::deadlock::Wait;
 use crate::mailbox::{Mailbox, PluginState};
 use crate::plugin::{Instance, Placement, PluginContext, Wiring};
-use crate::routing::Endpoint;
 use crate::runtime::{Current, Role};
 use crate::sync::{InstanceId, Part};
 
@@ -38,7 +40,7 @@ impl Core {
         problems.into_iter().try_for_each(Err)?;
         for (entry, needs) in &plan {
             self.connect(&mut registry, entry, needs)?;
-            self.offer_services(entry);
+            self.router.providers.change(&[], &entry.endpoints());
         }
         Ok(plan)
     }
@@ -53,7 +55,7 @@ impl Core {
         self.router.start_bus()?;
         for ((entry, needs), turn) in plan.into_iter().zip(turns) {
             drop(turn);
-            let _waits = self.launch(&mut self.registry(), &entry, needs, starter);
+            let _waits = self.launch(&mut self.registry(), &entry, &needs, starter);
             self.await_start(&entry, &entry.instances)?;
         }
         Ok(())
@@ -66,51 +68,53 @@ impl Core {
         entry: &Arc<Entry>,
         needs: &Needs,
     ) -> Result<(), PluginError> {
-        // Each engine on a bus has its own log, which nobody addresses.
-        if !entry.is_log() {
-            self.router.directory.claim_name(&entry.address)?;
-        }
-        registry.note_needs(entry, needs);
-        self.router.subscribe(&entry.address);
+        self.claim_name(entry)?;
+        registry.set_required(entry.name(), &needs.required);
+        self.router.channels.subscribe(&entry.address, entry.inputs());
+        self.router.subscribe_to_topics(&entry.address);
         Ok(())
     }
 
-    fn offer_services(&self, entry: &Entry) {
-        for &(service, base) in &entry.descriptor.options.provides {
-            self.router.provide(service.id, Endpoint { address: entry.address.clone(), base });
-        }
+    pub(super) fn claim_name(&self, entry: &Entry) -> Result<(), PluginError> {
+        // Each engine on a bus has its own log, which nobody addresses.
+        if entry.is_log() { Ok(()) } else { self.router.directory.claim_name(&entry.address) }
+    }
+
+    /// What the instances of a plugin share.
+    pub(super) fn wiring(&self, entry: &Entry, needs: &Needs) -> Arc<Wiring> {
+        let channel = |&event| self.router.channels.of_publisher(event, entry.name());
+        Arc::new(Wiring {
+            router: self.router.clone(),
+            spawner: self.spawner.clone(),
+            pool: self.scheduler().pool.clone(),
+            config: entry.config.clone(),
+            address: entry.address.clone(),
+            timings: entry.timings.clone(),
+            deps: needs.filled.clone().into(),
+            channels: entry.descriptor.options.publishes.iter().map(channel).collect(),
+        })
     }
 
     /// Sets each instance going. Returns the starter's waits for them.
-    fn launch(
+    pub(super) fn launch(
         &self,
         registry: &mut Registry,
         entry: &Entry,
-        needs: Needs,
+        needs: &Needs,
         starter: InstanceId,
     ) -> Vec<Wait> {
-        entry.rank.store(registry.started, Relaxed);
+        entry.standing.rank.store(registry.started, Relaxed);
         registry.started += 1;
         let options = &entry.descriptor.options;
-        let home = self.choose_home(entry, &needs);
+        let home = self.choose_home(entry, needs);
         let role = match entry.placement {
             Placement::Default | Placement::Thread => Role::Blocking,
             _ => Role::Shared,
         };
-        let channel = |&event| Arc::clone(&self.router.channel(event));
-        let wiring = Arc::new(Wiring {
-            router: self.router.clone(),
-            spawner: self.spawner.clone(),
-            pool: self.scheduler().pool.clone(),
-            file: self.settings.file.clone(),
-            address: entry.address.clone(),
-            timings: entry.timings.clone(),
-            deps: needs.endpoints.into(),
-            channels: options.publishes.iter().map(channel).collect(),
-        });
+        let wiring = self.wiring(entry, needs);
         let waits =
             entry.instances.iter().map(|it| Wait::for_start(starter, &it.mailbox)).collect();
-        for instance in &entry.instances {
+        for instance in entry.instances.iter() {
             let home = home.unwrap_or(Home::Worker(instance.index));
             let context = PluginContext {
                 wiring: wiring.clone(),
@@ -151,7 +155,11 @@ impl Core {
         })
     }
 
-    fn await_start(&self, entry: &Entry, instances: &[Arc<Instance>]) -> Result<(), PluginError> {
+    pub(super) fn await_start(
+        &self,
+        entry: &Entry,
+        instances: &[Arc<Instance>],
+    ) -> Result<(), PluginError> {
         let timeout = self.settings.start_timeout;
         let until = self.deadline(timeout);
         let mut failure = None;
@@ -169,19 +177,18 @@ impl Core {
     }
 
     /// Gives up on instances that have not started. One that is hung stops if it ever returns.
-    fn abandon_unstarted(&self, entry: &Entry) {
+    pub(super) fn abandon_unstarted(&self, entry: &Entry) {
         for instance in entry.instances.iter().filter(|it| it.mailbox.start_outcome().is_none()) {
             self.abandon(instance, Cause::NeverStarted);
             self.cancel_watches(instance);
         }
     }
 
-    pub(super) fn add(&self, factory: Factory) -> Result<(), PluginError> {
+    pub(super) fn add(&self, factory: Factory, said: Override) -> Result<(), PluginError> {
         let starter = InstanceId::new();
         let _wait = may_wait("add_plugin")?.map(|waiter| Wait::for_starter(waiter, starter));
         // It outlives the lock, so that a refused plugin's value is not dropped under that.
-        let candidate = Candidate::new(factory);
-        self.settings.check_config(&candidate)?;
+        let candidate = self.candidate(factory, said)?;
 
         let mut registry = self.registry();
         if registry.closing {
@@ -194,7 +201,7 @@ impl Core {
         problems.into_iter().try_for_each(Err)?;
         self.connect(&mut registry, &entry, &needs)?;
         registry.insert(&entry);
-        let waits = self.launch(&mut registry, &entry, needs, starter);
+        let waits = self.launch(&mut registry, &entry, &needs, starter);
         drop(registry);
 
         let started = self.await_start(&entry, &entry.instances);
@@ -209,13 +216,32 @@ impl Core {
         if registry.closing && entry.state() != PluginState::Running {
             return Err(PluginError::Stopped);
         }
-        if !entry.leaving.load(Relaxed) {
-            self.offer_services(&entry);
+        if !entry.is_leaving() {
+            self.router.providers.change(&[], &entry.endpoints());
             self.router.announce("ePlugUp", entry.name(), None);
         }
         drop(registry);
         entry.instances.iter().for_each(|it| it.producers.release());
         Ok(())
+    }
+
+    /// A plugin that is to be added now, with what the builder and the file say of its name.
+    fn candidate(&self, factory: Factory, said: Override) -> Result<Candidate, PluginError> {
+        let said = said.or(self.settings.overrides.get(&*factory.name));
+        let descriptor = Arc::new((factory.describe)());
+        #[cfg_attr(not(feature = "config"), expect(unused_mut))]
+        let mut candidate = Candidate::new(factory, descriptor, said);
+        let file = self.registry().file.clone();
+        #[cfg(feature = "config")]
+        if let Some(file) = &file {
+            let name = &**candidate.name();
+            if self.settings.later.contains(name) && file.switches_off(name) {
+                let problem = "cannot be added, since the file switches it off".into();
+                return Err(PluginError::Invalid { plugin: name.to_owned(), problem });
+            }
+            candidate.apply_host_keys(file)?;
+        }
+        candidate.check_config(file.as_ref()).map(|()| candidate)
     }
 
     pub(super) fn revive(&self, name: &str) -> Result<(), PluginError> {
@@ -262,7 +288,7 @@ impl Core {
 }
 
 /// Whether this thread may block, and its id in the graph of waits if it has one.
-fn may_wait(operation: &'static str) -> Result<Option<InstanceId>, PluginError> {
+pub(super) fn may_wait(operation: &'static str) -> Result<Option<InstanceId>, PluginError> {
     let current = Current::get();
     if current.role.may_block() {
         Ok(current.instance)

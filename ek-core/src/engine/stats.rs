@@ -26,6 +26,8 @@ pub struct Stats {
 pub struct PluginStats {
     /// Its name.
     pub name: String,
+    /// Its version, which is its crate's unless it states another. It is empty if it has none.
+    pub version: &'static str,
     /// Its state. A pool is running while any instance is.
     pub state: PluginState,
     /// The sums over its instances.
@@ -135,7 +137,7 @@ pub(super) const COUNT_NAMES: [&str; 6] =
 impl Stats {
     fn table(&self) -> Vec<Vec<String>> {
         let mut heading = [&["plugin", "state"], &COUNT_NAMES[..]].concat();
-        heading.extend(["queued", "refused", "tasks", "peak", "waited", "restarts"]);
+        heading.extend(["queued", "refused", "tasks", "peak", "waited", "restarts", "version"]);
         let plain_columns = heading.len();
         if self.plugins.iter().flat_map(|it| &it.routes).any(|route| route.latency.is_some()) {
             heading.extend(["p50", "p99", "max"]);
@@ -147,6 +149,7 @@ impl Stats {
             row.extend([plugin.refused, plugin.tasks, plugin.peak].map(|count| count.to_string()));
             row.push(format!("{:.1?}", plugin.waited));
             row.push(plugin.restarts.to_string());
+            row.push(escaped(plugin.version).to_string());
             rows.push(row);
             for route in &plugin.routes {
                 let mut row = vec![format!("  {}", escaped(route.name)), String::new()];

@@ -20,7 +20,7 @@ use crate::sync::{Part, PluginId};
 use crate::time::Deadline;
 
 /// What each plugin gets once the deadline has passed.
-const GRACE: Duration = Duration::from_secs(1);
+pub(super) const GRACE: Duration = Duration::from_secs(1);
 
 /// How many times a close lets the bus run dry, for handlers on it that put further events.
 const BUS_ROUNDS: usize = 4;
@@ -35,6 +35,10 @@ impl Core {
 
     fn close_all_plugins(&self, until: &Deadline) -> Vec<Undone> {
         let engine = &self.router.engine;
+        self.registry().closing = true;
+        self.router.close_wanted.stop();
+        self.claims.hurry(GRACE);
+        until.wait_at_most(until.half_left(), self.claims.changes_ended());
         let entries = self.begin_closing();
         let mailboxes = self.mailboxes().into_iter().map(|mailbox| (mailbox.id, mailbox)).collect();
         let dead = |entry: &Arc<Entry>| (entry.address.id(), entry.counts().dead);
@@ -124,7 +128,7 @@ impl Core {
         last.map_or(Duration::ZERO, |last| last + GRACE.min((left - last) / 2))
     }
 
-    fn in_stop_order(&self, entries: &[Arc<Entry>]) -> Vec<Arc<Entry>> {
+    pub(super) fn in_stop_order(&self, entries: &[Arc<Entry>]) -> Vec<Arc<Entry>> {
         let registry = self.registry();
         let needs = |entry: &Arc<Entry>| registry.needs(&self.settings, entry, &mut Vec::new());
         let needs: Vec<_> = entries.iter().map(needs).collect();
@@ -153,11 +157,7 @@ impl Core {
 
     /// Turns away outside senders. Returns the plugins, in the order they started.
     fn begin_closing(&self) -> Vec<Arc<Entry>> {
-        let mut registry = self.registry();
-        registry.closing = true;
-        let entries = registry.in_start_order();
-        drop(registry);
-        self.router.close_wanted.stop();
+        let entries = self.registry().in_start_order();
         self.router.engine.enter(Phase::Closing);
         for mailbox in entries.iter().flat_map(|entry| &entry.address.mailboxes) {
             mailbox.begin_closing();
@@ -188,6 +188,13 @@ impl Core {
             &[Part::Tasks, Part::ConcurrentHandlers, Part::Producers],
             "remove_plugin",
         )?;
+        if entry.is_leaving() {
+            return Err(PluginError::UnknownName(name.to_owned()));
+        }
+        let until = &self.deadline(self.settings.close_timeout);
+        let _claim = self.claims.claim([entry.name().clone()], None, until)?;
+        // It may have been replaced meanwhile.
+        let entry = self.running(name)?;
         let dependents = self.registry().dependents_of(name);
         if !dependents.is_empty() {
             let text =
@@ -201,46 +208,49 @@ impl Core {
 
     /// Drains and stops one plugin, and forgets it. `None` if another thread is doing so.
     pub(super) fn take_out(&self, entry: &Arc<Entry>) -> Option<Vec<Undone>> {
-        let until = &self.deadline(self.settings.close_timeout);
         let registry = self.registry();
-        if entry.leaving.swap(true, Relaxed) {
+        if entry.standing.leaving.swap(true, Relaxed) {
             return None;
         }
-        self.withdraw_services(entry);
+        self.router.providers.change(&entry.endpoints(), &[]);
         drop(registry);
-
-        let mailboxes = &entry.address.mailboxes;
-        let dead_before = entry.counts().dead;
-        let mut undone = stop_input(std::slice::from_ref(entry), until);
-        undone.extend(self.drain_bus(until));
-        self.router.unsubscribe(&entry.address);
-        mailboxes.iter().for_each(|mailbox| mailbox.drain());
-        let is_own = |id| mailboxes.binary_search_by_key(&id, |mailbox| mailbox.id).is_ok();
-        let due = Due::new(self, GRACE.min(until.half_left())).with_input();
-        let is_quiet = || !due.fire(is_own);
-        wait_for_rest(|| mailboxes.to_vec(), is_quiet, |_| false, until);
-        self.await_replies(mailboxes, until);
-        undone.extend(self.stop(entry, Cause::Removed, until, dead_before));
+        let undone = self.drain_and_stop(entry);
 
         let mut registry = self.registry();
         self.disconnect(entry);
         registry.remove(entry);
-        if mailboxes.iter().all(|mailbox| mailbox.has_started()) {
+        if entry.address.mailboxes.iter().all(|mailbox| mailbox.has_started()) {
             self.router.announce("ePlugDown", entry.name(), Some(Cause::Removed));
         }
         Some(undone)
     }
 
-    fn withdraw_services(&self, entry: &Entry) {
-        for (service, _) in &entry.descriptor.options.provides {
-            self.router.withdraw(service.id, &entry.address);
-        }
+    pub(super) fn drain_and_stop(&self, entry: &Arc<Entry>) -> Vec<Undone> {
+        let until = &self.deadline(self.settings.close_timeout);
+        let dead_before = entry.counts().dead;
+        let mut undone = stop_input(std::slice::from_ref(entry), until);
+        undone.extend(self.drain_bus(until));
+        self.router.unsubscribe(&entry.address);
+        entry.address.mailboxes.iter().for_each(|mailbox| mailbox.drain());
+        self.drain_one(entry, until);
+        undone.extend(self.stop(entry, Cause::Removed, until, dead_before));
+        undone
     }
 
-    fn disconnect(&self, entry: &Entry) {
+    /// Lets a plugin that gets no more mail from others finish its work. Returns whether it did in time.
+    pub(super) fn drain_one(&self, entry: &Entry, until: &Deadline) -> bool {
+        let mailboxes = &entry.address.mailboxes;
+        let due = Due::new(self, GRACE.min(until.half_left())).with_input();
+        let is_quiet = || !due.fire(|id| entry.has_instance(id));
+        let is_at_rest = wait_for_rest(|| mailboxes.to_vec(), is_quiet, |_| false, until);
+        self.await_replies(mailboxes, until);
+        is_at_rest
+    }
+
+    pub(super) fn disconnect(&self, entry: &Entry) {
         #[cfg(feature = "metrics")]
         entry.export_metrics(true);
-        self.withdraw_services(entry);
+        self.router.providers.change(&entry.endpoints(), &[]);
         self.router.unsubscribe(&entry.address);
         self.router.directory.release_name(&entry.address);
         for mailbox in &entry.address.mailboxes {
@@ -249,7 +259,13 @@ impl Core {
     }
 
     /// Closes a plugin's mailboxes, and waits while it finishes its mail and runs `on_stop`.
-    fn stop(&self, entry: &Entry, cause: Cause, until: &Deadline, dead_before: u64) -> Vec<Undone> {
+    pub(super) fn stop(
+        &self,
+        entry: &Entry,
+        cause: Cause,
+        until: &Deadline,
+        dead_before: u64,
+    ) -> Vec<Undone> {
         let plugin = entry.name().to_string();
         let finished = |instance: &Instance| instance.mailbox.counts().finished();
         let running = entry.instances.iter().filter(|it| !it.mailbox.is_abandoned());
@@ -333,10 +349,19 @@ impl Core {
     }
 }
 
-/// Sets a limit on watched input, and tells every producer to stop. Then it waits for those, whose mail is
-/// still taken meanwhile.
+/// [`await_input`], and cuts off the producers that have not ended.
 fn stop_input(entries: &[Arc<Entry>], until: &Deadline) -> Vec<Undone> {
-    let instances = || entries.iter().flat_map(|entry| &entry.instances);
+    let cut_off = |instance: &Instance| {
+        instance.producers.cut_off();
+        Undone::Stuck { plugin: instance.mailbox.name().to_owned(), doing: "in a producer".into() }
+    };
+    await_input(entries, until).into_iter().map(cut_off).collect()
+}
+
+/// Sets a limit on watched input, and tells every producer to stop. Then it waits for those, whose mail is
+/// still taken meanwhile. Returns the instances whose producers have not ended.
+pub(super) fn await_input<'a>(entries: &'a [Arc<Entry>], until: &Deadline) -> Vec<&'a Instance> {
+    let instances = || entries.iter().flat_map(|entry| entry.instances.iter().map(Arc::as_ref));
     for instance in instances() {
         instance.last_input.allow(until.half_left());
         instance.producers.drain();
@@ -351,17 +376,9 @@ fn stop_input(entries: &[Arc<Entry>], until: &Deadline) -> Vec<Undone> {
         instances().flat_map(|it| it.producers.tokens()).for_each(|it| it.cut_off_if_unheeded());
     }
     let until = &until.or_after(GRACE);
-    let mut undone = Vec::new();
-    for instance in instances() {
-        if until.wait(instance.producers.ended()).is_none() {
-            instance.producers.cut_off();
-            let plugin = instance.mailbox.name().to_owned();
-            undone.push(Undone::Stuck { plugin, doing: "in a producer".into() });
-        }
-    }
-    undone
+    instances().filter(|instance| until.wait(instance.producers.ended()).is_none()).collect()
 }
 
-fn unfinished(undone: Vec<Undone>) -> Result<(), PluginError> {
+pub(super) fn unfinished(undone: Vec<Undone>) -> Result<(), PluginError> {
     if undone.is_empty() { Ok(()) } else { Err(PluginError::Unfinished(undone)) }
 }

@@ -11,9 +11,9 @@ use std::sync::Arc;
 use ek_event::EVENT_TIMER;
 
 use super::entry::Entry;
+use super::needs::Needs;
 use super::order::{self, Node, Subject};
 use super::plan;
-use super::registry::Needs;
 use crate::message::LOG_TOPIC;
 use crate::plugin::StopHook;
 use crate::routing::{DeadLetter, Router};
@@ -81,7 +81,7 @@ fn rank(entry: &Entry, node: &Node) -> Rank {
         Subject::Topic(topic) if **topic == *LOG_TOPIC => Hears::LogOrDeadLetters,
         Subject::Type(id) if *id == TypeId::of::<DeadLetter>() => Hears::LogOrDeadLetters,
         Subject::Topic(_) => Hears::Topics,
-        Subject::Type(_) => Hears::Nothing,
+        Subject::Type(_) | Subject::Input(..) => Hears::Nothing,
     };
     let own = entry.is_log().then_some(Hears::Everything);
     let hears = own.or(node.subscribes.iter().map(hears).min()).unwrap_or(Hears::Nothing);

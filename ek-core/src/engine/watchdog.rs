@@ -93,7 +93,7 @@ impl Watchdog {
         for entry in &entries {
             #[cfg(feature = "metrics")]
             entry.export_metrics(false);
-            for instance in &entry.instances {
+            for instance in entry.instances.iter() {
                 is_active |= self.look_at(entry, instance, earlier.get(&instance.mailbox.id));
             }
         }

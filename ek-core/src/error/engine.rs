@@ -33,7 +33,7 @@ pub enum PluginError {
     },
     /// Several plugins have the type, or provide the service, where one is needed.
     #[non_exhaustive]
-    #[error("`{wanted}` could be any of {}; choose one by name (`EngineBuilder::provider`, `get_named`)", .candidates.join(", "))]
+    #[error("`{wanted}` could be any of {}; choose one by name (`uses`, `EngineBuilder::provider`, `get_named`)", .candidates.join(", "))]
     Ambiguous {
         /// The type or service.
         wanted: String,
@@ -69,14 +69,16 @@ pub enum PluginError {
         /// What is wrong, and what was expected.
         problem: String,
     },
-    /// No plugin handles an event type that this one publishes. Only `check` minds.
+    /// No plugin takes an event type from this one, which publishes it. Only `check` minds.
     #[non_exhaustive]
-    #[error("`{plugin}` publishes `{event}`, and no plugin has an `#[on_event]` for it")]
+    #[error("`{plugin}` publishes `{event}`, and no plugin has an `#[on_event]` for it{}", if *.is_wired { " whose `inputs` let it in" } else { "" })]
     Unheard {
         /// The publisher.
         plugin: String,
         /// The type.
         event: String,
+        /// Whether plugins take the type, but only from other publishers.
+        is_wired: bool,
     },
     /// All that [`check`](crate::EngineBuilder::check) found. It displays as a line for each.
     #[error("{}", joined(.0, "\n"))]
@@ -92,10 +94,22 @@ pub enum PluginError {
         /// The error that was returned, if one was.
         source: Option<UserError>,
     },
-    /// `settle` gave up. Each entry names a plugin and what it was doing.
+    /// A plugin's `on_config` failed or panicked.
+    #[cfg(feature = "config")]
+    #[non_exhaustive]
+    #[error("`{plugin}` did not take its new settings: {reason}")]
+    ConfigRefused {
+        /// The plugin.
+        plugin: String,
+        /// What happened.
+        reason: String,
+        /// The error that was returned, if one was.
+        source: Option<UserError>,
+    },
+    /// `settle`, a replacement or a reload gave up. Each entry names a plugin and what it was doing.
     #[error("still busy: {}", .0.join("; "))]
     Busy(Vec<String>),
-    /// A close or a removal is over, but it left work undone.
+    /// A close, a removal, a replacement or a reload is over, but it left work undone.
     #[error("stopped with work undone: {}", joined(.0, "; "))]
     Unfinished(Vec<Undone>),
     /// The operation was called from a plugin, and would have to wait for that plugin.

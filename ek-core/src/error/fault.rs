@@ -105,3 +105,10 @@ pub(crate) fn escaped(text: &str) -> impl fmt::Display {
         })
     })
 }
+
+/// Of these names, the one that is spelt most like `wanted`.
+pub(crate) fn nearest<'a>(wanted: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    // What is far longer than any name costs no more than one.
+    let wanted: String = wanted.chars().take(256).flat_map(char::to_lowercase).collect();
+    names.min_by_key(|name| strsim::osa_distance(&wanted, &name.to_lowercase()))
+}

@@ -8,4 +8,4 @@ mod fault;
 pub use calls::{AskError, Cause, SendError};
 pub use engine::{PluginError, Undone};
 pub use fault::{BoxError, UserError};
-pub(crate) use fault::{Fault, describe, escaped};
+pub(crate) use fault::{Fault, describe, escaped, nearest};

@@ -124,8 +124,11 @@ pub(crate) enum Hook {
     Constructor,
     Init,
     Start,
+    Config,
     Stop,
     Drop,
+    /// While it waits for orders.
+    Pause,
     /// Between a panic and the restart or quarantine that follows.
     Recovery,
     /// Once it has been dropped, while what it started is ending.
@@ -138,6 +141,8 @@ impl fmt::Display for Hook {
             Self::Constructor => "its constructor",
             Self::Init => "`on_init`",
             Self::Start => "`on_start`",
+            Self::Config => "`on_config`",
+            Self::Pause => "a pause for a replacement or a reload",
             Self::Stop => "`on_stop`",
             Self::Drop => "its `Drop`",
             Self::Recovery => "recovery from a panic",
@@ -159,12 +164,14 @@ pub(crate) enum Activity {
 pub(super) struct AtomicActivity(AtomicU32);
 
 impl AtomicActivity {
-    const HOOKS: [Hook; 7] = [
+    const HOOKS: [Hook; 9] = [
         Hook::Constructor,
         Hook::Init,
         Hook::Start,
+        Hook::Config,
         Hook::Stop,
         Hook::Drop,
+        Hook::Pause,
         Hook::Recovery,
         Hook::Exit,
     ];

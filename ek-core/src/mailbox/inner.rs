@@ -83,6 +83,8 @@ pub(crate) enum Wants {
     UrgentMail,
     /// A task's output.
     Output,
+    /// The end of a pause.
+    Resumption,
     /// Only to hear that a message has left the queue, which every listener does.
     Withdrawal,
 }

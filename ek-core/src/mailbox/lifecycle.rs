@@ -15,9 +15,13 @@
 //!      └───────▶ Abandoned ──▶ Exited     abandoned: its mail is given up
 //! ```
 //!
-//! A quarantine can also begin while it is starting or draining. A restart is part of `Running`.
+//! A quarantine can also begin while it is starting or draining. A restart is part of `Running`, and
+//! so is a [`Handover`], which can be undone.
 
+use std::any::Any;
 use std::fmt;
+use std::sync::Arc;
+use std::time::Instant;
 
 use crate::error::{Cause, Fault};
 
@@ -60,8 +64,31 @@ pub(super) enum State {
     Exited(Cause),
 }
 
+/// How far a replacement or a reload has gone in stopping the plugin.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Handover {
+    None,
+    /// It is to stop, and still takes anyone's mail.
+    Announced,
+    /// It may never take mail again, so other plugins wait to learn that.
+    Sealed,
+}
+
+/// A request that the actor leave its mail for a while, and take orders.
+pub(super) struct Pause {
+    /// Its tasks, and the callbacks that are due, come first.
+    pub(super) finishes_work: bool,
+    pub(super) asked_at: Instant,
+    pub(super) has_begun: bool,
+    pub(super) orders: Arc<dyn Any + Send + Sync>,
+    /// One that was asked for before this was over.
+    pub(super) next: Option<Box<Self>>,
+}
+
 pub(super) struct Lifecycle {
     pub(super) state: State,
+    pub(super) handover: Handover,
+    pub(super) pause: Option<Box<Pause>>,
     /// How its start, or its latest revival, went. `None` until that is known.
     pub(super) start: Option<Result<(), Box<Fault>>>,
     /// Why its last `on_stop` or `Drop` failed.
@@ -70,7 +97,13 @@ pub(super) struct Lifecycle {
 
 impl Lifecycle {
     pub(super) fn new() -> Self {
-        Self { state: State::Starting, start: None, stop_failure: None }
+        Self {
+            state: State::Starting,
+            handover: Handover::None,
+            pause: None,
+            start: None,
+            stop_failure: None,
+        }
     }
 
     pub(super) fn public(&self) -> PluginState {

@@ -9,7 +9,7 @@ use super::inner::{Buffers, Inner, Listener, Wants};
 use super::lifecycle::State;
 use super::shared::{AT_ONCE, Mailbox, Overflow};
 use crate::error::Fault;
-use crate::message::{Mail, oneshot};
+use crate::message::{Mail, Route, oneshot};
 
 #[derive(PartialEq, Eq)]
 pub(crate) enum Received {
@@ -19,8 +19,18 @@ pub(crate) enum Received {
     Shrink,
     /// Nothing until one of its tasks ends, unless priority mail comes.
     HeldByTasks,
+    /// Nothing, since a pause has been asked for.
+    Paused,
     /// There will be no more.
     Closed,
+}
+
+/// When a quarantined instance is to start again.
+pub(crate) enum Revival {
+    Now,
+    /// That depends on the orders that it is to take.
+    AfterPause,
+    Never,
 }
 
 /// The message that is next, while it stays in the mailbox.
@@ -83,7 +93,7 @@ impl Receiver {
             self.recv_mail(into)
         };
         match received {
-            Received::Mail => received,
+            Received::Mail | Received::Paused => received,
             _ if self.recv_output(into) => Received::Mail,
             Received::Closed if self.is_held_at_close() => Received::HeldByTasks,
             Received::Nothing if is_at_limit => Received::HeldByTasks,
@@ -216,6 +226,9 @@ impl Receiver {
         if let State::Abandoned(_) = inner.life.state {
             return Received::Closed;
         }
+        if inner.life.pause.is_some() {
+            return Received::Paused;
+        }
         if !wanted(&inner, &self.batch) {
             return Received::Nothing;
         }
@@ -260,6 +273,42 @@ impl Receiver {
         Received::Mail
     }
 
+    /// Follows [`Received::Paused`]. Gives the mail that must come before the pause, or else begins that.
+    /// The plugin's tasks may be waiting for other mail to be handled, which `takes_any` says.
+    pub(crate) fn recv_before_pause(&mut self, into: &mut Mail, takes_any: bool) -> Received {
+        let mailbox = self.mailbox.clone();
+        let mut inner = mailbox.lock();
+        let Some(pause) = &inner.life.pause else { return Received::Nothing };
+        if pause.finishes_work {
+            if inner.has_output() {
+                drop(inner);
+                return if self.recv_output(into) { Received::Mail } else { Received::Nothing };
+            }
+            let callbacks = Route::of_watches(&mailbox.config.routes);
+            let fits = |mail: &Mail| takes_any || mail.route() == callbacks;
+            if let Some(mail) = remove_first(&mut inner, &mut self.batch, fits) {
+                drop(inner);
+                *into = mail;
+                self.count_taken();
+                return Received::Mail;
+            }
+            if mailbox.tasks() > 0 {
+                return Received::HeldByTasks;
+            }
+        }
+        if let Some(pause) = &mut inner.life.pause {
+            pause.has_begun = true;
+        }
+        Received::Paused
+    }
+
+    /// The first message that `fits`, wherever it stands.
+    pub(crate) fn recv_first(&mut self, fits: impl Fn(&Mail) -> bool) -> Option<Mail> {
+        let mail = remove_first(&mut self.mailbox.lock(), &mut self.batch, fits)?;
+        self.count_taken();
+        Some(mail)
+    }
+
     /// Refuses mail until it is revived. The caller must dead-letter what this returns.
     pub(crate) fn quarantine(&mut self, reason: &Fault) -> Vec<Mail> {
         let queued = self.mailbox.quarantine(reason);
@@ -274,11 +323,15 @@ impl Receiver {
         std::mem::take(&mut self.batch).into()
     }
 
-    /// Ready with `true` once a quarantine is lifted, or with `false` once it never will be.
-    pub(crate) fn poll_revival(&self) -> Poll<bool> {
+    /// Ready once a quarantine is lifted or never will be, or a pause is asked for.
+    pub(crate) fn poll_revival(&self) -> Poll<Revival> {
         let inner = self.mailbox.lock();
-        if inner.life.start.is_none() || inner.life.closed_by().is_some() {
-            return Poll::Ready(inner.life.start.is_none());
+        if inner.life.start.is_none() {
+            return Poll::Ready(Revival::Now);
+        } else if inner.life.closed_by().is_some() {
+            return Poll::Ready(Revival::Never);
+        } else if inner.life.pause.is_some() {
+            return Poll::Ready(Revival::AfterPause);
         }
         self.mailbox.senders.has_mail.store(false, Release);
         Poll::Pending
@@ -290,6 +343,20 @@ fn front<'a>(inner: &'a Inner, batch: &'a VecDeque<Mail>) -> Option<(&'a Mail, F
     let urgent = output.or(inner.priority.first());
     let mail = urgent.or(batch.front()).or(inner.queue.first())?;
     Some((mail, Front { route: mail.route(), asker: mail.reply_to, is_urgent: urgent.is_some() }))
+}
+
+/// Takes a message out of its turn. The caller must count it as taken.
+fn remove_first(
+    inner: &mut Inner,
+    batch: &mut VecDeque<Mail>,
+    fits: impl Fn(&Mail) -> bool,
+) -> Option<Mail> {
+    let in_batch = || batch.remove(batch.iter().position(&fits)?);
+    let mail = inner.priority.remove_first(&fits).or_else(in_batch);
+    let mail = mail.or_else(|| inner.queue.remove_first(&fits))?;
+    // It may have passed a request.
+    inner.last_request += 1;
+    Some(mail)
 }
 
 /// Frees the buffers of an empty mailbox, if that has been asked for.

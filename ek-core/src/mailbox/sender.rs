@@ -139,13 +139,13 @@ impl Mailbox {
     }
 
     fn overdraft_limit(&self) -> u64 {
-        self.config.capacity.max(self.config.engine.limits.overdraft as u64)
+        self.config.capacity().max(self.config.engine.limits.overdraft as u64)
     }
 
     /// The depth, if the overdraft has just grown enough for an alarm.
     fn alarming_depth(&self, inner: &mut Inner) -> Option<u64> {
         let depth = inner.entered - self.receiver.taken.load(Acquire);
-        let first = (self.overdraft_limit() / FIRST_ALARM).max(2 * self.config.capacity);
+        let first = (self.overdraft_limit() / FIRST_ALARM).max(2 * self.config.capacity());
         if depth < first / 2 {
             inner.overdrawn_to = 0;
         }
@@ -181,13 +181,16 @@ impl Mailbox {
             return Err(Refusal::Gone(cause));
         }
         let taken = self.receiver.taken.load(Acquire);
-        if inner.claimed() - taken < config.capacity && inner.waiters.is_empty() {
+        let is_sealed = self.is_sealed(inner);
+        if inner.claimed() - taken < config.capacity() && inner.waiters.is_empty() && !is_sealed {
             return Ok(Entry::Plainly);
         }
         if admission.origin == Origin::Broadcast && config.overflow != Overflow::Wait {
             return Ok(Entry::ByDropping);
         }
-        let would_wait_for_ever = sender.instance == Some(self.id) || inner.life.start.is_none();
+        let would_wait_for_ever = sender.instance == Some(self.id)
+            || inner.life.start.is_none()
+            || (is_sealed && sender.plugin == Some(config.plugin));
         let overdraws = match admission.on_full {
             OnFull::Fail => admission.has_priority,
             OnFull::Wait => admission.has_priority || would_wait_for_ever,

@@ -23,7 +23,7 @@ use smallvec::SmallVec;
 use super::counts::{AtomicActivity, Outcomes};
 use super::engine_state::{EngineState, Phase};
 use super::inner::{Actor, Inner, Place, Wants};
-use super::lifecycle::State;
+use super::lifecycle::{Handover, State};
 use crate::message::Route;
 use crate::runtime::{Executor, Status};
 use crate::sync::{
@@ -55,12 +55,24 @@ pub(crate) struct MailboxConfig {
     pub(crate) plugin: PluginId,
     pub(crate) name: Arc<str>,
     pub(crate) instances: InstanceIds,
-    pub(crate) capacity: u64,
-    /// With this many tasks under way, an instance takes only urgent mail.
-    pub(crate) task_limit: u32,
+    /// A reload may change it.
+    pub(crate) capacity: std::sync::atomic::AtomicU64,
+    /// The plugin's `tasks` key.
+    pub(crate) tasks: Option<usize>,
     pub(crate) routes: Arc<[Route]>,
     pub(crate) overflow: Overflow,
     pub(crate) engine: Arc<EngineState>,
+}
+
+impl MailboxConfig {
+    pub(crate) fn capacity(&self) -> u64 {
+        self.capacity.load(Relaxed)
+    }
+
+    /// With this many tasks under way, an instance takes only urgent mail.
+    pub(super) fn task_limit(&self) -> usize {
+        self.tasks.unwrap_or_else(|| self.capacity() as usize)
+    }
 }
 
 pub(crate) struct Mailbox {
@@ -137,6 +149,28 @@ impl Mailbox {
         })
     }
 
+    /// One that only bounds a queue which is kept elsewhere, and that `actor` will empty.
+    pub(crate) fn stand_in(
+        actor: InstanceId,
+        name: &str,
+        capacity: u64,
+        engine: &Arc<EngineState>,
+    ) -> Arc<Self> {
+        let config = MailboxConfig {
+            plugin: PluginId::new(),
+            name: name.into(),
+            instances: InstanceIds::only(actor),
+            capacity: capacity.into(),
+            tasks: None,
+            routes: [Route::notice::<()>("an event"), Route::task(), Route::watch()].into(),
+            overflow: Overflow::Wait,
+            engine: engine.clone(),
+        };
+        let mailbox = Self::new(actor, Arc::new(config));
+        mailbox.started(false);
+        mailbox
+    }
+
     pub(crate) fn name(&self) -> &str {
         &self.config.name
     }
@@ -167,13 +201,14 @@ impl Mailbox {
     /// Lets waiters in if there is room, tells the receiver when to call again, and says how far
     /// senders may go without looking.
     fn update(&self, inner: &mut Inner, wakeups: &mut Wakeups) {
-        let capacity = self.config.capacity;
+        let capacity = self.config.capacity();
+        let is_sealed = self.is_sealed(inner);
         let mut taken = self.receiver.taken.load(Acquire);
         inner.note_depth(taken);
         loop {
             // Waking a sender for each free place would cost a context switch a message.
             let low_water = if inner.waiters.impatient { capacity - 1 } else { capacity / 2 };
-            if inner.claimed() - taken <= low_water {
+            if inner.claimed() - taken <= low_water && !is_sealed {
                 while inner.claimed() - taken < capacity && self.give_turn(inner, wakeups) {}
             }
             let due = inner.observers.extract_if(.., |observer| observer.at_taken <= taken);
@@ -182,11 +217,12 @@ impl Mailbox {
             let mut next = inner.observers.iter().map(|it| it.at_taken).min().unwrap_or(NEVER);
             if inner.waiters.is_empty() {
                 inner.waiters.impatient = false;
-            } else {
+            } else if !is_sealed {
                 next = next.min(inner.claimed() - low_water);
             }
-            let is_urgent =
-                !inner.priority.is_empty() || matches!(inner.life.state, State::Abandoned(_));
+            let is_urgent = !inner.priority.is_empty()
+                || inner.life.pause.is_some()
+                || matches!(inner.life.state, State::Abandoned(_));
             let attention_at = if is_urgent { AT_ONCE } else { next };
             if self.receiver.attention_at.load(Relaxed) != attention_at {
                 self.receiver.attention_at.store(attention_at, Release);
@@ -205,7 +241,10 @@ impl Mailbox {
         }
         // Only a sender who comes through here wakes a listener.
         let is_listened_for = inner.listener.as_ref().is_some_and(|it| it.wants == Wants::AnyMail);
-        let is_open = self.takes_any_mail(inner) && inner.waiters.is_empty() && !is_listened_for;
+        let is_open = self.takes_any_mail(inner)
+            && !is_sealed
+            && inner.waiters.is_empty()
+            && !is_listened_for;
         inner.open_until =
             if is_open { (capacity + taken).saturating_sub(inner.waiters.reserved()) } else { 0 };
         if self.is_crowded.load(Relaxed) == inner.is_open() {
@@ -215,12 +254,14 @@ impl Mailbox {
 
     /// Whether there is what a listener wants, or it should give up.
     pub(super) fn has(&self, inner: &Inner, wants: Wants) -> bool {
-        let has_urgent = || inner.has_output() || !inner.priority.is_empty();
+        let is_paused = inner.life.pause.is_some();
+        let has_urgent = || inner.has_output() || !inner.priority.is_empty() || is_paused;
         matches!(inner.life.state, State::Abandoned(_))
             || match wants {
                 Wants::AnyMail => has_urgent() || !inner.queue.is_empty(),
                 Wants::UrgentMail => has_urgent(),
                 Wants::Output => inner.has_output(),
+                Wants::Resumption => !is_paused,
                 Wants::Withdrawal => false,
             }
     }
@@ -228,6 +269,11 @@ impl Mailbox {
     fn takes_any_mail(&self, inner: &Inner) -> bool {
         matches!(inner.life.state, State::Starting | State::Running)
             && !self.config.engine.has_reached(Phase::Closing)
+    }
+
+    /// Whether other plugins must wait, however much room there is.
+    pub(super) fn is_sealed(&self, inner: &Inner) -> bool {
+        inner.life.handover == Handover::Sealed && self.takes_any_mail(inner)
     }
 
     /// Gives a place to the first waiter. Returns whether there was one.

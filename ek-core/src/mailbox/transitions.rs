@@ -4,14 +4,14 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::engine_state::Phase;
 use super::inner::Inner;
-use super::lifecycle::{Lifecycle, PluginState, State};
+use super::lifecycle::{Handover, Lifecycle, PluginState, State};
 use super::shared::Mailbox;
 use crate::error::{Cause, Fault};
 use crate::message::Mail;
 
 impl Mailbox {
     /// Changes the state, and tells the actor and the observers.
-    fn transition<T>(&self, transition: impl FnOnce(&mut Inner) -> T) -> T {
+    pub(super) fn transition<T>(&self, transition: impl FnOnce(&mut Inner) -> T) -> T {
         self.change(|inner, wakeups| {
             let result = transition(inner);
             self.is_down.store(inner.life.is_down(), Release);
@@ -115,13 +115,17 @@ impl Mailbox {
 
     /// Whether a removal has begun to drain it.
     pub(crate) fn is_draining(&self) -> bool {
-        self.life(|life| matches!(life.state, State::Draining))
+        self.life(|life| matches!(life.state, State::Draining) || life.handover == Handover::Sealed)
     }
 
-    /// Whether a close or a removal has begun.
+    /// Whether a close, a removal or a replacement has begun.
     pub(crate) fn is_leaving(&self) -> bool {
-        self.config.engine.has_reached(Phase::Closing)
-            || self.life(|life| matches!(life.state, State::Draining) || life.closed_by().is_some())
+        let is_leaving = |life: &Lifecycle| {
+            matches!(life.state, State::Draining)
+                || life.closed_by().is_some()
+                || life.handover != Handover::None
+        };
+        self.config.engine.has_reached(Phase::Closing) || self.life(is_leaving)
     }
 
     /// How its start, or its latest revival, went. `None` until that is known.

@@ -25,7 +25,7 @@ impl Mailbox {
     #[inline]
     pub(crate) fn is_at_task_limit(&self) -> bool {
         let tasks = self.tasks();
-        tasks > 0 && tasks >= self.config.task_limit
+        tasks > 0 && tasks as usize >= self.config.task_limit()
     }
 
     /// The caller holds the lock.

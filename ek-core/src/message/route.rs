@@ -36,7 +36,7 @@ pub(crate) enum RouteKind {
 }
 
 /// How a request that is marked `inline` may be run in place.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Inline {
     /// Its handler takes no `ctx`, so it may not block, and any asker may run it.
     pub(crate) is_leaf: bool,
@@ -176,6 +176,28 @@ impl Route {
             RouteKind::Topic(topic) => topic != ek_event::EVENT_TIMER,
             kind => kind == RouteKind::Event,
         }
+    }
+
+    /// Whether mail for the one can go to the other.
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
+        let facts = |it: &Self| {
+            let Self {
+                name, kind, priority, all, batch, inline, concurrent, borrows_event, ..
+            } = *it;
+            (
+                name,
+                kind,
+                it.payload.id,
+                it.reply.id,
+                priority,
+                all,
+                batch,
+                inline,
+                concurrent,
+                borrows_event,
+            )
+        };
+        facts(self) == facts(other)
     }
 
     /// What is wrong with this route, if anything.

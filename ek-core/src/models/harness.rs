@@ -63,8 +63,8 @@ pub(super) fn mailbox(capacity: u64) -> Arc<Mailbox> {
         plugin: PluginId::new(),
         name: "model".into(),
         instances: InstanceIds::only(id),
-        capacity,
-        task_limit: 1,
+        capacity: capacity.into(),
+        tasks: Some(1),
         routes: ["first", "second"].map(Route::notice::<u8>).into(),
         overflow: Overflow::Wait,
         engine: EngineState::new(limits, Clock::new(false), None),
@@ -160,6 +160,7 @@ impl Task for Numbers {
         match self.receiver.recv(&mut mail) {
             Received::Mail => self.handle(&mut mail),
             Received::Nothing | Received::Shrink | Received::HeldByTasks => return Status::Idle,
+            Received::Paused => unreachable!("no model pauses"),
             Received::Closed => {
                 for mail in self.receiver.give_up_batch() {
                     self.receiver.mailbox.count_dead(&mail);

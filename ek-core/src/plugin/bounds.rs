@@ -133,10 +133,36 @@ impl<P: DependsOn<D>, D: ?Sized> DependencyOf<P> for D {
     label = "not in `deps` as `all(..)`",
     note = "add it to the struct's attribute: `#[plugin(deps = [all({Self})])]`"
 )]
-pub trait AllOf<P> {}
+pub trait AllOf<P> {
+    /// Its place in `deps`.
+    #[doc(hidden)]
+    const INDEX: usize;
+}
 
 #[diagnostic::do_not_recommend]
-impl<P: DependsOnAll<S>, S: ?Sized> AllOf<P> for S {}
+impl<P: DependsOnAll<S>, S: ?Sized> AllOf<P> for S {
+    const INDEX: usize = P::INDEX;
+}
+
+/// A type listed in the `deps` of `P` as `optional(..)`: the bound of
+/// [`Ctx::optional`](crate::Ctx::optional).
+///
+/// `#[plugin]` makes it hold, so do not implement it yourself. [`DependencyOf`] has an example.
+#[diagnostic::on_unimplemented(
+    message = "`{P}` has no optional dependency on `{Self}`",
+    label = "not in `deps` as `optional(..)`",
+    note = "add it to the struct's attribute: `#[plugin(deps = [optional({Self})])]`"
+)]
+pub trait OptionalOf<P> {
+    /// Its place in `deps`.
+    #[doc(hidden)]
+    const INDEX: usize;
+}
+
+#[diagnostic::do_not_recommend]
+impl<P: MayDependOn<D>, D: ?Sized> OptionalOf<P> for D {
+    const INDEX: usize = P::INDEX;
+}
 
 /// A type listed in the `publishes` of `P`: the bound of [`Ctx::publish`](crate::Ctx::publish).
 ///
@@ -168,7 +194,16 @@ pub trait DependsOn<D: ?Sized> {
 }
 
 /// Implemented by `#[plugin]` for each `all(..)` in `deps`.
-pub trait DependsOnAll<S: ?Sized> {}
+pub trait DependsOnAll<S: ?Sized> {
+    /// Its place in the list.
+    const INDEX: usize;
+}
+
+/// Implemented by `#[plugin]` for each `optional(..)` in `deps`.
+pub trait MayDependOn<D: ?Sized> {
+    /// Its place in the list.
+    const INDEX: usize;
+}
 
 /// Implemented by `#[plugin]` for each type in `publishes`.
 pub trait Publishes<T> {

@@ -6,17 +6,17 @@ use std::marker::PhantomData;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use super::bounds::{Addressable, AllOf, DependencyOf, PublishedBy};
+use super::bounds::{Addressable, AllOf, DependencyOf, OptionalOf, PublishedBy};
 use super::last_input::LastInput;
 use super::producers::Producers;
 use super::topics::Topics;
-use super::wiring::Wiring;
+use super::wiring::{Filled, Wiring};
 use crate::call::{AskCall, Link, Relay, SendCall, Stub};
 use crate::config::Config;
 use crate::error::PluginError;
 use crate::mailbox::{Mailbox, Owner};
 use crate::message::{Broadcast, Message, Reply, RouteKind};
-use crate::routing::{Level, LogRecord};
+use crate::routing::{Endpoint, Level, LogRecord};
 
 /// One instance of a plugin.
 pub(crate) struct Instance {
@@ -70,10 +70,10 @@ impl PluginContext {
         self.instance.index
     }
 
-    /// The plugin's settings, from the file as it was at the start. A `#[new]` function can take
+    /// The plugin's settings, from the file as it was last read. A `#[new]` function can take
     /// them as an argument instead.
     pub fn config<T: Config>(&self) -> Result<T, PluginError> {
-        T::__read(self.name(), self.wiring.file.as_ref())
+        self.wiring.config.read(self.name())
     }
 
     /// The time that the plugin's timers go by: `Instant::now()`, but virtual in a test.
@@ -105,7 +105,7 @@ impl PluginContext {
     /// Begins a round of events from a queue outside the engine. `None` while no other plugin that
     /// handles `T` is running, when they are better left in that queue.
     pub fn relay<T: Broadcast>(&self) -> Option<Relay<T>> {
-        Relay::begin(&self.wiring.router, self.wiring.address.id())
+        Relay::begin(&self.wiring.router, &self.wiring.address)
     }
 
     /// How long the asker of a request to this plugin will go on waiting.
@@ -157,8 +157,17 @@ impl PluginContext {
         self.wiring.router.close_wanted.stop();
     }
 
-    /// Whether the engine has begun to close, or this plugin is being removed. A plugin that keeps
-    /// itself busy should then stop.
+    /// Has the engine [`reload`](crate::MainEngine::reload) its file, on another thread. The outcome is
+    /// logged. Requests that come during a reload are met by one more.
+    #[cfg(feature = "config")]
+    pub fn request_reload(&self) {
+        if let Some(request) = self.wiring.router.request_reload.get() {
+            request();
+        }
+    }
+
+    /// Whether the engine has begun to close, or this plugin is being removed or replaced. A plugin that
+    /// keeps itself busy should then stop.
     pub fn is_closing(&self) -> bool {
         self.instance.mailbox.is_leaving()
     }
@@ -184,19 +193,37 @@ impl<P> Ctx<P> {
     /// The stub of a plugin or service listed in `deps`.
     #[inline]
     pub fn dep<D: ?Sized + Addressable + DependencyOf<P>>(&self) -> D::Ref {
-        let dep = self.wiring.deps[D::INDEX].as_ref();
-        Stub::__from_link(Link::to(
-            dep.expect("the engine links every typed dependency"),
-            Some(self.owner()),
-        ))
+        let Filled::One(dep) = &self.wiring.deps[D::INDEX] else {
+            unreachable!("the engine fills every typed dependency")
+        };
+        Stub::__from_link(Link::to(dep, Some(self.owner())))
     }
 
-    /// The stubs of all other plugins that provide a service now, in the order of their names.
-    /// List it in `deps` as `all(dyn Service)`.
+    /// The stub of a plugin or service, if the engine has one now. List it in `deps` as `optional(Risk)`
+    /// or `optional(dyn Db)`.
+    pub fn optional<D: ?Sized + Addressable + OptionalOf<P>>(&self) -> Option<D::Ref> {
+        let Wiring { router, address, deps, .. } = &*self.wiring;
+        let wanted = TypeId::of::<D>();
+        let found = match &deps[D::INDEX] {
+            Filled::One(used) => router.providers.named(wanted, used.address.name()),
+            Filled::Any(Some(name)) if let Some(it) = router.providers.named(wanted, name) => {
+                Some(it)
+            }
+            _ => router.providers.first(wanted, address.name()),
+        };
+        Some(Stub::__from_link(Link::to(&found?, Some(self.owner()))))
+    }
+
+    /// The stubs of all other plugins that provide a service now, in the order of their names. If the
+    /// plugin's `uses` has providers, they are those, in that order. List it in `deps` as `all(dyn Service)`.
     pub fn all<S: ?Sized + Addressable + AllOf<P>>(&self) -> Vec<S::Ref> {
-        let providers = self.wiring.router.providers(TypeId::of::<S>()).into_iter();
-        let others = providers.filter(|other| other.address.id() != self.wiring.address.id());
-        others.map(|other| Stub::__from_link(Link::to(&other, Some(self.owner())))).collect()
+        let Wiring { router, address, deps, .. } = &*self.wiring;
+        let stub = |provider: &Endpoint| Stub::__from_link(Link::to(provider, Some(self.owner())));
+        if let Filled::Listed(providers) = &deps[S::INDEX] {
+            return providers.iter().map(stub).collect();
+        }
+        let providers = router.providers.all(TypeId::of::<S>());
+        providers.iter().filter(|other| other.address.name() != address.name()).map(stub).collect()
     }
 
     /// The plugin's own stub. For a pool, that is the whole pool.

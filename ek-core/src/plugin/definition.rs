@@ -139,6 +139,15 @@ pub trait Plugin: Sized + 'static {
         async { Err("it has no `concurrent` handler".into()) }
     }
 
+    /// Whether it has an `#[on_config]`.
+    #[doc(hidden)]
+    const __HAS_ON_CONFIG: bool = false;
+
+    #[doc(hidden)]
+    fn __on_config(&mut self, _: &Ctx<Self>) -> impl Future<Output = Result<(), BoxError>> {
+        async { Ok(()) }
+    }
+
     #[doc(hidden)]
     const __STOP_HOOK: StopHook = StopHook::WithCtx;
 

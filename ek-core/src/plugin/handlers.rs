@@ -38,6 +38,9 @@ pub trait Handlers<P> {
     /// Whether any handler is `concurrent`.
     const HAS_CONCURRENT: bool = false;
 
+    /// Whether it has an `#[on_config]`.
+    const HAS_ON_CONFIG: bool = false;
+
     /// What its `on_stop` is like.
     const STOP_HOOK: StopHook = StopHook::None;
 
@@ -53,6 +56,11 @@ pub trait Handlers<P> {
 
     /// The start hook.
     fn on_start(_: &mut P, _: &Ctx<P>) -> impl Future<Output = Done> {
+        async { Ok(()) }
+    }
+
+    /// The hook for new settings.
+    fn on_config(_: &mut P, _: &Ctx<P>) -> impl Future<Output = Done> {
         async { Ok(()) }
     }
 

@@ -25,4 +25,7 @@ pub use producer::Producer;
 pub(crate) use task::Finished;
 pub(crate) use timings::Timings;
 pub use watch::Watch;
-pub(crate) use {context::Instance, wiring::Wiring};
+pub(crate) use {
+    context::Instance,
+    wiring::{Filled, Wiring},
+};

@@ -38,6 +38,7 @@ pub(crate) enum Placement {
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Options {
+    pub(crate) version: &'static str,
     pub(crate) overflow: Overflow,
     pub(crate) on_panic: OnPanic,
     pub(crate) placement: Placement,
@@ -61,6 +62,7 @@ impl Options {
     /// One instance that may block, makes publishers wait, and outlives two panics in a row.
     pub fn new() -> Self {
         Self {
+            version: "",
             overflow: Overflow::Wait,
             on_panic: OnPanic::Continue,
             placement: Placement::Default,
@@ -71,6 +73,11 @@ impl Options {
             publishes: Vec::new(),
             provides: Vec::new(),
         }
+    }
+
+    /// Sets the version that the stats show. A hand-written plugin has none by default.
+    pub fn version(self, version: &'static str) -> Self {
+        Self { version, ..self }
     }
 
     /// Sets what happens to a broadcast when the mailbox is full.
@@ -86,7 +93,7 @@ impl Options {
     /// Says that the plugin's settings are a `T`. They are checked before any plugin starts, and
     /// [`PluginContext::config`](crate::PluginContext::config) reads them.
     pub fn config<T: Config>(self) -> Self {
-        Self { config: Some(|plugin, file| T::__read(plugin, file).map(drop)), ..self }
+        Self { config: Some(|plugin, source| source.read::<T>(plugin).map(drop)), ..self }
     }
 
     /// Says that the plugin publishes `T`, for the order of starting, `check` and the graph.
@@ -150,6 +157,8 @@ pub(crate) enum Need {
     Name(String),
     /// The one plugin of this type or with this service, and how to make it if that is known.
     One(TypeTag, Option<ErasedFactory>),
+    /// The same, if the engine has one.
+    Optional(TypeTag),
     /// Every provider of this service.
     All(TypeTag),
 }

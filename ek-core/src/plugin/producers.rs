@@ -85,6 +85,15 @@ impl Producers {
         self.tokens().iter().for_each(StopToken::stop);
     }
 
+    /// Undoes [`drain`](Self::drain), for an instance that is to start again.
+    pub(crate) fn reopen(&self) {
+        self.update(|state| {
+            if state.stage == Stage::Draining {
+                state.stage = Stage::Open;
+            }
+        });
+    }
+
     /// [`interrupt`](Self::interrupt), for good.
     pub(crate) fn close(&self) {
         lock(&self.0).stage = Stage::Closed;

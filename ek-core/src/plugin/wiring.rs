@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::timings::Timings;
-use crate::config::ConfigFile;
+use crate::config::ConfigSource;
 use crate::mailbox::Mailbox;
 use crate::routing::{Address, Channel, Endpoint, Level, Router};
 use crate::runtime::{Pool, Spawner};
@@ -13,13 +13,24 @@ pub(crate) struct Wiring {
     pub(crate) spawner: Arc<Spawner>,
     /// Where its tasks run.
     pub(crate) pool: Arc<Pool>,
-    pub(crate) file: Option<ConfigFile>,
+    pub(crate) config: Arc<ConfigSource>,
     pub(crate) address: Arc<Address>,
     pub(crate) timings: Timings,
-    /// One for each entry of `deps`. It is `Some` for those that `ctx.dep` can name.
-    pub(crate) deps: Box<[Option<Endpoint>]>,
+    /// One for each entry of `deps`.
+    pub(crate) deps: Box<[Filled]>,
     /// One for each entry of `publishes`.
     pub(crate) channels: Box<[Arc<Channel>]>,
+}
+
+/// What fills one entry of a plugin's `deps`.
+#[derive(Clone)]
+pub(crate) enum Filled {
+    /// This plugin.
+    One(Endpoint),
+    /// These plugins, from its `uses`.
+    Listed(Vec<Endpoint>),
+    /// Whichever plugins fit at the time, and for an optional one preferably this.
+    Any(Option<Arc<str>>),
 }
 
 impl Wiring {

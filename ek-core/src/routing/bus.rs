@@ -16,11 +16,11 @@ use super::directory::Directory;
 use super::subscribers::{Attempt, Blocked};
 use crate::error::Cause;
 use crate::mailbox::deadlock::Wait;
-use crate::mailbox::{Admission, EngineState, Mailbox, MailboxConfig, OnFull, Overflow};
+use crate::mailbox::{Admission, EngineState, Mailbox, OnFull};
 use crate::mailbox::{Outcome, Received, Receiver, Refusal};
-use crate::message::{Mail, Payload, Route, oneshot};
+use crate::message::{Mail, Payload, oneshot};
 use crate::runtime::{Current, spawn};
-use crate::sync::{InstanceId, InstanceIds, PluginId, drop_safely, lock};
+use crate::sync::{InstanceId, drop_safely, lock};
 use crate::time::Deadline;
 
 pub(super) const FENCE_TOPIC: &str = "eFence";
@@ -138,18 +138,7 @@ pub(crate) struct BusLink {
 
 impl BusLink {
     pub(super) fn new(bus: Arc<Bus>, engine: &Arc<EngineState>) -> Arc<Self> {
-        let config = MailboxConfig {
-            plugin: PluginId::new(),
-            name: "the bus".into(),
-            instances: InstanceIds::only(bus.thread),
-            capacity: BACKLOG,
-            task_limit: 0,
-            routes: [Route::notice::<()>("an event"), Route::task(), Route::watch()].into(),
-            overflow: Overflow::Wait,
-            engine: engine.clone(),
-        };
-        let mailbox = Mailbox::new(bus.thread, Arc::new(config));
-        mailbox.started(false);
+        let mailbox = Mailbox::stand_in(bus.thread, "the bus", BACKLOG, engine);
         let receiver = Mutex::new(Receiver::new(mailbox.clone()));
         Arc::new(Self { bus, backlog: Arc::new(Backlog { mailbox, receiver }) })
     }

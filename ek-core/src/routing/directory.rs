@@ -39,6 +39,12 @@ impl Directory {
         Ok(())
     }
 
+    /// Passes a name from one plugin to another, with no moment at which nobody has it.
+    #[cfg(feature = "config")]
+    pub(crate) fn pass_name(&self, to: &Arc<Address>) {
+        let _from = write(&self.names).insert(to.config.name.clone(), to.clone());
+    }
+
     pub(crate) fn release_name(&self, address: &Address) {
         let mut names = write(&self.names);
         if names.get(address.name()).is_some_and(|named| named.id() == address.id()) {

@@ -4,17 +4,24 @@
 mod address;
 mod bus;
 mod by_name;
+mod channel;
+mod channels;
 mod directory;
 mod forwarder;
 mod inbound;
+mod providers;
 mod reporting;
 mod reports;
 mod router;
 mod subscribers;
+mod valve;
 
 pub(crate) use address::{Address, Endpoint, NameSlot, Spread};
 pub(crate) use bus::BusLink;
 pub(crate) use by_name::Query;
+pub(crate) use channel::Channel;
+pub(crate) use channels::inputs_of;
+pub(crate) use providers::Offer;
 pub use reports::{DeadLetter, Level, LogRecord, PluginEvent};
-pub(crate) use router::{Channel, Router};
+pub(crate) use router::Router;
 pub(crate) use subscribers::{Attempt, Blocked};

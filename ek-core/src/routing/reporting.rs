@@ -110,7 +110,7 @@ impl Router {
         }
         self.log(Level::Error, mailbox.name(), format!("{} {what}: {cause}", mails.len()));
         let letters = TypeTag::of::<DeadLetter>();
-        let subscribers = self.channel(letters).subscribers.snapshot();
+        let subscribers = self.channels.of_type(letters).subscribers();
         for mut mail in mails {
             let route = &mailbox.config.routes[mail.route() as usize];
             let is_fired = mail.payload.as_ref().is_some_and(Payload::is::<Fired>);

@@ -1,73 +1,30 @@
 //! One engine's subscribers and providers, and its broadcasts.
 
-use std::any::TypeId;
-use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, RwLock};
-use std::thread::LocalKey;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use ek_event::{EVENT_TIMER, EventEngine};
-use foldhash::fast::RandomState;
 
-use super::address::{Address, Endpoint};
+use super::address::Address;
 use super::bus::BusLink;
 use super::by_name::Query;
+use super::channels::Channels;
 use super::directory::Directory;
 use super::forwarder;
+use super::providers::Providers;
 use super::reports::Level;
-use super::subscribers::{Attempt, Blocked, Subscribers};
+use super::subscribers::{Attempt, Blocked};
 use crate::error::{Cause, PluginError, SendError};
 use crate::mailbox::{EngineState, Phase};
-use crate::message::{Event, Mail, RouteKind, Share, TypeTag};
+use crate::message::{Event, Mail, RouteKind, Share};
 use crate::runtime::StopToken;
 use crate::sources::Watches;
-use crate::sync::{Cached, Handle, HandleCache, PluginId, lock, read, write};
+use crate::sync::{Handle, lock};
 use crate::time::Alarm;
 
 /// The period of `eTimer` in an engine without a bus. It is ek-event's default.
 const TIMER_PERIOD: Duration = Duration::from_secs(1);
-
-/// One event type in one engine.
-pub(crate) struct Channel {
-    pub(crate) type_name: &'static str,
-    pub(crate) subscribers: Subscribers,
-    pub(crate) engine: Arc<EngineState>,
-}
-
-thread_local!(static HANDLES: HandleCache<Channel> = const { HandleCache::new() });
-
-impl Cached for Channel {
-    const CACHE: &'static LocalKey<HandleCache<Self>> = &HANDLES;
-}
-
-impl Channel {
-    /// Takes the event out of `mail` if it can go to all. `missed` hears of each plugin that is down.
-    #[inline]
-    pub(crate) fn publish(
-        &self,
-        mail: &mut Mail,
-        share: Share,
-        attempt: &Attempt<'_>,
-        mut missed: impl FnMut(PluginId),
-    ) -> Result<(), Blocked> {
-        let _under_way = self.engine.begin_broadcast().ok_or(SendError::Stopped)?;
-        let subscribers = self.subscribers.snapshot();
-        let recipients = subscribers.choose(attempt);
-        // A relay learns of those that missed an event in its own way.
-        recipients.find_room(attempt, attempt.except.is_none())?;
-        if recipients.is_empty() {
-            self.engine.unheard.fetch_add(1, Relaxed);
-        }
-        let from = Some(self.engine.id);
-        let share = |payload: &mut _| Event { data: (share.share)(payload), topic: None };
-        recipients.deliver_own(mail, share, from, |it| {
-            it.count_loss();
-            missed(it.mailbox.config.plugin);
-        });
-        Ok(())
-    }
-}
 
 pub(crate) struct Router {
     pub(crate) engine: Arc<EngineState>,
@@ -77,9 +34,11 @@ pub(crate) struct Router {
     pub(crate) watches: Watches,
     /// It fires at `request_close`, or when a close begins.
     pub(crate) close_wanted: StopToken,
-    channels: RwLock<HashMap<TypeId, Arc<Channel>, RandomState>>,
-    /// By service, then in the order of the providers' names.
-    providers: Mutex<HashMap<TypeId, Vec<Endpoint>>>,
+    /// What `request_reload` calls.
+    #[cfg(feature = "config")]
+    pub(crate) request_reload: std::sync::OnceLock<Box<dyn Fn() + Send + Sync>>,
+    pub(crate) channels: Channels,
+    pub(crate) providers: Providers,
     /// What stands in for the bus's timer, from the first subscription to it.
     timer: Mutex<Option<Alarm>>,
     /// How many log lines an overdrawn subscriber has refused, since that was last announced.
@@ -91,12 +50,14 @@ impl Router {
         let bus = bus.map(|events| forwarder::attach(events, &engine));
         let router = Arc::new(Self {
             directory: bus.as_ref().map(|link| link.bus.directory.clone()).unwrap_or_default(),
+            channels: Channels::new(engine.clone()),
             engine,
             bus,
             watches: Watches::default(),
             close_wanted: StopToken::new(),
-            channels: RwLock::default(),
-            providers: Mutex::default(),
+            #[cfg(feature = "config")]
+            request_reload: std::sync::OnceLock::new(),
+            providers: Providers::default(),
             timer: Mutex::default(),
             dropped_lines: AtomicU64::new(0),
         });
@@ -124,15 +85,6 @@ impl Router {
         self.watches.close();
     }
 
-    pub(crate) fn channel(&self, event: TypeTag) -> Handle<Channel> {
-        if let Some(channel) = read(&self.channels).get(&event.id) {
-            return Handle::new(channel);
-        }
-        let engine = self.engine.clone();
-        let new = Channel { type_name: event.name, subscribers: Subscribers::default(), engine };
-        Handle::new(write(&self.channels).entry(event.id).or_insert(Arc::new(new)))
-    }
-
     /// The plugin and the route that a name means.
     pub(crate) fn resolve(&self, query: &Query<'_>) -> Result<(Handle<Address>, u32), SendError> {
         if self.engine.has_reached(Phase::Closed) {
@@ -141,7 +93,7 @@ impl Router {
         self.directory.resolve(query)
     }
 
-    /// [`Channel::publish`], for an event on a topic.
+    /// Takes an event on a topic out of `mail`, if it can go to all.
     pub(crate) fn put(
         &self,
         topic: &Arc<str>,
@@ -175,15 +127,13 @@ impl Router {
     }
 }
 
-/// Subscriptions and services.
+/// Subscriptions.
 impl Router {
-    /// Makes the subscriptions that the plugin's routes declare.
-    pub(crate) fn subscribe(&self, address: &Arc<Address>) {
+    /// Subscribes a plugin to the topics that its routes declare.
+    pub(crate) fn subscribe_to_topics(&self, address: &Arc<Address>) {
         for (index, route) in (0..).zip(address.routes.iter()) {
-            match route.kind {
-                RouteKind::Event => self.channel(route.payload).subscribers.add(address, index),
-                RouteKind::Topic(topic) => self.subscribe_to_topic(address, index, topic),
-                _ => {}
+            if let RouteKind::Topic(topic) = route.kind {
+                self.subscribe_to_topic(address, index, topic);
             }
         }
     }
@@ -199,28 +149,7 @@ impl Router {
     }
 
     pub(crate) fn unsubscribe(&self, address: &Address) {
-        for route in address.routes.iter().filter(|route| route.kind == RouteKind::Event) {
-            self.channel(route.payload).subscribers.remove(address.id());
-        }
+        self.channels.unsubscribe(address.id());
         self.directory.unsubscribe_all(address.id());
-    }
-
-    pub(crate) fn provide(&self, service: TypeId, provider: Endpoint) {
-        let mut providers = lock(&self.providers);
-        let list = providers.entry(service).or_default();
-        let at = list.partition_point(|other| other.address.name() < provider.address.name());
-        list.insert(at, provider);
-    }
-
-    pub(crate) fn withdraw(&self, service: TypeId, address: &Address) {
-        if let Some(list) = lock(&self.providers).get_mut(&service)
-            && let Ok(at) = list.binary_search_by_key(&address.name(), |it| it.address.name())
-        {
-            list.remove(at);
-        }
-    }
-
-    pub(crate) fn providers(&self, service: TypeId) -> Vec<Endpoint> {
-        lock(&self.providers).get(&service).cloned().unwrap_or_default()
     }
 }

@@ -251,7 +251,9 @@ impl TickGate {
         let mailbox = &trigger.mailbox;
         let mut held = lock(&self.held);
         // A plugin that is being removed settles by itself.
-        let is_shut = held.holders > 0 || (mailbox.is_draining() && mailbox.foreground() == 0);
+        let is_shut = held.holders > 0
+            || mailbox.is_paused()
+            || (mailbox.is_draining() && mailbox.foreground() == 0);
         // The trigger may be what makes it answer a plugin that cannot settle until then.
         let holds = is_shut && !(mailbox.owed_reply().is_some() && is_awaited(mailbox.id));
         if holds && !std::mem::replace(&mut state.held, true) {

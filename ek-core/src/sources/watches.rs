@@ -17,6 +17,9 @@ use crate::runtime::Thread;
 use crate::sync::{InstanceId, lock};
 use crate::time::{Alarm, Clock, after};
 
+/// For how long `settle` and a replacement follow timers that set further timers which are due at once.
+pub(crate) const CHAINS_FOR: Duration = Duration::from_millis(50);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct WatchKey {
     pub(crate) lifetime: Lifetime,

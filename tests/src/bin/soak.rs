@@ -67,6 +67,8 @@ fn short_engines(first_seed: u64, lane: u64, until: Instant) -> Result<u64, Stri
             handled >= 1_500 || looks > 100
         };
         chaos::run(seed, true, enough).map_err(|broken| format!("seed {seed}: {broken}"))?;
+        #[cfg(feature = "config")]
+        chaos::pipelines::run(seed, 10).map_err(|broken| format!("pipeline {seed}: {broken}"))?;
         engines += 1;
     }
     Ok(engines)

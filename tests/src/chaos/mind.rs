@@ -11,6 +11,7 @@ use super::OUTSIDE_SENDERS;
 use super::ledger::{Ledger, Letter, STREAMS, UNORDERED};
 use super::plan::{self, ANNOTATED, LARGEST_POOL, NODES};
 
+#[derive(Clone)]
 pub(super) struct Mind {
     ledger: Arc<Ledger>,
     node: usize,

@@ -5,6 +5,8 @@ mod auditors;
 mod ledger;
 mod mind;
 mod node;
+#[cfg(feature = "config")]
+pub mod pipelines;
 mod plan;
 mod side_work;
 mod traffic;
@@ -125,6 +127,20 @@ fn meddle(engine: &MainEngine, ledger: &Arc<Ledger>, rng: &mut Rng) -> Counts {
                     ledger.judge_stop("removal", Err(error));
                     Ok(())
                 }
+            }
+        }
+        Some(_) if ledger.plan.replaces && rng.bool() => {
+            let fails = rng.u8(..4) == 0;
+            match node::replace(engine, at, fails) {
+                // A quarantine may have come first, and dropped the old one.
+                Err(PluginError::StartFailed { .. }) if fails || ledger.disturbed.load(Relaxed) => {
+                    Ok(())
+                }
+                outcome @ Err(PluginError::Unfinished(_)) => {
+                    ledger.judge_stop("replacement", outcome);
+                    Ok(())
+                }
+                outcome => outcome,
             }
         }
         Some(_) => Ok(()),

@@ -235,6 +235,27 @@ impl Host for &MainEngine {
     }
 }
 
+/// Replaces a node with another that carries on from it, or else with one that cannot be made.
+pub(super) fn replace(engine: &MainEngine, at: usize, fails: bool) -> Result<(), PluginError> {
+    macro_rules! replace_as {
+        ($node:path) => {
+            engine.replace_with(plan::name(at), move |$node(mind): &mut _| match fails {
+                true => Err("as planned".into()),
+                false => Ok($node(mind.clone())),
+            })
+        };
+    }
+    match at {
+        0 => replace_as!(Plain),
+        1 => replace_as!(Restarting),
+        2 => replace_as!(Pooled),
+        3 => replace_as!(ByHand::<3>),
+        4 => replace_as!(ByHand::<4>),
+        5 => replace_as!(ByHand::<5>),
+        _ => replace_as!(ByHand::<6>),
+    }
+}
+
 pub(super) fn add<H: Host>(host: H, at: usize, ledger: &Arc<Ledger>) -> H::Added {
     fn add_as<H: Host, P: Plugin + Send>(
         host: H,

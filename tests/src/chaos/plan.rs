@@ -21,6 +21,7 @@ pub(super) struct Plan {
     /// Whether nodes have a periodic timer, which sends to others.
     pub(super) ticks: bool,
     pub(super) removes: bool,
+    pub(super) replaces: bool,
     /// Whether mailboxes are large, and outside senders fill them in bursts.
     pub(super) floods: bool,
     /// Whether a node may ask any other. If not it asks only its dependencies, and no cycle of
@@ -86,6 +87,7 @@ impl Plan {
             side_work_in: if floods { 1_000 } else { pick(rng, &[0, 2, 20]) },
             ticks: rng.bool(),
             removes: rng.bool(),
+            replaces: rng.bool(),
             asks_anyone: rng.bool(),
             fails_to_start: (may_fail_to_start && rng.u8(..10) == 0).then(|| rng.usize(..NODES)),
         }

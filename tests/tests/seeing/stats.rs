@@ -107,8 +107,8 @@ fn stats_print_as_a_table_and_serialise() {
     assert_eq!(
         lines[..2],
         [
-            "plugin      state    accepted  handled  failed  expired  dropped  dead  queued  refused  tasks  peak  waited  restarts",
-            "puppet      Running         1        1       0        0        0     0       0        0      0     1   0.0ns         0",
+            "plugin      state    accepted  handled  failed  expired  dropped  dead  queued  refused  tasks  peak  waited  restarts  version",
+            "puppet      Running         1        1       0        0        0     0       0        0      0     1   0.0ns         0    0.1.0",
         ]
     );
     assert_eq!(

@@ -16,6 +16,7 @@ mod event_streams;
 mod generic_helpers;
 mod hand_written;
 mod inline_requests;
+mod instances;
 mod last_words;
 mod losses;
 mod macro_fragments;
@@ -37,6 +38,9 @@ mod promise_8_panics_stay_local;
 mod properties;
 mod raw_bus;
 mod reconnecting;
+#[cfg(feature = "config")]
+mod reloading;
+mod replacing;
 mod replies;
 mod services;
 mod shared_workers;

@@ -66,7 +66,7 @@ impl Wait {
 
     /// For an instance that is at its limit of tasks.
     pub(crate) fn for_fewer_tasks(of: &Mailbox) -> Self {
-        let awaited = Awaited::FewerTasks(of.config.task_limit as usize);
+        let awaited = Awaited::FewerTasks(of.config.task_limit());
         Self::add(of.id, of.id.part(Part::Tasks), awaited, IfStuck::FailAnAsk)
     }
 

@@ -1,0 +1,5 @@
+//! `cargo run --release -p pipeline -- FILE [--check | --graph]`
+
+fn main() -> std::process::ExitCode {
+    pipeline::main(std::env::args_os().skip(1))
+}
