@@ -15,8 +15,10 @@ pub fn group() -> Group {
         Row::new(name, 20, move |count| reloads(instances, changed, count))
     };
     let rows = [
-        Row::new("Pause in a replacement, p50", 1_000, |count| pauses(50, count)).under(Duration::from_millis(1)),
-        Row::new("Pause in a replacement, p99", 1_000, |count| pauses(99, count)).under(Duration::from_millis(1)),
+        Row::new("Pause in a replacement, p50", 1_000, |count| pauses(50, count))
+            .under(Duration::from_millis(1)),
+        Row::new("Pause in a replacement, p99", 1_000, |count| pauses(99, count))
+            .under(Duration::from_millis(1)),
         reloading(10, 1),
         reloading(1_000, 0),
         reloading(1_000, 1),
@@ -72,7 +74,9 @@ fn pauses(percentile: usize, count: u64) -> f64 {
         });
         for _ in 0..count {
             std::thread::sleep(Duration::from_micros(300));
-            let next = |old: &mut Timed| Ok(Timed { last: old.last, is_new: true, pauses: std::mem::take(&mut old.pauses) });
+            let next = |old: &mut Timed| {
+                Ok(Timed { last: old.last, is_new: true, pauses: std::mem::take(&mut old.pauses) })
+            };
             engine.replace_with("timed", next).unwrap();
         }
         is_done.store(true, Relaxed);
@@ -117,7 +121,8 @@ fn reloads(instances: u64, changed: u64, count: u64) -> f64 {
         std::fs::write(&file, text).unwrap();
     };
     write(0);
-    let engine = MainEngine::builder().source::<Stage>("stage").config_file(file.path()).start().unwrap();
+    let engine =
+        MainEngine::builder().source::<Stage>("stage").config_file(file.path()).start().unwrap();
     let reload = |edition| {
         write(edition);
         let begun = Instant::now();

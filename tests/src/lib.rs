@@ -39,6 +39,10 @@ mod docs {
     mod event_loop {}
     #[doc = include_str!("../../docs/configuration.md")]
     mod configuration {}
+    #[doc = include_str!("../../docs/wiring.md")]
+    mod wiring {}
+    #[doc = include_str!("../../docs/changing.md")]
+    mod changing {}
     #[doc = include_str!("../../docs/tcp.md")]
     mod tcp {}
     #[doc = include_str!("../../docs/nats.md")]

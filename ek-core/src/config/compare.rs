@@ -8,10 +8,10 @@ use crate::error::PluginError;
 
 impl ConfigFile {
     /// Whether both give a plugin the same settings, however they are laid out.
-    pub(crate) fn has_same_settings(&self, other: &Self, plugin: &str) -> bool {
-        let (ours, theirs) = (&self.0, &other.0);
-        are_same(ours.params(plugin), theirs.params(plugin))
-            && are_same(ours.own_keys(plugin), theirs.own_keys(plugin))
+    pub(crate) fn has_same_settings<'a>(&'a self, other: &'a Self, plugin: &str) -> bool {
+        let params = |file: &'a Self| file.0.entry(plugin)?.get_ref().get("params");
+        are_same(params(self), params(other))
+            && are_same(self.0.own_keys(plugin).as_ref(), other.0.own_keys(plugin).as_ref())
     }
 
     /// Fails if the file seems to have been read before all of it was written. Only a cut in a number, or
@@ -33,10 +33,9 @@ impl ConfigFile {
 }
 
 /// A table that is left out is the same as an empty one.
-fn are_same(left: Option<Spanned<DeValue<'_>>>, right: Option<Spanned<DeValue<'_>>>) -> bool {
-    let [left, right] =
-        [left, right].map(|it| it.map_or(DeValue::Table(Default::default()), Spanned::into_inner));
-    are_equal(&left, &right)
+fn are_same(left: Option<&Spanned<DeValue<'_>>>, right: Option<&Spanned<DeValue<'_>>>) -> bool {
+    let empty = DeValue::Table(Default::default());
+    are_equal(left.map_or(&empty, Spanned::get_ref), right.map_or(&empty, Spanned::get_ref))
 }
 
 fn are_equal(left: &DeValue<'_>, right: &DeValue<'_>) -> bool {

@@ -160,7 +160,7 @@ impl File {
         entry.get_ref().get(key).map(|value| read(self, list, value, &[])).transpose()
     }
 
-    fn entry(&self, plugin: &str) -> Option<&Spanned<DeValue<'_>>> {
+    pub(super) fn entry(&self, plugin: &str) -> Option<&Spanned<DeValue<'_>>> {
         let &(list, at) = self.instances.get(plugin)?;
         self.top(list)?.get_ref().get(at)
     }

@@ -105,6 +105,19 @@ impl Entry {
         (Arc::new(entry), checked)
     }
 
+    /// That of a plugin which is built anew, behind the same mailboxes.
+    #[cfg(feature = "config")]
+    pub(super) fn rebuilt(&self, chosen: Candidate, file: &ConfigFile) -> Arc<Self> {
+        Arc::new(Self {
+            factory: chosen.factory.clone(),
+            descriptor: chosen.descriptor.clone(),
+            former_types: Vec::new(),
+            config: chosen.config_source(Some(file)),
+            chosen,
+            ..self.clone()
+        })
+    }
+
     pub(super) fn is_leaving(&self) -> bool {
         self.standing.leaving.load(Relaxed)
     }

@@ -212,7 +212,10 @@ fn the_old_one_finishes_its_tasks_producers_due_timers_and_input() {
         ctx.task(asks_itself, |puppet, ctx, answer| {
             answer?;
             puppet.seen.push(1u64);
-            let due = |puppet: &mut Puppet, _: &Ctx<Puppet>| Ok(puppet.seen.push(2u64));
+            let due = |puppet: &mut Puppet, _: &Ctx<Puppet>| {
+                puppet.seen.push(2u64);
+                Ok(())
+            };
             Ok(ctx.after(Duration::ZERO, due).map(drop)?)
         });
         ctx.spawn(|producer| {
@@ -260,7 +263,10 @@ fn one_that_does_not_stop_in_time_goes_on_as_it_was() {
         let old = Puppet::default().starting(move |ctx| {
             started.push(0u64);
             if has_producer {
-                ctx.spawn(|producer| Ok(while producer.sleep(PATIENCE) {}));
+                ctx.spawn(|producer| {
+                    while producer.sleep(PATIENCE) {}
+                    Ok(())
+                });
             }
             Ok(())
         });
@@ -283,7 +289,10 @@ fn a_start_that_takes_too_long_is_undone_when_it_ends() {
     let Stage { engine, puppets: [a], seen: [old], .. } = stage(builder, ["a"]);
     let gate = Gate::default();
     let inside = gate.clone();
-    let slow = Puppet::default().starting(move |_| Ok(inside.pass()));
+    let slow = Puppet::default().starting(move |_| {
+        inside.pass();
+        Ok(())
+    });
     assert!(engine.replace("a", slow).unwrap_err().to_string().contains("in `on_start`"));
     gate.open();
     assert_eq!((a.echo(1).wait(), old.all()), (Ok(1), vec![1]));
