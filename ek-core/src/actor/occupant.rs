@@ -15,6 +15,8 @@ pub(super) struct Occupant {
     futures_are_send: bool,
     /// The one that it has replaced, until the replacement is known to stand.
     pub(super) previous: Option<Box<Self>>,
+    /// If the previous one was quarantined, the reason and how much mail that had lost.
+    pub(super) lifted_quarantine: Option<Box<(String, u64)>>,
     /// Its value is that of the previous one, which gets it back if the replacement is undone.
     pub(super) has_borrowed_value: bool,
 }
@@ -34,6 +36,7 @@ impl Occupant {
             on_panic,
             futures_are_send: factory.futures_are_send,
             previous: None,
+            lifted_quarantine: None,
             has_borrowed_value: false,
         }
     }

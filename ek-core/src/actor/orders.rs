@@ -22,6 +22,9 @@ pub(crate) enum Order {
     ConfirmIfStarted,
     /// Drop the successor, if there is one, and put the replaced plugin back. Both must be stopped.
     Undo,
+    /// Nothing. Its report says that the pause has begun.
+    #[cfg(feature = "config")]
+    Wait,
     /// Run `on_config`.
     #[cfg(feature = "config")]
     Configure,

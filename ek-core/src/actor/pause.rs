@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::occupant::Occupant;
 use super::orders::{Make, Order, Orders, Report, Successor, Value};
 use super::supervisor::{LONGEST_WAIT, Step, Supervisor};
-use crate::error::Fault;
+use crate::error::{Cause, Fault};
 use crate::mailbox::deadlock::Wait;
 use crate::mailbox::{Activity, Handover, Hook, PluginState};
 use crate::sync::{Part, catch_panic};
@@ -31,6 +31,8 @@ impl Supervisor {
                 Order::Undo => self.undo().await,
                 #[cfg(feature = "config")]
                 Order::Configure => self.run(Hook::Config).await,
+                #[cfg(feature = "config")]
+                Order::Wait => Ok(()),
                 Order::Resume => return self.resume(&orders).await,
             };
             orders.reports.push(report);
@@ -74,8 +76,11 @@ impl Supervisor {
     async fn replace(&mut self, successor: Successor) -> Report {
         let Successor { factory, context, on_panic, value } = successor;
         self.mailbox().set_handover(Handover::None);
-        self.mailbox().revive();
-        let new = Occupant::new(&self.shared, &factory, context, on_panic);
+        let mut new = Occupant::new(&self.shared, &factory, context, on_panic);
+        if let Some(Cause::Quarantined(reason)) = self.mailbox().why_down() {
+            new.lifted_quarantine = Some(Box::new((reason, self.mailbox().lost_to_quarantine())));
+            self.mailbox().revive();
+        }
         let previous = std::mem::replace(&mut self.occupant, new);
         let old = self.occupant.previous.insert(Box::new(previous)).host.clone();
         self.occupant.move_in(&self.shared);
@@ -109,8 +114,12 @@ impl Supervisor {
             previous.host.put_value(value);
         }
         let dropped = self.run(Hook::Drop).await;
-        self.occupant = *previous;
+        let successor = std::mem::replace(&mut self.occupant, *previous);
         self.occupant.move_in(&self.shared);
+        if let Some((reason, lost)) = successor.lifted_quarantine.map(|it| *it) {
+            self.mailbox().count_lost_to_quarantine(lost);
+            self.shared.inbox.borrow_mut().quarantine(reason.into());
+        }
         dropped
     }
 

@@ -30,6 +30,29 @@ impl ConfigFile {
         }
         Ok(())
     }
+
+    /// Fails if the plugin's entry comes last, and lacks a key that it had.
+    pub(crate) fn check_last_entry(&self, earlier: &Self, plugin: &str) -> Result<(), PluginError> {
+        let is_last = |&(list, at): &(_, usize)| {
+            self.0.top(list).is_some_and(|it| it.get_ref().get(at + 1).is_none())
+        };
+        let has = |file: &Self, key| {
+            file.0.entry(plugin).is_some_and(|it| it.get_ref().get(key).is_some())
+        };
+        let lost = ["inputs", "uses", "params"]
+            .into_iter()
+            .find(|key| has(earlier, *key) && !has(self, *key));
+        match lost.filter(|_| self.0.instances.get(plugin).is_some_and(is_last)) {
+            Some(key) => {
+                let problem = format!(
+                    "it ends before the `{key}` that `{plugin}` had, so it may be half-written; \
+                     if it is whole, move that entry up, or leave the key there and empty"
+                );
+                Err(self.error_about(plugin, &problem))
+            }
+            None => Ok(()),
+        }
+    }
 }
 
 /// A table that is left out is the same as an empty one.

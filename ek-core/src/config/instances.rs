@@ -204,14 +204,6 @@ impl ConfigFile {
         self.0.instances.get(plugin).is_some_and(|&(list, _)| list == LISTS[0])
     }
 
-    /// Whether no entry follows the plugin's own in its list.
-    pub(crate) fn ends_with(&self, plugin: &str) -> bool {
-        let is_last = |&(list, at): &(_, usize)| {
-            self.0.top(list).is_some_and(|it| it.get_ref().get(at + 1).is_none())
-        };
-        self.0.instances.get(plugin).is_some_and(is_last)
-    }
-
     /// An error about a plugin, with the line of its entry if it has one.
     pub(crate) fn error_about(&self, plugin: &str, problem: &str) -> PluginError {
         self.0

@@ -1,13 +1,16 @@
 //! One replacement or reload: who makes it, what it has claimed, and how it waits for a plugin.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use super::claims::Claim;
 use super::core::Core;
 use super::entry::Entry;
 use super::start::may_wait;
+use super::stop::GRACE;
 use crate::error::PluginError;
-use crate::mailbox::deadlock::Wait;
+use crate::mailbox::deadlock::{Wait, describe};
 use crate::sync::{InstanceId, Part};
 use crate::time::Deadline;
 
@@ -18,7 +21,9 @@ pub(super) struct Change<'a> {
     /// Its id in the graph of waits. A plugin that it has paused is waiting for this.
     pub(super) id: InstanceId,
     /// The plugins that it stops must have done so by then.
-    pub(super) until: Arc<Deadline>,
+    pub(super) until: Deadline,
+    /// It never comes, unless a close brings it forward. Every wait ends with it.
+    latest: Arc<Deadline>,
     operation: &'static str,
     claims: Vec<Claim<'a>>,
     _caller: Option<Wait>,
@@ -28,8 +33,10 @@ impl<'a> Change<'a> {
     pub(super) fn begin(core: &'a Core, operation: &'static str) -> Result<Self, PluginError> {
         let id = InstanceId::new();
         let _caller = may_wait(operation)?.map(|caller| Wait::for_starter(caller, id));
-        let until = Arc::new(core.deadline(core.settings.close_timeout));
-        Ok(Self { core, id, until, operation, claims: Vec::new(), _caller })
+        let latest = Arc::new(core.deadline(Duration::MAX));
+        let until = latest.within(core.settings.close_timeout);
+        core.router.engine.changes.fetch_add(1, Relaxed);
+        Ok(Self { core, id, until, latest, operation, claims: Vec::new(), _caller })
     }
 
     /// Waits until no other change concerns these names, and keeps others from them.
@@ -37,9 +44,21 @@ impl<'a> Change<'a> {
         &mut self,
         names: impl IntoIterator<Item = Arc<str>>,
     ) -> Result<(), PluginError> {
-        self.claims.push(self.core.claims.claim(names, Some(&self.until), &self.until)?);
+        self.claims.push(self.core.claims.claim(names, Some(&self.latest), &self.until)?);
+        self.until = self.latest.within(self.core.settings.close_timeout);
         // A close that this does not see will see the claim.
         if self.core.registry().closing { Err(PluginError::Stopped) } else { Ok(()) }
+    }
+
+    /// When a plugin that is asked to pause now must have done so.
+    #[cfg(feature = "config")]
+    pub(super) fn stop_deadline(&self) -> Deadline {
+        self.latest.within(self.core.settings.close_timeout)
+    }
+
+    /// When a start that begins now must be over.
+    pub(super) fn start_deadline(&self) -> Deadline {
+        self.latest.or_after(GRACE).within(self.core.settings.start_timeout)
     }
 
     /// Fails if the plugin is the caller, or is waiting for it.
@@ -67,8 +86,17 @@ impl<'a> Change<'a> {
         let mut busy: Vec<_> =
             entry.busy().map(|doing| format!("`{}` is {doing}", entry.name())).collect();
         if busy.is_empty() {
-            busy.push(format!("`{}` is in a producer", entry.name()));
+            let whom =
+                entry.instances.iter().find_map(|it| describe(it.mailbox.id.part(Part::Producers)));
+            let whom = whom.map(|whom| format!(", waiting for {whom}")).unwrap_or_default();
+            busy.push(format!("`{}` is in a producer{whom}", entry.name()));
         }
         PluginError::Busy(busy)
+    }
+}
+
+impl Drop for Change<'_> {
+    fn drop(&mut self) {
+        self.core.router.engine.changes.fetch_sub(1, Relaxed);
     }
 }

@@ -46,7 +46,7 @@ impl Claims {
         }
     }
 
-    /// Gives the replacements and reloads that are under way only this long to stop their plugins.
+    /// Gives the replacements and reloads that are under way only this long, before they give up.
     pub(super) fn hurry(&self, time: Duration) {
         let deadlines: Vec<_> = lock(&self.0).claimed.values().flatten().cloned().collect();
         deadlines.iter().for_each(|deadline| deadline.bring_within(time));

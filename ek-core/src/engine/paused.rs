@@ -17,7 +17,7 @@ use super::change::Change;
 use super::entry::Entry;
 use super::needs::Needs;
 use super::settle::Due;
-use super::stop::{GRACE, await_input};
+use super::stop::{GRACE, end_input};
 use crate::actor::{Order, Orders, Successor, Value};
 use crate::error::{Cause, Fault, PluginError, Undone};
 use crate::mailbox::deadlock::Wait;
@@ -36,6 +36,7 @@ pub(super) struct Paused<'a> {
     undone: Vec<Undone>,
     /// It has missed a deadline, so it is not waited for long again.
     is_late: bool,
+    is_undoing: bool,
 }
 
 /// One instance.
@@ -57,6 +58,7 @@ struct Member {
 enum Task {
     Stop,
     Start,
+    Confirm,
     Other,
 }
 
@@ -78,7 +80,13 @@ impl<'a> Paused<'a> {
             dead_before: entry.counts().dead,
             undone: Vec::new(),
             is_late: false,
+            is_undoing: false,
         }
+    }
+
+    /// How many instances it has.
+    pub(super) fn size(&self) -> usize {
+        self.members.len()
     }
 
     /// Stops its producers, and orders it to stop. With `drains`, it first finishes its mail, and others
@@ -90,7 +98,8 @@ impl<'a> Paused<'a> {
             member.instance.mailbox.set_handover(Handover::Announced);
             member.is_disturbed |= !member.instance.producers.tokens().is_empty();
         }
-        let mut is_in_time = await_input(std::slice::from_ref(&self.entry), until).is_empty();
+        let mut is_in_time =
+            until.wait(end_input(std::slice::from_ref(&self.entry), until)).is_some();
         if is_in_time && drains {
             self.mailboxes().for_each(|mailbox| mailbox.set_handover(Handover::Sealed));
             is_in_time = core.drain_one(&self.entry, until);
@@ -131,12 +140,12 @@ impl<'a> Paused<'a> {
 
     /// Orders the successor to stay, and to take mail.
     pub(super) fn confirm(&mut self) {
-        self.order(Task::Other, |_| Order::Confirm);
+        self.order(Task::Confirm, |_| Order::Confirm);
     }
 
     /// [`confirm`](Self::confirm), before it is known whether the successor has started.
     pub(super) fn confirm_if_started(&mut self) {
-        self.order(Task::Other, |_| Order::ConfirmIfStarted);
+        self.order(Task::Confirm, |_| Order::ConfirmIfStarted);
     }
 
     /// Waits until its orders have been carried out. Fails if a start has failed.
@@ -164,7 +173,7 @@ impl<'a> Paused<'a> {
                     source: fault.source,
                 }),
                 Task::Start => outcome = Err(PluginError::start_failed(&plugin, fault)),
-                Task::Other => {}
+                Task::Confirm | Task::Other => {}
             }
         }
         outcome
@@ -172,12 +181,11 @@ impl<'a> Paused<'a> {
 
     /// [`wait`](Self::wait), for as long as a start may take.
     pub(super) fn wait_for_start(&mut self) -> Result<(), PluginError> {
-        let core = self.change.core;
-        let timeout = core.settings.start_timeout;
-        self.wait(&core.deadline(if self.is_late { timeout.min(GRACE) } else { timeout }))
+        let until = self.change.start_deadline();
+        self.wait(&if self.is_late { until.within(GRACE) } else { until })
     }
 
-    /// Waits until the orders before the first start have been carried out, and then for the rest.
+    /// Waits until the order to stop, which must be the first, has been carried out. Then it waits for the rest.
     pub(super) fn wait_for_stop_and_start(&mut self) -> Result<(), PluginError> {
         let starts = |member: &mut Member| member.unanswered.split_off(1);
         let later: Vec<_> = self.members.iter_mut().map(starts).collect();
@@ -193,30 +201,33 @@ impl<'a> Paused<'a> {
         self.change.busy(&self.entry)
     }
 
-    /// Takes back the orders that have not been begun. Returns whether it has been told to resume all the same.
-    pub(super) fn take_back_orders(&mut self) -> bool {
-        let mut has_resumed = true;
+    /// Takes back the orders that have not been begun.
+    pub(super) fn take_back_orders(&mut self) {
         for member in &mut self.members {
             let Some(orders) = &member.orders else { continue };
             let unread = orders.orders.take_unread();
-            member.unanswered.truncate(member.unanswered.len() - unread.len());
-            has_resumed &= unread.is_empty() && !member.unanswered.is_empty();
-            if unread.iter().any(Order::is_change) {
-                member.is_changed = false;
-            }
+            member.unanswered.truncate(member.unanswered.len().saturating_sub(unread.len()));
+            member.is_changed &= !unread.iter().any(Order::is_change);
         }
-        has_resumed
     }
 
-    /// Stops a successor that is on trial, so that what it holds is free.
+    /// Whether an instance has an order to confirm that it has not reported on.
+    pub(super) fn is_confirming(&self) -> bool {
+        self.members.iter().flat_map(|it| &it.unanswered).any(|(task, _)| *task == Task::Confirm)
+    }
+
+    /// Begins to undo the change. A successor that is on trial is stopped, so that what it holds is free.
     pub(super) fn stop_successor(&mut self) {
+        // A second call would take back the orders of the first.
+        if std::mem::replace(&mut self.is_undoing, true) {
+            return;
+        }
         self.take_back_orders();
         if self.members.iter().all(|member| member.orders.is_none() && member.is_changed) {
-            // It has been taking mail. If it does not stop in time, `restore` has it stop later.
+            // It has been taking mail. If it does not stop in time, it does so later.
             let _ = self.stop(false);
         }
         for member in self.members.iter_mut().filter(|member| member.is_changed) {
-            member.is_changed = false;
             member.is_disturbed = true;
             member.order(Task::Other, Order::Stop);
             member.order(Task::Other, Order::Undo);
@@ -285,9 +296,17 @@ impl Paused<'_> {
         self.members.iter_mut().filter(|it| it.orders.is_some()).for_each(Member::resume);
     }
 
-    /// Has its `on_config` run, and leaves it paused.
+    /// Pauses it between two handlers, unless it is paused already.
+    pub(super) fn pause(&mut self) -> Result<(), PluginError> {
+        if self.members.iter().all(|member| member.orders.is_none()) {
+            self.await_running()?;
+            self.order(Task::Other, |_| Order::Wait);
+        }
+        self.wait(&self.change.stop_deadline())
+    }
+
+    /// Has the paused plugin's `on_config` run.
     pub(super) fn configure(&mut self) -> Result<(), PluginError> {
-        self.await_running()?;
         self.order(Task::Start, |member| {
             member.is_changed = true;
             Order::Configure

@@ -13,7 +13,7 @@ use crate::actor::{Factory, Make, Value};
 use crate::error::PluginError;
 use crate::mailbox::PluginState;
 use crate::message::{Route, TypeTag};
-use crate::plugin::OnPanic;
+use crate::plugin::{OnPanic, Placement};
 
 /// What the application gives for a replacement.
 pub(super) struct Replacement<F> {
@@ -40,7 +40,9 @@ impl Core {
         let needs = self.check_wiring(&old, &new)?;
 
         let mut paused = Paused::new(&change, &old);
-        if let Err(error) = paused.swap(&new, &needs, || Value::Made(make())) {
+        // They are made before anything stops, since a user's `Clone` may panic.
+        let mut values: Vec<_> = (0..paused.size()).map(|_| Value::Made(make())).collect();
+        if let Err(error) = paused.swap(&new, &needs, || values.pop().expect("each has one")) {
             paused.restore();
             return Err(error);
         }
@@ -93,7 +95,7 @@ impl Paused<'_> {
     ) -> Result<(), PluginError> {
         self.stop(false)?;
         self.replace(new, needs, value);
-        if self.entry.instances.len() > 1 {
+        if self.size() > 1 {
             self.wait_for_stop_and_start()?;
             self.confirm();
             // The new ones have started, so only an old one's `Drop` can be late.
@@ -103,10 +105,14 @@ impl Paused<'_> {
         // One instance needs no verdict from this thread, so its pause does not wait for that to be run.
         self.confirm_if_started();
         let outcome = self.wait_for_stop_and_start();
-        let has_failed = |it: &Result<(), _>| matches!(it, Err(PluginError::StartFailed { .. }));
-        if outcome.is_err() && !has_failed(&outcome) && self.take_back_orders() {
-            // It has got to the last order after all, so only an old one's `Drop` can be late.
-            return Some(self.wait_for_start()).filter(has_failed).unwrap_or(Ok(()));
+        if let Err(PluginError::Busy(_) | PluginError::Stopped) = outcome {
+            self.take_back_orders();
+            if self.is_confirming() {
+                // It has got to the last order after all, so only the old one's `Drop` can be late.
+                let has_failed =
+                    |it: &Result<(), _>| matches!(it, Err(PluginError::StartFailed { .. }));
+                return Some(self.wait_for_start()).filter(has_failed).unwrap_or(Ok(()));
+            }
         }
         outcome
     }
@@ -199,6 +205,12 @@ impl Entry {
         }
         if self.can_move && !new.factory.state_is_send {
             return Err("it changes thread, and the new one is not known to be `Send`".into());
+        }
+        let shares_pool = self.can_move && self.placement == Placement::Shared;
+        if shares_pool && self.factory.futures_are_send && !new.factory.futures_are_send {
+            return Err(
+                "it changes thread as it awaits, and the new one's futures are not `Send`".into()
+            );
         }
         if self.address.spread.runs_in_place && !new.factory.can_run_in_place {
             return Err("the new one's handlers are too large to run `inline`".into());

@@ -17,6 +17,7 @@ use crate::mailbox::{Mailbox, PluginState};
 use crate::plugin::{Instance, Placement, PluginContext, Wiring};
 use crate::runtime::{Current, Role};
 use crate::sync::{InstanceId, Part};
+use crate::time::Deadline;
 
 impl Core {
     /// Starts every plugin. On failure the caller must close the engine, which stops those started.
@@ -155,13 +156,17 @@ impl Core {
         })
     }
 
-    pub(super) fn await_start(
+    fn await_start(&self, entry: &Entry, instances: &[Arc<Instance>]) -> Result<(), PluginError> {
+        self.await_start_until(entry, instances, &self.deadline(self.settings.start_timeout))
+    }
+
+    pub(super) fn await_start_until(
         &self,
         entry: &Entry,
         instances: &[Arc<Instance>],
+        until: &Deadline,
     ) -> Result<(), PluginError> {
         let timeout = self.settings.start_timeout;
-        let until = self.deadline(timeout);
         let mut failure = None;
         // Every instance is waited for, so that those which do start are stopped in their turn.
         for instance in instances {

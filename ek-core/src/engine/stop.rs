@@ -1,6 +1,6 @@
 //! Taking plugins down: all of them at close, or one while the rest run. Both drain first.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -15,6 +15,7 @@ use crate::error::{Cause, Fault, PluginError, Undone};
 use crate::mailbox::{Activity, Hook, Loss, Mailbox, Phase, PluginState};
 use crate::plugin::Instance;
 use crate::routing::Level;
+use crate::runtime::StopToken;
 use crate::sources::{Hold, Lifetime};
 use crate::sync::{Part, PluginId};
 use crate::time::Deadline;
@@ -195,7 +196,13 @@ impl Core {
         let _claim = self.claims.claim([entry.name().clone()], None, until)?;
         // It may have been replaced meanwhile.
         let entry = self.running(name)?;
-        let dependents = self.registry().dependents_of(name);
+        let mut dependents = self.registry().dependents_of(name);
+        for &event in &entry.descriptor.options.publishes {
+            dependents
+                .extend(self.router.channels.of_publisher(event, entry.name()).wired_subscribers());
+        }
+        dependents.sort_unstable();
+        dependents.dedup();
         if !dependents.is_empty() {
             let text =
                 format!("is being removed, though these depend on it: {}", dependents.join(", "));
@@ -349,34 +356,53 @@ impl Core {
     }
 }
 
-/// [`await_input`], and cuts off the producers that have not ended.
-fn stop_input(entries: &[Arc<Entry>], until: &Deadline) -> Vec<Undone> {
-    let cut_off = |instance: &Instance| {
-        instance.producers.cut_off();
-        Undone::Stuck { plugin: instance.mailbox.name().to_owned(), doing: "in a producer".into() }
-    };
-    await_input(entries, until).into_iter().map(cut_off).collect()
-}
-
-/// Sets a limit on watched input, and tells every producer to stop. Then it waits for those, whose mail is
-/// still taken meanwhile. Returns the instances whose producers have not ended.
-pub(super) fn await_input<'a>(entries: &'a [Arc<Entry>], until: &Deadline) -> Vec<&'a Instance> {
-    let instances = || entries.iter().flat_map(|entry| entry.instances.iter().map(Arc::as_ref));
-    for instance in instances() {
+/// Sets a limit on watched input, and tells every producer to stop. The future waits for those, whose mail is
+/// still taken meanwhile.
+pub(super) fn end_input(
+    entries: &[Arc<Entry>],
+    until: &Deadline,
+) -> impl Future<Output = ()> + use<> {
+    let instances: Vec<_> =
+        entries.iter().flat_map(|entry| entry.instances.iter().cloned()).collect();
+    for instance in &instances {
         instance.last_input.allow(until.half_left());
         instance.producers.drain();
     }
-    // One that never looks at its signal, and is always waiting for room, would never use up its grace.
-    let all_ended = async {
-        for instance in instances() {
+    async move {
+        for instance in instances {
             instance.producers.ended().await;
         }
-    };
-    if until.wait_at_most(until.half_left(), all_ended).is_none() {
-        instances().flat_map(|it| it.producers.tokens()).for_each(|it| it.cut_off_if_unheeded());
+    }
+}
+
+/// [`end_input`], and cuts off the producers that do not end.
+fn stop_input(entries: &[Arc<Entry>], until: &Deadline) -> Vec<Undone> {
+    let instances = || entries.iter().flat_map(|entry| entry.instances.iter());
+    let mut cut_off = HashSet::new();
+    // One that never looks at its signal, and is always waiting for room, would never use up its grace.
+    if until.wait_at_most(until.half_left(), end_input(entries, until)).is_none() {
+        for instance in instances() {
+            let tokens = instance.producers.tokens();
+            tokens.iter().for_each(StopToken::cut_off_if_unheeded);
+            // A close counts each send that is refused.
+            let is_closing = instance.mailbox.config.engine.has_reached(Phase::Closing);
+            if !is_closing && tokens.iter().any(StopToken::is_cut_off) {
+                cut_off.insert(instance.mailbox.id);
+            }
+        }
     }
     let until = &until.or_after(GRACE);
-    instances().filter(|instance| until.wait(instance.producers.ended()).is_none()).collect()
+    let mut undone = Vec::new();
+    for instance in instances() {
+        if until.wait(instance.producers.ended()).is_none()
+            || cut_off.contains(&instance.mailbox.id)
+        {
+            instance.producers.cut_off();
+            let plugin = instance.mailbox.name().to_owned();
+            undone.push(Undone::Stuck { plugin, doing: "in a producer".into() });
+        }
+    }
+    undone
 }
 
 pub(super) fn unfinished(undone: Vec<Undone>) -> Result<(), PluginError> {

@@ -63,6 +63,8 @@ pub(crate) struct EngineState {
     losses: Mutex<BTreeMap<(String, Loss), u64>>,
     /// How many events have had no subscriber at all.
     pub(crate) unheard: CachePadded<AtomicU64>,
+    /// How many replacements and reloads are under way.
+    pub(crate) changes: AtomicUsize,
     pub(crate) raise_alarm: OnceLock<RaiseAlarm>,
     /// The watchdog sleeps while nothing happens, and this says that it wants to hear when
     /// something does.
@@ -108,6 +110,7 @@ impl EngineState {
             closing_since: OnceLock::new(),
             losses: Mutex::default(),
             unheard: CachePadded::default(),
+            changes: AtomicUsize::new(0),
             raise_alarm: OnceLock::new(),
             unwatched: AtomicBool::new(false),
             activity: crossbeam_channel::bounded(1),

@@ -47,8 +47,8 @@ impl Mailbox {
         inner.refused
     }
 
-    pub(crate) fn count_lost_to_quarantine(&self) {
-        self.lock().lost_to_quarantine += 1;
+    pub(crate) fn count_lost_to_quarantine(&self, messages: u64) {
+        self.lock().lost_to_quarantine += messages;
     }
 
     /// How much mail its quarantine has lost, unless it has been revived since.

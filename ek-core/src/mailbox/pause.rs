@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use super::lifecycle::{Handover, Pause};
@@ -34,6 +35,14 @@ impl Mailbox {
     /// Whether a pause has been asked for, and is not over.
     pub(crate) fn is_paused(&self) -> bool {
         self.lock().life.pause.is_some()
+    }
+
+    /// Whether its mail is waiting for a change that has yet to succeed or fail. Such a wait has a deadline of its own.
+    pub(super) fn is_in_a_change(&self) -> bool {
+        let life = &self.lock().life;
+        let is_held =
+            life.handover == Handover::Sealed || life.pause.as_ref().is_some_and(|it| it.has_begun);
+        is_held && self.config.engine.changes.load(Relaxed) > 0
     }
 
     pub(crate) fn pause_asked_at(&self) -> Option<Instant> {

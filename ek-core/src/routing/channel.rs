@@ -133,6 +133,11 @@ impl Channel {
         }
     }
 
+    /// The names of those that have its publisher among their `inputs`.
+    pub(crate) fn wired_subscribers(&self) -> Vec<Arc<str>> {
+        self.own.snapshot().0.iter().map(|it| it.address.config.name.clone()).collect()
+    }
+
     /// Its own subscribers have changed. Two threads must not call this at once.
     pub(super) fn changed(&self) {
         let mut state = lock(&self.state);
@@ -161,7 +166,7 @@ impl Channel {
 /// Holding events back while a reload changes the wiring.
 #[cfg(feature = "config")]
 impl Channel {
-    /// Holds back all that is published from now on. Publishers that run out of room wait for `holder`.
+    /// Holds back all that is published from now on. Publishers wait for `holder`.
     /// Returns once every earlier event has reached its subscribers, or `give_up` holds.
     pub(crate) fn shut(&self, holder: crate::sync::InstanceId, give_up: impl Fn() -> bool) {
         let mut state = lock(&self.state);
@@ -177,21 +182,36 @@ impl Channel {
         std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
     }
 
-    /// Gives what was held back to those who subscribe now, and lets events flow again.
-    pub(crate) fn open(&self) {
-        loop {
-            let mut state = lock(&self.state);
-            let Some(valve) = &mut state.valve else { return };
-            let held = std::mem::take(&mut valve.held);
-            let emptied = state.valve.take_if(|_| held.is_empty());
-            drop(state);
-            if let Some(valve) = emptied {
-                return valve.release_publishers();
+    /// Gives what these channels have held back to those who subscribe now, in the order that it was published.
+    /// Then it lets events flow again.
+    pub(crate) fn open_all(channels: &[Arc<Self>]) {
+        let mut shut: Vec<_> = channels.iter().collect();
+        while !shut.is_empty() {
+            let mut held = Vec::new();
+            for &channel in &shut {
+                let events =
+                    lock(&channel.state).valve.as_mut().map(|it| std::mem::take(&mut it.held));
+                held.extend(events.into_iter().flatten().map(|event| (channel, event)));
             }
-            let subscribers = self.subscribers();
-            for event in held {
-                event.deliver(&subscribers, &self.engine);
+            if held.is_empty() {
+                shut.retain(|channel| !channel.open_if_empty());
+            }
+            held.sort_by_key(|(_, event)| event.serial);
+            for (channel, event) in held {
+                event.deliver(&channel.subscribers(), &channel.engine);
             }
         }
+    }
+
+    /// Returns whether it is open.
+    fn open_if_empty(&self) -> bool {
+        let mut state = lock(&self.state);
+        let emptied = state.valve.take_if(|valve| valve.held.is_empty());
+        let is_open = state.valve.is_none();
+        drop(state);
+        if let Some(valve) = emptied {
+            valve.release_publishers();
+        }
+        is_open
     }
 }

@@ -129,7 +129,7 @@ impl Router {
             }
             let is_tick = is_fired && mail.is_background;
             if matches!(cause, Cause::Quarantined(_)) && !is_tick {
-                mailbox.count_lost_to_quarantine();
+                mailbox.count_lost_to_quarantine(1);
             }
             mailbox.count_dead(&mail);
             if let Some(asker) = mail.reply_to {

@@ -192,7 +192,7 @@ pub(super) fn count_loss(mailbox: &Mailbox, refusal: &Refusal) {
     let engine = &mailbox.config.engine;
     match refusal {
         Refusal::Overdrawn => engine.count_loss(mailbox.name(), Loss::Overdrawn),
-        Refusal::Gone(Cause::Quarantined(_)) => mailbox.count_lost_to_quarantine(),
+        Refusal::Gone(Cause::Quarantined(_)) => mailbox.count_lost_to_quarantine(1),
         Refusal::Gone(cause) if is_missed(mailbox, cause) && engine.is_closing_on_sender() => {
             engine.count_loss(mailbox.name(), Loss::Refused);
         }

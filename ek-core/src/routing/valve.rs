@@ -1,7 +1,7 @@
-//! The events that a channel holds back while its subscribers change.
+//! Holds a channel's publishers back while its subscribers change.
 //!
-//! A mailbox with an empty message for each event bounds them. So a publisher waits for room as it would
-//! anywhere, and deadlock detection sees whoever holds the valve as that mailbox's actor.
+//! They wait for room in a sealed mailbox, so their other mail cannot pass their events. Deadlock detection
+//! sees whoever holds the valve as that mailbox's actor. The events of those who cannot wait are kept here.
 #![cfg_attr(not(feature = "config"), expect(dead_code, reason = "only a reload shuts a channel"))]
 
 use std::sync::Arc;
@@ -9,12 +9,12 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::subscribers::{Attempt, Blocked, Snapshot};
 use crate::error::Cause;
-use crate::mailbox::{Admission, EngineState, Mailbox};
+use crate::mailbox::{Admission, EngineState, Handover, Mailbox, OnFull};
 use crate::message::{Event, Mail, Share};
-use crate::sync::{InstanceId, PluginId};
+use crate::sync::{InstanceId, PluginId, next_serial};
 
-/// How many events it takes before publishers wait. They overdraw their subscribers when it opens.
-const ROOM: u64 = 64;
+/// How many events it takes from `try_send`. They overdraw their subscribers when it opens.
+const ROOM: usize = 64;
 
 pub(super) struct Valve {
     pub(super) mailbox: Arc<Mailbox>,
@@ -23,6 +23,8 @@ pub(super) struct Valve {
 
 /// An event, with the terms that it was published on.
 pub(super) struct Held {
+    /// Later events have greater ones.
+    pub(super) serial: u64,
     event: Event,
     key: Option<u64>,
     except: Option<PluginId>,
@@ -30,21 +32,31 @@ pub(super) struct Held {
 
 impl Valve {
     pub(super) fn new(holder: InstanceId, engine: &Arc<EngineState>) -> Self {
-        Self { mailbox: Mailbox::stand_in(holder, "the reload", ROOM, engine), held: Vec::new() }
+        let mailbox = Mailbox::stand_in(holder, "the reload", 1, engine);
+        mailbox.set_handover(Handover::Sealed);
+        Self { mailbox, held: Vec::new() }
     }
 
-    /// Takes the event out of `mail`, if there is room.
+    /// Takes the event out of `mail`, unless its publisher can wait.
     pub(super) fn hold(
         &mut self,
         mail: &mut Mail,
         share: Share,
         attempt: &Attempt<'_>,
     ) -> Result<(), Blocked> {
-        let admission = Admission::broadcast(attempt.on_full_at(&self.mailbox));
+        let admission = Admission::broadcast(match attempt.on_full_at(&self.mailbox) {
+            OnFull::Fail if self.held.len() < ROOM => OnFull::Overdraw,
+            on_full => on_full,
+        });
         let pushed = self.mailbox.push(&mut Mail::new(0, ()), admission);
         pushed.map_err(|refusal| Blocked::by(&self.mailbox, refusal))?;
         let event = Event { data: (share.share)(&mut mail.payload), topic: None };
-        self.held.push(Held { event, key: attempt.key, except: attempt.except });
+        self.held.push(Held {
+            serial: next_serial(),
+            event,
+            key: attempt.key,
+            except: attempt.except,
+        });
         Ok(())
     }
 
@@ -56,7 +68,7 @@ impl Valve {
 
 impl Held {
     pub(super) fn deliver(self, subscribers: &Snapshot, engine: &EngineState) {
-        let Self { event, key, except } = self;
+        let Self { event, key, except, .. } = self;
         let recipients = subscribers.choose(&Attempt { key, except, ..Attempt::AT_ONCE });
         if recipients.is_empty() {
             engine.unheard.fetch_add(1, Relaxed);

@@ -13,6 +13,8 @@ pub(crate) struct Deadline {
     shared: Arc<Mutex<Shared>>,
     /// It is no sooner than this.
     floor: Option<Instant>,
+    /// It is no later than this.
+    ceiling: Option<Instant>,
     spin: Spin,
 }
 
@@ -25,7 +27,7 @@ struct Shared {
 impl Deadline {
     pub(crate) fn after(wait: Duration, spin: Spin) -> Self {
         let shared = Shared { at: after(Instant::now(), wait), waiter: Waker::noop().clone() };
-        Self { shared: Arc::new(Mutex::new(shared)), floor: None, spin }
+        Self { shared: Arc::new(Mutex::new(shared)), floor: None, ceiling: None, spin }
     }
 
     pub(crate) fn bring_within(&self, wait: Duration) {
@@ -38,8 +40,14 @@ impl Deadline {
 
     /// The same deadline, but no sooner than `grace` from now.
     pub(crate) fn or_after(&self, grace: Duration) -> Self {
-        let floor = Some(after(Instant::now(), grace));
-        Self { shared: self.shared.clone(), floor, spin: self.spin }
+        let floor = after(Instant::now(), grace);
+        let ceiling = self.ceiling.map(|ceiling| ceiling.max(floor));
+        Self { shared: self.shared.clone(), floor: Some(floor), ceiling, spin: self.spin }
+    }
+
+    /// The same deadline, but no later than `wait` from now.
+    pub(crate) fn within(&self, wait: Duration) -> Self {
+        Self { shared: self.shared.clone(), ceiling: Some(after(Instant::now(), wait)), ..*self }
     }
 
     /// Half of the time that is left.
@@ -71,6 +79,7 @@ impl Deadline {
     }
 
     fn at(&self, shared: &Shared) -> Instant {
-        self.floor.map_or(shared.at, |floor| floor.max(shared.at))
+        let at = self.floor.map_or(shared.at, |floor| floor.max(shared.at));
+        self.ceiling.map_or(at, |ceiling| ceiling.min(at))
     }
 }

@@ -14,6 +14,7 @@ struct Params {
     add: u64,
     fails: bool,
     port: Option<u16>,
+    start_ms: u64,
 }
 
 impl Params {
@@ -43,6 +44,7 @@ impl Adder {
     fn start(&mut self, ctx: &Ctx<Self>) -> Result<(), BoxError> {
         self.1 =
             self.0.port.map(|port| std::net::TcpListener::bind(("127.0.0.1", port))).transpose()?;
+        std::thread::sleep(Duration::from_millis(self.0.start_ms));
         Ok(ctx.optional::<Tunable>().map(|it| it.tuned().wait()).transpose().map(drop)?)
     }
 
@@ -100,6 +102,19 @@ struct Proxy;
 impl Adds for Proxy {
     fn amount(&self, ctx: &Ctx<Self>) -> u64 {
         ctx.dep::<dyn Adds>().amount().wait().unwrap()
+    }
+}
+
+/// Asks whoever provides the service now.
+#[plugin(manual, deps = [all(dyn Adds), optional(dyn Adds)])]
+struct Caller;
+
+#[handlers]
+impl Caller {
+    #[on_req]
+    fn call(&self, ctx: &Ctx<Self>) -> Result<Vec<u64>, AskError> {
+        let stubs = ctx.all::<dyn Adds>().into_iter().chain(ctx.optional::<dyn Adds>());
+        stubs.map(|stub| stub.amount().wait()).collect()
     }
 }
 
@@ -427,4 +442,84 @@ fn a_close_during_reloads_loses_nothing() {
             assert_eq!(reloads.join().unwrap(), Some(PluginError::Stopped));
         });
     }
+}
+
+#[test]
+fn a_start_that_takes_too_long_is_undone_when_it_ends() {
+    let rig = Rig::start(quiet().start_timeout(Duration::from_secs(1)), &[adder("a", "add = 1")]);
+    assert!(rig.refusal(&[adder("a", "add = 2, start_ms = 2500")]).contains("in `on_start`"));
+    assert_eq!(rig.amount("a"), 1);
+}
+
+#[test]
+fn a_close_does_not_wait_out_a_slow_start_while_others_are_paused() {
+    let rig = Rig::start(quiet().close_timeout(Duration::from_secs(8)), &[adder("a", "")]);
+    std::thread::scope(|scope| {
+        let slow = [adder("a", "add = 1"), adder("z", "start_ms = 12000")];
+        let reload = scope.spawn(|| rig.reload(&{ slow }));
+        eventually(|| {
+            rig.engine
+                .ask::<u64>("z.amount", ())
+                .timeout(BRIEFLY)
+                .wait()
+                .is_err_and(|it| it.was_delivered())
+        });
+        assert_eq!(
+            (rig.engine.close(), reload.join().unwrap()),
+            (Ok(()), Err(PluginError::Stopped))
+        );
+    });
+}
+
+#[test]
+fn a_publishers_other_mail_does_not_pass_its_events_during_reloads() {
+    let config = |other: usize| {
+        [
+            entry("source", "puppet", "inputs = []"),
+            entry("other", "puppet", ["inputs = ['source']", "inputs = []"][other % 2]),
+        ]
+    };
+    let sink = Puppet::default();
+    let rig =
+        Rig::start(quiet().plugin_as("sink", sink.clone()).inputs("sink", ["source"]), &config(0));
+    let sent = rig.engine.get_named::<Puppet>("source").unwrap().starts(|ctx| {
+        for number in (0..20_000).step_by(2) {
+            ctx.publish(Ping(number)).send().unwrap();
+            ctx.notify("sink.note", number + 1).send().unwrap();
+        }
+    });
+    for other in (1..).take_while(|_| sent.is_empty()) {
+        rig.reload(&config(other)).unwrap();
+    }
+    rig.engine.close().unwrap();
+    assert!(sink.seen.all() == numbers(0..20_000));
+}
+
+#[test]
+fn those_who_ask_any_provider_notice_only_a_pause_as_one_takes_anothers_place() {
+    let rig = Rig::start(quiet().plugin(Caller), &[adder("p0", "add = 1")]);
+    let caller = rig.engine.get::<Caller>().unwrap();
+    std::thread::scope(|scope| {
+        let reloads = scope.spawn(|| {
+            for round in 1..50 {
+                let reloaded = rig.reload(&[adder(&format!("p{round}"), "add = 1")]).unwrap();
+                assert_eq!(reloaded.unchanged, ["caller"]);
+            }
+        });
+        while !reloads.is_finished() {
+            assert_eq!(caller.call().wait(), Ok(Ok(vec![1, 1])));
+        }
+    });
+}
+
+#[test]
+fn a_pause_does_not_use_up_an_asks_deadline() {
+    let rig = Rig::start(quiet().ask_timeout(Duration::from_millis(500)), &[adder("a", "")]);
+    std::thread::scope(|scope| {
+        let reload =
+            scope.spawn(|| rig.changes(&[adder("a", "add = 1"), adder("z", "start_ms = 1500")]));
+        while !reload.is_finished() {
+            rig.amount("a");
+        }
+    });
 }

@@ -284,6 +284,34 @@ fn one_that_does_not_stop_in_time_goes_on_as_it_was() {
 }
 
 #[test]
+fn a_producer_behind_a_stalled_sink_loses_nothing_or_says_so() {
+    for removes in [false, true] {
+        let builder = quiet()
+            .close_timeout(Duration::from_millis(400))
+            .mailbox("sink", 1)
+            .inputs("a", [""; 0]);
+        let Stage { engine, puppets: [a, sink], seen: [_, seen], .. } =
+            stage(builder, ["a", "sink"]);
+        let gate = sink.held();
+        a.does(|ctx| {
+            ctx.spawn(|producer| Ok((0..2).try_for_each(|it| producer.publish(Ping(it)).send())?))
+        });
+        eventually(|| engine.stats()["sink"].queued == 2);
+        std::thread::scope(|scope| {
+            let changed = scope.spawn(|| match removes {
+                true => engine.remove_plugin("a").map(drop),
+                false => engine.replace("a", Puppet::default()),
+            });
+            std::thread::sleep(Duration::from_millis(300));
+            gate.open();
+            if changed.join().unwrap().is_ok() || !removes {
+                eventually(|| seen.all() == [0, 1]);
+            }
+        });
+    }
+}
+
+#[test]
 fn a_start_that_takes_too_long_is_undone_when_it_ends() {
     let builder = quiet().start_timeout(Duration::from_secs(1));
     let Stage { engine, puppets: [a], seen: [old], .. } = stage(builder, ["a"]);
@@ -303,6 +331,8 @@ fn a_quarantine_ends_with_a_replacement() {
     let Stage { engine, puppets: [a], witness, .. } = stage(quiet(), ["a"]);
     a.crash().send().unwrap();
     eventually(|| engine.state("a") == Some(PluginState::Quarantined));
+    assert!(engine.replace("a", failing()).is_err());
+    assert_eq!(engine.state("a"), Some(PluginState::Quarantined));
     engine.replace("a", Puppet::default()).unwrap();
     assert_eq!((a.echo(1).wait(), engine.close()), (Ok(1), Ok(())));
     assert_eq!(witness.changes.all().last().unwrap(), "ePlugUp a");

@@ -22,7 +22,7 @@ use crate::engine::paused::Paused;
 use crate::engine::stop::unfinished;
 use crate::error::{Cause, PluginError, Undone};
 use crate::mailbox::Mailbox;
-use crate::message::{RouteKind, TypeTag};
+use crate::message::RouteKind;
 use crate::routing::Channel;
 use crate::sync::lock;
 
@@ -37,8 +37,8 @@ struct Reload<'a> {
     stop_order: Vec<Arc<Entry>>,
     shut: Vec<Arc<Channel>>,
     stopped: HashMap<Arc<str>, Paused<'a>>,
-    /// Each with the file that it had.
-    configured: HashMap<Arc<str>, (Paused<'a>, Option<ConfigFile>)>,
+    /// Those that are paused and not stopped, each with the file that it had.
+    paused: HashMap<Arc<str>, (Paused<'a>, Option<ConfigFile>)>,
     launched: HashSet<Arc<str>>,
 }
 
@@ -46,23 +46,7 @@ impl Core {
     pub(in crate::engine) fn reload(&self) -> Result<Reloaded, PluginError> {
         let mut change = Change::begin(self, "reload")?;
         change.claim([THE_FILE.into()])?;
-        let diff = self.diff()?;
-        change.claim(diff.actions.keys().cloned())?;
-        for entry in diff.before.iter().filter(|entry| diff.action(entry).is_some()) {
-            let is_current = Arc::ptr_eq(entry, &self.running(entry.name())?);
-            let checked = if is_current {
-                entry.check_is_settled()
-            } else {
-                Err("it has just been replaced".into())
-            };
-            checked.map_err(|why| {
-                PluginError::Busy(vec![format!(
-                    "`{}` cannot be changed, since {why}",
-                    entry.name()
-                )])
-            })?;
-        }
-
+        let diff = self.claimed_diff(&mut change)?;
         let mut reload = Reload {
             core: self,
             change: &change,
@@ -70,7 +54,7 @@ impl Core {
             stop_order: self.in_stop_order(&diff.before),
             shut: Vec::new(),
             stopped: HashMap::new(),
-            configured: HashMap::new(),
+            paused: HashMap::new(),
             launched: HashSet::new(),
         };
         match reload.stop().and_then(|()| reload.start()).and_then(|()| reload.register()) {
@@ -81,9 +65,36 @@ impl Core {
             }
         }
     }
+
+    /// Finds what is to change, and claims that. It looks again if another change has come first.
+    fn claimed_diff(&self, change: &mut Change<'_>) -> Result<Diff, PluginError> {
+        let mut claimed = HashSet::new();
+        loop {
+            let diff = self.diff()?;
+            change
+                .claim(diff.actions.keys().filter(|&name| claimed.insert(name.clone())).cloned())?;
+            let mut changing = diff.before.iter().filter(|entry| diff.action(entry).is_some());
+            let is_current = |entry: &Arc<Entry>| {
+                self.running(entry.name()).is_ok_and(|it| Arc::ptr_eq(&it, entry))
+            };
+            if !changing.clone().all(is_current) {
+                continue;
+            }
+            changing.try_for_each(|entry| {
+                let busy = |why| {
+                    PluginError::Busy(vec![format!(
+                        "`{}` cannot be changed, since {why}",
+                        entry.name()
+                    )])
+                };
+                entry.check_is_settled().map_err(busy)
+            })?;
+            return Ok(diff);
+        }
+    }
 }
 
-impl Reload<'_> {
+impl<'a> Reload<'a> {
     fn stop(&mut self) -> Result<(), PluginError> {
         let flow = Flow::of(self.diff);
         for &event in &flow.held_types {
@@ -102,16 +113,29 @@ impl Reload<'_> {
                     .or_insert(Paused::new(self.change, entry));
                 paused.stop(leaves)?;
                 paused.wait(&self.change.until)?;
+            } else if self.loses_a_provider(entry) {
+                self.pause(entry).pause()?;
             }
-            if action != Some(Action::Remove) {
-                self.hold_back(entry, flow.held_by(entry));
+            if action != Some(Action::Remove) && flow.holds(entry) {
+                self.hold_back(entry);
             }
         }
         Ok(())
     }
 
-    fn hold_back(&mut self, entry: &Entry, events: impl Iterator<Item = TypeTag>) {
-        for event in events {
+    /// Whether it might ask a plugin that is being removed, having found that through `all` or `optional`.
+    fn loses_a_provider(&self, entry: &Entry) -> bool {
+        let needs = self.core.registry().needs(&self.core.settings, entry, &mut Vec::new());
+        needs.first.iter().any(|dep| self.diff.action(dep) == Some(Action::Remove))
+    }
+
+    fn pause(&mut self, entry: &Arc<Entry>) -> &mut Paused<'a> {
+        let new = || (Paused::new(self.change, entry), entry.config.file());
+        &mut self.paused.entry(entry.name().clone()).or_insert_with(new).0
+    }
+
+    fn hold_back(&mut self, entry: &Entry) {
+        for &event in &entry.descriptor.options.publishes {
             self.shut(self.core.router.channels.of_publisher(event, entry.name()));
         }
     }
@@ -143,17 +167,25 @@ impl Reload<'_> {
         let needed = self.needed_meanwhile();
         for (entry, needs) in &self.diff.after {
             let action = match self.diff.action(entry) {
-                None | Some(Action::Update | Action::Remove) => continue,
+                None | Some(Action::Update | Action::Remove) => {
+                    if let Some((paused, _)) =
+                        self.paused.get_mut(entry.name()).filter(|_| needed.contains(entry.name()))
+                    {
+                        paused.resume();
+                    }
+                    continue;
+                }
                 Some(action) => action,
             };
             if action != Action::Configure {
-                self.hold_back(entry, entry.descriptor.options.publishes.iter().copied());
+                self.hold_back(entry);
             }
             let paused = match action {
                 Action::Configure => {
-                    let before = (Paused::new(self.change, entry), entry.config.file());
-                    let (paused, _) = self.configured.entry(entry.name().clone()).or_insert(before);
-                    entry.config.set_file(&self.diff.file);
+                    let file = &self.diff.file;
+                    let paused = self.pause(entry);
+                    paused.pause()?;
+                    entry.config.set_file(file);
                     paused.configure()?;
                     paused
                 }
@@ -204,7 +236,11 @@ impl Reload<'_> {
         let _waits = self.core.launch(&mut registry, entry, needs, self.change.id);
         drop(registry);
         self.launched.insert(entry.name().clone());
-        self.core.await_start(entry, &entry.instances)
+        let started =
+            self.core.await_start_until(entry, &entry.instances, &self.change.start_deadline());
+        started.map_err(
+            |error| if self.core.registry().closing { PluginError::Stopped } else { error },
+        )
     }
 
     /// Makes the new plugins the engine's, unless it has begun to close.
@@ -264,12 +300,10 @@ impl Reload<'_> {
             entry.address.mailboxes.iter().for_each(|mailbox| mailbox.refresh());
             router.channels.subscribe(&entry.address, entry.inputs());
         }
-        self.shut.iter().for_each(|channel| channel.open());
+        Channel::open_all(&self.shut);
         self.stopped.values_mut().for_each(Paused::confirm);
-        self.configured.values_mut().for_each(|(paused, _)| paused.resume());
-        for paused in
-            self.stopped.values_mut().chain(self.configured.values_mut().map(|(it, _)| it))
-        {
+        self.paused.values_mut().for_each(|(paused, _)| paused.resume());
+        for paused in self.stopped.values_mut().chain(self.paused.values_mut().map(|(it, _)| it)) {
             // Each has started, and it carries out its orders whether or not they are waited for.
             let _ = paused.wait_for_start();
             undone.extend(paused.undone());
@@ -304,12 +338,12 @@ impl Reload<'_> {
         for entry in self.stop_order.iter().rev() {
             if let Some(paused) = self.stopped.remove(entry.name()) {
                 paused.restore();
-            } else if let Some((paused, Some(file))) = self.configured.remove(entry.name()) {
+            } else if let Some((paused, Some(file))) = self.paused.remove(entry.name()) {
                 entry.config.set_file(&file);
                 paused.configure_back();
             }
         }
-        self.shut.iter().for_each(|channel| channel.open());
+        Channel::open_all(&self.shut);
     }
 }
 

@@ -99,14 +99,7 @@ impl Core {
             None => Action::Add,
         };
         diff.actions.insert(name.clone(), action);
-        if old.is_some_and(|it| it.inputs().is_some())
-            && new.said.inputs.is_none()
-            && diff.file.ends_with(&name)
-        {
-            let problem =
-                format!("it ends before the `inputs` that `{name}` had, so it may be half-written");
-            problems.push(diff.file.error_about(&name, &problem));
-        }
+        problems.extend(diff.file.check_last_entry(old_file, &name).err());
         problems.extend(new.check_config(Some(&diff.file)).and_then(|()| new.check(size)).err());
         match (action, old) {
             (Action::Update | Action::Configure, Some(old)) => {

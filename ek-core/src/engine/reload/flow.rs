@@ -48,8 +48,7 @@ impl Flow {
         flow.held_types =
             types.into_values().filter(|it| flow.changed.contains(&Subject::Type(it.id))).collect();
 
-        let held: Vec<_> =
-            before.iter().copied().filter(|it| flow.held_by(it).next().is_some()).collect();
+        let held: Vec<_> = before.iter().copied().filter(|it| flow.holds(it)).collect();
         let published = held.iter().flat_map(|entry| outputs(entry));
         let from_outside = flow.held_types.iter().map(|it| Subject::Type(it.id));
         let below_held =
@@ -67,11 +66,9 @@ impl Flow {
         flow
     }
 
-    /// The types that a plugin's publishing is held back for.
-    pub(super) fn held_by(&self, entry: &Entry) -> impl Iterator<Item = TypeTag> {
-        let has_changed =
-            |event: &TypeTag| entry.subjects_of(*event).iter().any(|it| self.changed.contains(it));
-        entry.descriptor.options.publishes.iter().copied().filter(has_changed)
+    /// Whether a plugin's publishing is held back.
+    pub(super) fn holds(&self, entry: &Entry) -> bool {
+        outputs(entry).iter().any(|subject| self.changed.contains(subject))
     }
 
     /// Whether a plugin must finish the mail that it has, once those upstream are held back.

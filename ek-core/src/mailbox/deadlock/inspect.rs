@@ -7,13 +7,14 @@ use super::edge::{Awaited, Key, Kind};
 use super::graph::GRAPH;
 use crate::mailbox::shared::Mailbox;
 use crate::message::oneshot;
-use crate::sync::{InstanceId, Part, lock};
+use crate::sync::{InstanceId, Part, lock, next_serial};
 
 /// Whom an instance, or else one of its concurrent handlers or tasks, is waiting for, in words.
 pub(crate) fn describe(instance: InstanceId) -> Option<String> {
     let graph = lock(&GRAPH);
     let waiters = [instance, instance.part(Part::ConcurrentHandlers), instance.part(Part::Tasks)];
-    let mut waits = waiters.into_iter().flat_map(|waiter| graph.waits_of(waiter));
+    let count = if instance == instance.whole() { waiters.len() } else { 1 };
+    let mut waits = waiters.into_iter().take(count).flat_map(|waiter| graph.waits_of(waiter));
     waits.find_map(|(_, edge)| match &edge.awaited {
         Awaited::Room(mailbox, _) => Some(format!("room in `{}`", mailbox.name())),
         Awaited::Reply(mailbox, _) | Awaited::InPlace(mailbox) => {
@@ -54,7 +55,7 @@ pub(crate) fn is_awaited_by_tasks(instance: InstanceId) -> bool {
 }
 
 /// A number that changes whenever an ask gets nearer to its answer: when the instance finishes other
-/// mail while the request has yet to begin, or when those that it waits for do.
+/// mail while the request has yet to begin, or when those that it waits for do. A pause for a change counts too.
 pub(crate) fn progress(of: &Mailbox, asker: Option<oneshot::Sender>) -> u64 {
     if asker.is_some_and(oneshot::Sender::is_deferred) {
         return u64::MAX;
@@ -100,7 +101,7 @@ impl Walk {
         if let Some(asker) = asker.filter(|asker| asker.is_overlapping()) {
             self.visit(mailbox.id.part(Part::ConcurrentHandlers), Some(asker.id()));
         } else if self.visit(mailbox.id, None) {
-            self.sum += mailbox.progress();
+            self.sum += if mailbox.is_in_a_change() { next_serial() } else { mailbox.progress() };
         }
     }
 
