@@ -9,6 +9,7 @@ mod chart;
 mod engines;
 mod interfaces;
 mod io;
+mod keyed;
 mod machine;
 mod operations;
 mod programs;
@@ -16,6 +17,7 @@ mod report;
 mod row;
 mod sampling;
 mod savina;
+mod store;
 mod work;
 
 use std::path::Path;
@@ -94,6 +96,8 @@ fn main() -> Result<(), BoxError> {
         interfaces::scheduler(),
         io::group(),
         changes::group(),
+        keyed::group(),
+        store::group(),
     ];
     for group in &mut groups {
         arguments.apply(group);

@@ -161,3 +161,16 @@ impl ToTokens for Krate {
         self.0.to_tokens(tokens);
     }
 }
+
+impl Key {
+    /// A duration above zero, such as `"100ms"`.
+    pub(crate) fn duration(&self, errors: &mut Errors) -> Option<std::time::Duration> {
+        let text = self.value::<syn::LitStr>("\"100ms\"", errors)?;
+        let period =
+            humantime::parse_duration(&text.value()).ok().filter(|period| !period.is_zero());
+        if period.is_none() {
+            errors.at(text, "write a duration above zero, with its unit: \"250us\", \"100ms\", \"1.5s\" or \"1h 30m\"");
+        }
+        period
+    }
+}

@@ -34,6 +34,11 @@ use proc_macro::TokenStream;
 /// | `overflow = wait \| drop_newest \| drop_oldest` | What a broadcast does at a full mailbox | `wait` |
 /// | `on_panic = continue \| restart \| quarantine` | What follows a handler's panic | `continue` |
 /// | `pool = 4 \| per_core` | How many instances stand behind its name | 1 |
+/// | `keyed = u64` | It has an instance for each key of this type, which `.at(key)` on its stub reaches | |
+/// | `idle = "10m"` | Retires a keyed instance after this long without mail | it stays |
+/// | `live = 10_000` | How many keyed instances there may be at once | 1,048,576, or 100,000 with `persist` |
+/// | `persist`, `persist = 2` | Keeps its state in the engine's store, with this version | version 1 |
+/// | `migrate = Self::migrate` | A `fn(Stored) -> Result<Self, BoxError>` that reads earlier versions | they are errors |
 /// | `thread` | Runs on a thread of its own, for thread-locals, C libraries and CPU pinning | the engine's thread pool |
 /// | `shared`, `shared = "group"` | Never blocks; with a group, runs on that group's shared worker | it may block |
 /// | `manual` | `discover` leaves it out; a generic plugin must say this | |

@@ -40,6 +40,7 @@ mod plugin;
 mod routing;
 mod runtime;
 mod sources;
+mod store;
 mod sync;
 #[cfg(feature = "testing")]
 pub mod testing;
@@ -62,25 +63,26 @@ pub mod reactor {
     pub use ek_reactor::*;
 }
 
-pub use call::{AskCall, OrReturn, Refused, Relay, SendCall, Stub};
+pub use call::{AskCall, Keyed, OrReturn, Refused, Relay, SendCall, Stub};
 pub use config::Config;
 #[cfg(feature = "config")]
 pub use config::duration;
 #[cfg(feature = "config")]
 pub use engine::Reloaded;
 pub use engine::{
-    EngineBuilder, Graph, Latency, LogPlugin, MainEngine, PluginSpec, PluginStats, RouteStats,
-    Stats,
+    EngineBuilder, Graph, KeyStats, Latency, LogPlugin, MainEngine, PluginSpec, PluginStats,
+    RouteStats, Stats,
 };
 pub use error::{AskError, BoxError, Cause, PluginError, SendError, Undone, UserError};
 pub use mailbox::{Counts, Overflow, PluginState};
-pub use message::{Broadcast, Envelope, Message, Reply, Route};
+pub use message::{Broadcast, Envelope, Key, Message, Reply, Route};
 pub use plugin::bounds::{Addressable, AllOf, DependencyOf, OptionalOf, PublishedBy, Service};
 pub use plugin::handlers::Construct;
 pub use plugin::methods::{Method, Methods, Visitor};
-pub use plugin::{Ctx, Dep, OnPanic, Options, Plugin, PluginContext, Producer, Watch};
+pub use plugin::{Ctx, Dep, HasKey, OnPanic, Options, Plugin, PluginContext, Producer, Watch};
 pub use routing::{DeadLetter, Level, LogRecord, PluginEvent};
 pub use runtime::StopToken;
+pub use store::{Persist, Readable, Store, Stored, Write};
 
 /// What most programs need: `use ek_core::prelude::*;`.
 pub mod prelude {

@@ -1,9 +1,11 @@
 //! All that generated code names. It is not a public API, and changes with the macros.
 
+pub use std::any::Any;
+pub use std::boxed::Box;
 pub use std::convert::From;
 pub use std::future::Future;
-pub use std::marker::{PhantomData, PhantomPinned as Unsuspected, Sized};
-pub use std::option::Option::Some;
+pub use std::marker::{PhantomData, PhantomPinned as Unsuspected, Send, Sized};
+pub use std::option::Option::{self, None, Some};
 pub use std::result::Result::{self, Ok};
 pub use std::time::Duration;
 pub use std::vec::Vec;
@@ -18,7 +20,8 @@ pub use crate::call::Link;
 use crate::call::Stub;
 use crate::config::Config;
 use crate::error::BoxError;
-use crate::message::{Envelope, Route, TypeTag};
+use crate::message::{Broadcast, Envelope, Key, KeyOf, Route, TypeTag};
+pub use crate::plugin::ErasedFactory;
 pub use crate::plugin::StopHook;
 use crate::plugin::bounds::Addressable;
 pub use crate::plugin::bounds::{DependsOn, DependsOnAll, MayDependOn, Publishes, Service};
@@ -29,7 +32,8 @@ pub use crate::plugin::inline::{
 };
 pub use crate::plugin::methods::Shows;
 pub use crate::plugin::mobility::{Mobility, NotKnownToBeSend, SendProbe, all, any, is_send};
-use crate::plugin::{Ctx, Dep, ErasedFactory, Need};
+use crate::plugin::{Ctx, Dep, Keying, Need, Options};
+use crate::store::{Codec, Persist, Reader};
 
 /// Ties a stub to its plugin's type parameters.
 pub type Marker<P> = PhantomData<fn() -> P>;
@@ -382,6 +386,16 @@ impl Route {
     }
 
     #[doc(hidden)]
+    pub fn __only_reads(self) -> Self {
+        Self { only_reads: true, ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn __keyed_by<T: Broadcast, K: Key>(self, key_of: fn(&T) -> K) -> Self {
+        Self { key_of: Some(KeyOf::new(key_of)), ..self }
+    }
+
+    #[doc(hidden)]
     pub fn __concurrent(self, limit: usize) -> Self {
         Self { concurrent: Some(limit), ..self }
     }
@@ -395,6 +409,23 @@ impl Route {
             ..self
         }
     }
+}
+
+impl Options {
+    #[doc(hidden)]
+    pub fn __keyed<K: Key>(self, idle: Option<Duration>, live: Option<usize>) -> Self {
+        Self { keyed: Some(Keying { key: TypeTag::of::<K>(), idle, live }), ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn __persist<P: Persist, K: Persist>(self, version: u32, migrate: Option<Reader>) -> Self {
+        Self { persist: Some(Codec::new::<P, K>(version, migrate)), ..self }
+    }
+}
+
+/// What a `migrate` function returns, with its type erased.
+pub fn migrated<P: 'static>(outcome: Result<P, BoxError>) -> Result<Box<dyn Any>, BoxError> {
+    Ok(Box::new(outcome?))
 }
 
 /// Tells rustc what an `async` block returns, for the sake of `?` inside it.

@@ -313,3 +313,30 @@ fn the_event_thread_starts_with_the_first_watch_and_ends_with_the_engine() {
     drop(engine);
     eventually(|| !running() && descriptor_count() == descriptors);
 }
+
+#[plugin(keyed = u64)]
+#[derive(Default)]
+struct Device(u64);
+
+#[handlers]
+impl Device {
+    #[on_notice]
+    fn set(&mut self, value: u64) {
+        self.0 = value;
+    }
+}
+
+#[test]
+fn a_live_instance_takes_under_400_bytes_and_gives_them_back() {
+    const COUNT: isize = if cfg!(debug_assertions) { 60_000 } else { 1_000_000 };
+    let _alone = alone();
+    let engine = quiet().with::<Device>().start().unwrap();
+    let (devices, before) = (engine.get::<Device>().unwrap(), BYTES.load(Relaxed));
+    let each = || (BYTES.load(Relaxed) - before) / COUNT;
+    (0..COUNT as u64).for_each(|key| devices.at(key).set(key).send().unwrap());
+    engine.settle().unwrap();
+    assert_eq!(engine.stats()["device"].keys.unwrap().live, COUNT as u64);
+    assert!(each() < 400, "{} bytes each", each());
+    engine.close().unwrap();
+    assert!(each() < 20, "{} bytes each", each());
+}

@@ -11,7 +11,7 @@ use crate::work::sum_below;
 
 const WORKERS: usize = 60;
 
-fn compute() {
+pub fn compute() {
     let sine = black_box(37.2_f64).sin();
     assert!(sine * sine > 0.0);
 }

@@ -18,6 +18,7 @@ mod thread_ring;
 use crate::row::{Entry, Form, Group, Row};
 use crate::work::Layout::{OneThread, TwoWorkers};
 use actor::{Actor, Script};
+pub use fork_join::compute;
 use libraries::{Actix, Kameo, Library, Ractor, Tokio, Xtra, on_stakker};
 
 pub fn group() -> Group {

@@ -74,7 +74,9 @@ impl<'a> Table<'a> {
                 mark.role == Role::Event && mark.batch.is_none() && !handler.takes_topic;
             let borrows = only_borrows.then(|| quote!(.__borrows_event()));
             let concurrent = mark.concurrent.iter();
-            let options = quote!(#method #borrows #priority #all #(.batch(#batch))* #(.__concurrent(#concurrent))*);
+            let key = mark.key.iter();
+            let reads = handler.only_reads().then(|| quote!(.__only_reads()));
+            let options = quote!(#(.__keyed_by::<#payload, _>(#key))* #reads #method #borrows #priority #all #(.batch(#batch))* #(.__concurrent(#concurrent))*);
             quote!(#(#cfgs)* #krate::Route::#route #options)
         });
         quote!(#private::vec![#(#routes),*])

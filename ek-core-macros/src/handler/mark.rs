@@ -9,7 +9,7 @@ use syn::{Attribute, Expr, Ident, LitStr, Meta};
 use super::{Mark, Role};
 use crate::errors::Errors;
 use crate::fragments;
-use crate::keys::{self, Key};
+use crate::keys;
 
 /// Removes every helper attribute, and returns the first.
 pub(crate) fn take_mark(attrs: &mut Vec<Attribute>, errors: &mut Errors) -> Option<Mark> {
@@ -53,7 +53,7 @@ pub(crate) fn take_mark(attrs: &mut Vec<Attribute>, errors: &mut Errors) -> Opti
     let known: &[&str] = match role {
         Role::Request => &["priority", "inline", "concurrent"],
         Role::Notice => &["priority", "batch", "concurrent"],
-        Role::Event => &["all", "batch", "concurrent"],
+        Role::Event => &["all", "key", "batch", "concurrent"],
         Role::Timer => &["every"],
         Role::Signal | Role::New | Role::Start | Role::Config | Role::Stop => &[],
     };
@@ -65,6 +65,7 @@ pub(crate) fn take_mark(attrs: &mut Vec<Attribute>, errors: &mut Errors) -> Opti
         inline: None,
         concurrent: None,
         all: false,
+        key: None,
         batch: None,
         period: Duration::ZERO,
         signals,
@@ -72,12 +73,16 @@ pub(crate) fn take_mark(attrs: &mut Vec<Attribute>, errors: &mut Errors) -> Opti
     for key in keys::parse(entries, role.name(), known, errors) {
         match key.name.to_string().as_str() {
             "priority" => mark.priority = key.flag(errors),
-            "every" => mark.period = period(&key, errors).unwrap_or_default(),
+            "every" => mark.period = key.duration(errors).unwrap_or_default(),
             "inline" => mark.inline = key.flag(errors).then(|| key.name.span()),
             "concurrent" => mark.concurrent = key.count("32", errors),
+            "key" => mark.key = key.value("Fill::account", errors),
             "all" => mark.all = key.flag(errors),
             _ => mark.batch = key.count("256", errors).or(Some(syn::parse_quote!(1))),
         }
+    }
+    if let Some(key) = mark.key.as_ref().filter(|_| mark.all) {
+        errors.at(key, "an event goes to one key or to all; keep one of `key` and `all`");
     }
     if mark.priority
         && let Some(batch) = &mark.batch
@@ -105,15 +110,6 @@ pub(crate) fn take_mark(attrs: &mut Vec<Attribute>, errors: &mut Errors) -> Opti
         _ => {}
     }
     Some(mark)
-}
-
-fn period(key: &Key, errors: &mut Errors) -> Option<Duration> {
-    let text = key.value::<LitStr>("\"100ms\"", errors)?;
-    let period = humantime::parse_duration(&text.value()).ok().filter(|period| !period.is_zero());
-    if period.is_none() {
-        errors.at(text, "write a duration above zero, with its unit: \"250us\", \"100ms\", \"1.5s\" or \"1h 30m\"");
-    }
-    period
 }
 
 /// Whether each is the name of a signal is left to rustc.

@@ -39,6 +39,8 @@ pub(crate) struct Mark {
     /// How many of its calls may overlap.
     pub(crate) concurrent: Option<Expr>,
     all: bool,
+    /// The function that gives an event's key.
+    key: Option<Expr>,
     batch: Option<Expr>,
     period: std::time::Duration,
     signals: Vec<Ident>,

@@ -140,15 +140,17 @@ fn check_concurrent(sig: &Signature, errors: &mut Errors) {
     if sig.asyncness.is_none() {
         errors.at(sig.fn_token, "`concurrent` handlers overlap while they await; write `async fn`");
     }
-    let Some(receiver) = sig.receiver() else { return };
-    let is_exclusive = match &receiver.kind {
+    if let Some(receiver) = sig.receiver().filter(|it| is_exclusive(it)) {
+        let text = "`concurrent` handlers share the plugin; take `&self`, or use `ctx.task`";
+        errors.at(receiver, text);
+    }
+}
+
+fn is_exclusive(receiver: &syn::Receiver) -> bool {
+    match &receiver.kind {
         ReceiverKind::Reference(_, _, mutability) => mutability.is_some(),
         ReceiverKind::Typed(_, ty) => behind_reference(ty).is_none(),
         _ => false,
-    };
-    if is_exclusive {
-        let text = "`concurrent` handlers share the plugin; take `&self`, or use `ctx.task`";
-        errors.at(receiver, text);
     }
 }
 
@@ -182,6 +184,11 @@ fn check_header(role: Role, sig: &Signature, errors: &mut Errors) {
 }
 
 impl Handler {
+    /// Whether it takes `&self`.
+    pub(super) fn only_reads(&self) -> bool {
+        self.sig.receiver().is_some_and(|it| !is_exclusive(it))
+    }
+
     fn direct(&mut self, mut inputs: Vec<&PatType>, errors: &mut Errors) {
         let is_request = self.mark.role == Role::Request;
         let reply = inputs.last().and_then(|last| wrapped_in(&last.ty, "Reply"));

@@ -38,6 +38,11 @@ pub(super) fn plugin(plugin: &Plugin) -> TokenStream {
     let (impl_generics, _, where_clause) = generics.split_for_impl();
     let handlers = quote!(<#table as #private::Handlers<#ty>>);
 
+    let stub = match &plugin.keyed {
+        Some(key) => quote!(#krate::Keyed<#key, #handlers::Ref>),
+        None => quote!(#handlers::Ref),
+    };
+    let keyed = plugin.keyed.iter();
     let typed_deps = plugin.typed_deps();
     let declarations = declarations(plugin, &ty);
     let bases = (0..plugin.provides.len()).map(|at| {
@@ -61,7 +66,7 @@ pub(super) fn plugin(plugin: &Plugin) -> TokenStream {
 
             #[automatically_derived]
             impl #impl_generics #krate::Addressable for #ty #where_clause {
-                type Ref = #handlers::Ref;
+                type Ref = #stub;
                 const DEPS_MUST_NOT_FORM_A_CYCLE: () = {
                     #(let () = <#typed_deps as #krate::Addressable>::DEPS_MUST_NOT_FORM_A_CYCLE;)*
                 };
@@ -71,6 +76,13 @@ pub(super) fn plugin(plugin: &Plugin) -> TokenStream {
                 #[automatically_derived]
                 impl #impl_generics #private::Provides<#provides> for #ty #where_clause {
                     const BASE: u32 = #bases;
+                }
+            )*
+
+            #(
+                #[automatically_derived]
+                impl #impl_generics #krate::HasKey for #ty #where_clause {
+                    type Key = #keyed;
                 }
             )*
 
@@ -143,6 +155,7 @@ fn plugin_impl(
         Some(version) => quote!(#version),
         None => quote!(#private::option_env!("CARGO_PKG_VERSION").unwrap_or_default()),
     };
+    let (state_options, state_items) = state(plugin);
     let mailbox = plugin.mailbox.iter();
     let config = plugin.config.iter();
     let serves: Vec<_> = provides
@@ -196,6 +209,7 @@ fn plugin_impl(
                 #krate::Options::new()
                     .version(#version)
                     #(.#options)*
+                    #state_options
                     #(.config::<#config>())*
                     #(.publishes::<#publishes>())*
                     #(.__provides::<#provides>(<Self as #private::Provides<#provides>>::BASE))*
@@ -227,9 +241,51 @@ fn plugin_impl(
                 #on_concurrent
             }
 
+            #state_items
             #mobility
         }
     }
+}
+
+/// The calls on `Options` and the items of `Plugin` for `keyed` and `persist`.
+fn state(plugin: &Plugin) -> (TokenStream, TokenStream) {
+    let private = plugin.krate.private();
+    let optional = |value: Option<TokenStream>| {
+        value.map_or(quote!(#private::None), |it| quote!(#private::Some(#it)))
+    };
+    let mut options = TokenStream::new();
+    let mut items = quote!(const __FACTORY: #private::Option<#private::ErasedFactory> = #private::Probe::<Self>::FACTORY;);
+    if let Some(key) = &plugin.keyed {
+        let idle = optional(plugin.idle.map(|idle| {
+            let (seconds, nanoseconds) = (idle.as_secs(), idle.subsec_nanos());
+            quote!(#private::Duration::new(#seconds, #nanoseconds))
+        }));
+        let live = optional(plugin.live.as_ref().map(|live| quote!(#live)));
+        options.extend(quote!(.__keyed::<#key>(#idle, #live)));
+        items.extend(quote! {
+            const __IS_KEYED: bool = true;
+
+            fn __into_send(self: #private::Box<Self>) -> #private::Option<#private::Box<dyn #private::Any + #private::Send>> {
+                use #private::NotKnownToBeSend as _;
+                #private::SendProbe::<Self>::NEW.vouch(self)
+            }
+        });
+    }
+    if let Some(version) = &plugin.persist {
+        let key = plugin.keyed.as_ref().map_or(quote!(()), |key| quote!(#key));
+        let this = quote_spanned!(plugin.ident.span()=> Self);
+        let migrate = optional(
+            plugin
+                .migrate
+                .as_ref()
+                .map(|it| quote!(|stored| #private::migrated::<Self>((#it)(stored)))),
+        );
+        options.extend(quote!(.__persist::<#this, #key>(#version, #migrate)));
+        items.extend(quote!(
+            const __PERSISTS: bool = true;
+        ));
+    }
+    (options, items)
 }
 
 /// The items that tell the engine where the plugin can run.

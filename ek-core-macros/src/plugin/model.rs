@@ -19,6 +19,13 @@ pub(super) struct Plugin {
     /// Each as `dyn Trait`.
     pub(super) provides: Vec<Type>,
     pub(super) config: Option<Type>,
+    /// The type of its key.
+    pub(super) keyed: Option<Type>,
+    pub(super) idle: Option<std::time::Duration>,
+    pub(super) live: Option<Expr>,
+    /// The version of its stored state.
+    pub(super) persist: Option<Expr>,
+    pub(super) migrate: Option<Expr>,
     pub(super) mailbox: Option<Expr>,
     /// Calls on `Options`.
     pub(super) options: Vec<TokenStream>,

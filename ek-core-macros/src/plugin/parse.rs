@@ -13,7 +13,7 @@ use super::model::{Dep, Plugin};
 use crate::errors::Errors;
 use crate::keys::{self, Key, Krate};
 
-const KEYS: [&str; 15] = [
+const KEYS: [&str; 20] = [
     "name",
     "version",
     "deps",
@@ -25,10 +25,22 @@ const KEYS: [&str; 15] = [
     "overflow",
     "on_panic",
     "pool",
+    "keyed",
+    "idle",
+    "live",
+    "persist",
+    "migrate",
     "thread",
     "shared",
     "manual",
     "crate",
+];
+
+/// Keys that cannot be combined, and why not.
+const CONFLICTS: [(&str, &str, &str); 3] = [
+    ("pool", "keyed", "a keyed plugin has an instance for each key"),
+    ("provides", "keyed", "the stub of a service has no key"),
+    ("pool", "persist", "the instances of a pool would overwrite each other's state"),
 ];
 
 pub(super) fn plugin(args: TokenStream, input: DeriveInput, errors: &mut Errors) -> Plugin {
@@ -55,6 +67,11 @@ pub(super) fn plugin(args: TokenStream, input: DeriveInput, errors: &mut Errors)
         publishes: Vec::new(),
         provides: Vec::new(),
         config: None,
+        keyed: None,
+        idle: None,
+        live: None,
+        persist: None,
+        migrate: None,
         mailbox: None,
         options: Vec::new(),
     };
@@ -66,6 +83,19 @@ pub(super) fn plugin(args: TokenStream, input: DeriveInput, errors: &mut Errors)
         let text =
             format!("`{}` is not a plugin name; add `name = \"..\"` with {NAME_RULE}", plugin.name);
         errors.at(&plugin.ident, text);
+    }
+    for (name, needed) in [("idle", "keyed"), ("live", "keyed"), ("migrate", "persist")] {
+        if let Some(stray) = key(name).filter(|_| key(needed).is_none()) {
+            errors.at(
+                &stray.name,
+                format!("this is for a plugin that has `{needed}`; add that, or remove this"),
+            );
+        }
+    }
+    for (name, other, why) in CONFLICTS {
+        if let Some(conflicting) = key(name).filter(|_| key(other).is_some()) {
+            errors.at(&conflicting.name, format!("{why}; keep one of `{name}` and `{other}`"));
+        }
     }
     let per_core = key("pool").is_some_and(is_per_core);
     if per_core
@@ -132,6 +162,12 @@ impl Plugin {
                 );
             }
             "config" => self.config = key.value("Settings", errors),
+            "keyed" => self.keyed = key.value("u64", errors),
+            "idle" => self.idle = key.duration(errors),
+            "live" => self.live = key.count("10_000", errors),
+            "persist" if key.value.is_none() => self.persist = Some(syn::parse_quote!(1)),
+            "persist" => self.persist = key.count("2` or `persist", errors),
+            "migrate" => self.migrate = key.value("Self::migrate", errors),
             "mailbox" => self.mailbox = key.count("64", errors),
             "tasks" => {
                 if let Some(count) = key.count("32", errors) {

@@ -11,7 +11,7 @@ use super::shared::Shared;
 use crate::error::BoxError;
 use crate::message::{Envelope, Route, TypeTag};
 use crate::plugin::handlers::Construct;
-use crate::plugin::{Ctx, Dep, ErasedFactory, Options, Plugin, PluginContext, StopHook};
+use crate::plugin::{Ctx, Dep, ErasedFactory, OnPanic, Options, Plugin, PluginContext, StopHook};
 use crate::sync::{drop_safely, lock};
 
 /// A request is run in place only if the plugin's handlers, as one future, are at most this large.
@@ -44,6 +44,10 @@ pub(crate) struct Factory {
     /// Whether its `inline` handlers can run on an asker's thread.
     pub(crate) can_run_in_place: bool,
     pub(crate) stop_hook: StopHook,
+    /// It is built by `Default`, so a new one need not be stored until it changes.
+    pub(crate) is_default: bool,
+    /// How the engine could build the same type by itself.
+    pub(crate) constructed: Option<ErasedFactory>,
     #[cfg(feature = "config")]
     pub(crate) has_on_config: bool,
     pub(crate) make_host: MakeHost,
@@ -78,8 +82,13 @@ impl Factory {
             is_value: false,
             state_is_send: mobility.state,
             futures_are_send: mobility.futures,
-            can_run_in_place: P::__HAS_INLINE && handler_size(P::on_mail_async) <= LARGEST_IN_PLACE,
+            can_run_in_place: P::__HAS_INLINE
+                && !P::__IS_KEYED
+                && !P::__PERSISTS
+                && handler_size(P::on_mail_async) <= LARGEST_IN_PLACE,
             stop_hook: P::__STOP_HOOK,
+            is_default: false,
+            constructed: P::__FACTORY,
             #[cfg(feature = "config")]
             has_on_config: P::__HAS_ON_CONFIG,
             make_host: MakeHost(Arc::new(make_host)),
@@ -90,7 +99,7 @@ impl Factory {
     pub(crate) fn constructed<P: Construct>() -> Self {
         let build: Arc<Build<P>> =
             Arc::new(|ctx| Box::pin(async { P::construct(ctx).await.map(Box::new) }));
-        Self::new(P::name(), build)
+        Self { is_default: P::IS_DEFAULT, ..Self::new(P::name(), build) }
     }
 
     pub(crate) fn erased<P: Construct>() -> Box<dyn Any> {
@@ -144,11 +153,16 @@ impl Descriptor {
         deps: Vec<Dep>,
         mut routes: Vec<Route>,
         capacity: usize,
-        options: Options,
+        mut options: Options,
     ) -> Self {
+        if options.persist.is_some() && options.on_panic == OnPanic::Continue {
+            // Only a restart gets rid of a half-made change.
+            options.on_panic = OnPanic::Restart;
+        }
         for (index, route) in (0..).zip(&mut routes) {
             let service = options.provides.iter().rfind(|(_, base)| *base <= index);
             let (origin, base) = service.copied().unwrap_or((kind, 0));
+            route.borrows_event &= options.keyed.is_none();
             route.origin = Some((origin.id, index - base));
         }
         routes.extend([Route::task(), Route::watch()]);

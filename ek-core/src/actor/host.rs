@@ -6,18 +6,21 @@
 
 use std::any::Any;
 use std::cell::{RefCell, RefMut};
+use std::future::poll_fn;
+use std::ops::ControlFlow;
 use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use super::concurrent::serve_concurrently;
-use super::inbox::{Interruption, Next};
+use super::inbox::{Inbox, Interruption, Next};
 use super::shared::Shared;
 use crate::error::BoxError;
-use crate::mailbox::Hook;
-use crate::message::Envelope;
-use crate::plugin::{Ctx, Plugin};
+use crate::mailbox::{Arrival, Dormant, Hook, Received};
+use crate::message::{Envelope, hold_replies};
+use crate::plugin::{Ctx, Plugin, PluginContext};
+use crate::routing::Keys;
 use crate::runtime::Status;
 
 pub(super) type LocalFuture<'a, T> = Pin<Box<dyn Future<Output = T> + 'a>>;
@@ -28,6 +31,8 @@ pub(super) type Build<P> =
 
 /// One instance's value, or the place for it.
 pub(super) trait Host {
+    fn context(&self) -> &PluginContext;
+
     fn is_built(&self) -> bool;
 
     fn value(&self) -> Option<RefMut<'_, dyn Any>>;
@@ -57,7 +62,59 @@ pub(super) struct Hosted<P> {
     pub(super) build: Arc<Build<P>>,
 }
 
+impl<P: Plugin> Hosted<P> {
+    /// For a slot that has no instance. Takes in that of its new key, or says what else there is to do.
+    fn admit(&self, keys: &Keys) -> ControlFlow<Option<Interruption>> {
+        let mut inbox = self.shared.inbox.borrow_mut();
+        // It looks at the mail first, since the key comes before that.
+        let found = inbox.receiver.peek();
+        let slot = &self.ctx.instance.mailbox;
+        if let Some(Arrival(Some(Dormant { value, saved_in }))) = keys.take_arrival(slot) {
+            self.put_value(value);
+            inbox.saved_in = saved_in;
+            inbox.panics = 0;
+            return ControlFlow::Continue(());
+        }
+        ControlFlow::Break(match found {
+            Received::Mail => Some(Interruption::Create),
+            Received::Paused => Some(Interruption::Paused),
+            Received::Closed => Some(Interruption::Closed),
+            _ => {
+                if let Some(key) = slot.key() {
+                    keys.release(slot, &key, !self.is_ctx_cloned(&inbox), || None);
+                }
+                None
+            }
+        })
+    }
+
+    /// Whether some code of the instance's could still reach this slot.
+    fn is_ctx_cloned(&self, inbox: &Inbox) -> bool {
+        let is_inboxs = Arc::ptr_eq(&self.ctx.wiring, &inbox.context.wiring);
+        Arc::strong_count(&self.ctx.wiring) > 1 + usize::from(is_inboxs)
+    }
+
+    /// Lets an idle instance go dormant, unless something ties it to this slot. Its panics in a row do.
+    fn let_sleep(&self, keys: &Keys) {
+        let (inbox, slot) = (self.shared.inbox.borrow(), &self.ctx.instance.mailbox);
+        let is_tied = inbox.panics > 0
+            || slot.tasks() > 0
+            || self.is_ctx_cloned(&inbox)
+            || self.ctx.has_watches();
+        if let Some(key) = slot.key().filter(|_| keys.limits.may_sleep && !is_tied) {
+            keys.release(slot, &key, true, || {
+                let value = self.plugin.take().and_then(P::__into_send).expect("it may sleep");
+                Some(Dormant { value, saved_in: inbox.saved_in })
+            });
+        }
+    }
+}
+
 impl<P: Plugin> Host for Hosted<P> {
+    fn context(&self) -> &PluginContext {
+        &self.ctx
+    }
+
     fn is_built(&self) -> bool {
         self.plugin.borrow().is_some()
     }
@@ -94,7 +151,18 @@ impl<P: Plugin> Host for Hosted<P> {
     fn serve(self: Rc<Self>) -> LocalFuture<'static, Interruption> {
         Box::pin(async move {
             let Self { shared, plugin, ctx, .. } = &*self;
+            let keys = ctx.wiring.address.keys.as_deref().filter(|_| P::__IS_KEYED);
+            let slot = ctx.instance.mailbox.id;
             loop {
+                if let Some(keys) = keys.filter(|_| !self.is_built())
+                    && let ControlFlow::Break(interruption) = self.admit(keys)
+                {
+                    if let Some(interruption) = interruption {
+                        return interruption;
+                    }
+                    shared.pause(Status::Idle).await;
+                    continue;
+                }
                 // Nothing is borrowed between runs, when an asker may run a request in place.
                 let status = {
                     let inbox = &mut *shared.inbox.borrow_mut();
@@ -102,6 +170,25 @@ impl<P: Plugin> Host for Hosted<P> {
                     let plugin = plugin.as_deref_mut().expect("it has started");
                     loop {
                         match inbox.next() {
+                            Next::Handler if P::__PERSISTS => {
+                                let mut held = Vec::new();
+                                let outcome = {
+                                    let handler = plugin.on_mail_async(ctx, &mut inbox.envelope);
+                                    let mut handler = pin!(inbox.trace.around(handler));
+                                    poll_fn(|cx| {
+                                        hold_replies(slot, &mut held, || handler.as_mut().poll(cx))
+                                    })
+                                    .await
+                                };
+                                inbox.finish_saving(ctx, plugin, outcome, held);
+                                ctx.wiring.room_in_store().await;
+                            }
+                            Next::Callback if P::__PERSISTS => {
+                                let mut held = Vec::new();
+                                let outcome =
+                                    hold_replies(slot, &mut held, || inbox.call_back(plugin, ctx));
+                                inbox.finish_saving(ctx, plugin, outcome, held);
+                            }
                             Next::Handler => {
                                 let handler = plugin.on_mail_async(ctx, &mut inbox.envelope);
                                 let outcome = inbox.trace.around(handler).await;
@@ -136,6 +223,9 @@ impl<P: Plugin> Host for Hosted<P> {
                         }
                     }
                 };
+                if let Some(keys) = keys.filter(|_| status == Status::Idle) {
+                    self.let_sleep(keys);
+                }
                 shared.pause(status).await;
             }
         })

@@ -49,6 +49,8 @@ pub(super) enum Next {
 pub(super) enum Interruption {
     Closed,
     Paused,
+    /// It has mail for a key that has no instance.
+    Create,
     Restart,
     Quarantine,
 }
@@ -71,6 +73,8 @@ pub(super) struct Inbox {
     /// Panics since a handler last returned.
     pub(super) panics: u32,
     pub(super) on_panic: OnPanic,
+    /// The store's group that the plugin's state is on disk with.
+    pub(super) saved_in: u64,
     /// Whether any route takes batches, is a leaf or is concurrent.
     has_special_routes: bool,
     /// The role to go back to, while a leaf handler runs.
@@ -95,6 +99,7 @@ impl Inbox {
             background: 0,
             _concurrent_handlers: has_concurrent.then(owning),
             panics: 0,
+            saved_in: 0,
             on_panic,
             has_special_routes: has_concurrent
                 || routes.iter().any(|it| it.batch > 1 || it.inline.is_some()),
@@ -286,6 +291,9 @@ impl Inbox {
         self.messages = 1;
         self.background = self.envelope.mail.is_background.into();
         match outcome {
+            Ok(outcome) if self.context.wiring.store.is_some() => {
+                self.finish_holding(outcome, Vec::new())
+            }
             Ok(outcome) => self.finish(outcome),
             Err(panic) => return self.panicked(panic),
         }
@@ -395,7 +403,7 @@ impl Inbox {
         let handled = self.envelope.event::<LogRecord>().ok();
         if !handled.is_some_and(|record| record.is_echo) {
             let text = format!("`{}` {what}: {why}", self.envelope.route());
-            let mut record = LogRecord::new(Level::Error, self.context.name(), text);
+            let mut record = LogRecord::new(Level::Error, &self.receiver.mailbox.label(), text);
             record.is_echo = handled.is_some();
             self.context.wiring.router.log_record(record);
         }
@@ -414,7 +422,11 @@ impl Inbox {
             _ => format!("instance {} ", instance.index),
         };
         let name = self.context.name();
-        wiring.router.log(Level::Error, name, format!("{which}is quarantined: {reason}"));
+        wiring.router.log(
+            Level::Error,
+            &instance.mailbox.label(),
+            format!("{which}is quarantined: {reason}"),
+        );
         let cause = Cause::Quarantined(reason);
         if wiring.address.is_down() {
             wiring.router.announce("ePlugQDown", name, Some(cause.clone()));

@@ -7,7 +7,9 @@
 //!    │   ├─ inbox      takes a message, and afterwards counts it and answers its asker
 //!    │   └─ concurrent overlaps the handlers that allow it
 //!    └─ supervisor  starts, restarts and stops the plugin
-//!        └─ pause      carries out the orders of a replacement or a reload
+//!        ├─ pause      carries out the orders of a replacement or a reload
+//!        ├─ keyed      makes and retires the instances of a keyed plugin
+//!        └─ saving     loads and saves a persistent one
 //! ```
 
 mod cell;
@@ -15,9 +17,11 @@ mod concurrent;
 mod factory;
 mod host;
 mod inbox;
+mod keyed;
 mod occupant;
 mod orders;
 mod pause;
+mod saving;
 mod scheduler;
 mod shared;
 mod supervisor;

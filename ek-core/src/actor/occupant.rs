@@ -11,6 +11,7 @@ pub(super) struct Occupant {
     pub(super) host: Rc<dyn Host>,
     /// It cannot be built again, so a quarantine must keep its value for its revival.
     pub(super) keeps_value: bool,
+    pub(super) is_default: bool,
     on_panic: OnPanic,
     futures_are_send: bool,
     /// The one that it has replaced, until the replacement is known to stand.
@@ -30,9 +31,11 @@ impl Occupant {
         on_panic: OnPanic,
     ) -> Self {
         assert!(factory.state_is_send || !shared.can_move, "invariant 3 of the cell");
+        let persists = context.wiring.store.is_some();
         Self {
             host: (factory.make_host.0)(shared.clone(), context),
-            keeps_value: factory.is_value,
+            keeps_value: factory.is_value && !persists,
+            is_default: factory.is_default,
             on_panic,
             futures_are_send: factory.futures_are_send,
             previous: None,

@@ -13,27 +13,27 @@ use crate::sync::{Part, catch_panic};
 
 impl Supervisor {
     /// Takes orders until one ends the pause.
-    pub(super) async fn take_orders(&mut self) -> Step {
-        let orders = self.mailbox().begin_pause().and_then(|it| it.downcast::<Orders>().ok());
-        let Some(orders): Option<Arc<Orders>> = orders else {
-            return if self.is_started { Step::Serve } else { Step::Quarantine };
-        };
+    pub(super) async fn take_orders(&mut self, orders: Arc<Orders>) -> Step {
+        // A slot that has no instance has nothing to start.
+        let is_vacant = self.keys().is_some() && !self.occupant.host.is_built();
         loop {
             self.mailbox().set_activity(Activity::Hook(Hook::Pause));
             let report = match self.next_order(&orders).await {
                 Order::Stop => self.stop_for_change().await,
-                Order::Replace(successor) => self.replace(*successor).await,
-                Order::ConfirmIfStarted if !self.is_started => Err(Fault::default()),
+                Order::Replace(successor) => self.replace(*successor, is_vacant).await,
+                Order::ConfirmIfStarted if !self.is_started && !is_vacant => Err(Fault::default()),
                 Order::Confirm | Order::ConfirmIfStarted => {
                     self.drop_previous().await;
-                    return self.resume(&orders).await;
+                    // A failure has been logged, and the next handler meets it again.
+                    let _ = self.save_unless(None);
+                    return self.resume(&orders, is_vacant).await;
                 }
                 Order::Undo => self.undo().await,
                 #[cfg(feature = "config")]
                 Order::Configure => self.run(Hook::Config).await,
                 #[cfg(feature = "config")]
                 Order::Wait => Ok(()),
-                Order::Resume => return self.resume(&orders).await,
+                Order::Resume => return self.resume(&orders, is_vacant).await,
             };
             orders.reports.push(report);
         }
@@ -73,7 +73,7 @@ impl Supervisor {
         clock.timeout(LONGEST_WAIT, mailbox.leftovers_ended()).await;
     }
 
-    async fn replace(&mut self, successor: Successor) -> Report {
+    async fn replace(&mut self, successor: Successor, is_vacant: bool) -> Report {
         let Successor { factory, context, on_panic, value } = successor;
         self.mailbox().set_handover(Handover::None);
         let mut new = Occupant::new(&self.shared, &factory, context, on_panic);
@@ -85,6 +85,7 @@ impl Supervisor {
         let old = self.occupant.previous.insert(Box::new(previous)).host.clone();
         self.occupant.move_in(&self.shared);
         match value {
+            _ if is_vacant => return Ok(()),
             #[cfg(feature = "config")]
             Value::Built => {}
             #[cfg(feature = "config")]
@@ -120,7 +121,8 @@ impl Supervisor {
             self.mailbox().count_lost_to_quarantine(lost);
             self.shared.inbox.borrow_mut().quarantine(reason.into());
         }
-        dropped
+        // The successor may have saved its own.
+        dropped.and(self.save_unless(None))
     }
 
     /// Drops the plugin that this one has replaced. A failure is only logged, since that has stopped cleanly.
@@ -133,7 +135,7 @@ impl Supervisor {
         }
     }
 
-    async fn resume(&mut self, orders: &Orders) -> Step {
+    async fn resume(&mut self, orders: &Orders, is_vacant: bool) -> Step {
         let mailbox = self.context.instance.mailbox.clone();
         mailbox.set_handover(Handover::None);
         if mailbox.state() == PluginState::Stopping && !self.is_started {
@@ -143,8 +145,12 @@ impl Supervisor {
         let step = match mailbox.state() {
             _ if self.is_started => Step::Serve,
             PluginState::Quarantined => Step::Quarantine,
+            _ if is_vacant => Step::Serve,
             // Mail that came after `on_stop` is worth one more start.
-            PluginState::Stopping if mailbox.depth() == 0 || mailbox.is_down() => Step::Exit,
+            PluginState::Stopping if mailbox.depth() == 0 || mailbox.is_down() => {
+                self.count_retired();
+                Step::Exit
+            }
             _ => {
                 report = self.start_again().await;
                 if report.is_ok() { Step::Serve } else { Step::Quarantine }

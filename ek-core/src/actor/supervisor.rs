@@ -5,6 +5,7 @@
 use std::future::poll_fn;
 use std::pin::pin;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::select;
@@ -14,8 +15,9 @@ use super::occupant::Occupant;
 use super::shared::Shared;
 use crate::error::{BoxError, Cause, Fault};
 use crate::mailbox::deadlock::Wait;
-use crate::mailbox::{Activity, Hook, Mailbox, Revival, Wants};
+use crate::mailbox::{Activity, Hook, Mailbox, PluginState, Revival, Wants};
 use crate::plugin::{Instance, PluginContext};
+use crate::routing::Keys;
 use crate::runtime::{Status, StopToken};
 use crate::sync::{Part, catch_panic, catch_panic_async};
 
@@ -53,6 +55,8 @@ pub(super) struct Supervisor {
     pub(super) context: PluginContext,
     /// Its `on_start` has returned `Ok`, and its `on_stop` has yet to run.
     pub(super) is_started: bool,
+    /// A persistent state before an `on_stop` that has succeeded, until it is known whether that changed it.
+    before_stop: Option<Vec<u8>>,
     /// Why an `on_stop` or a `Drop` failed on the way out.
     pub(super) stop_failure: Option<Fault>,
 }
@@ -60,12 +64,20 @@ pub(super) struct Supervisor {
 impl Supervisor {
     pub(super) fn new(shared: &Rc<Shared>, occupant: Occupant) -> Self {
         let context = shared.inbox.borrow().context.clone();
-        Self { shared: shared.clone(), occupant, context, is_started: false, stop_failure: None }
+        Self {
+            shared: shared.clone(),
+            occupant,
+            context,
+            is_started: false,
+            before_stop: None,
+            stop_failure: None,
+        }
     }
 
     /// The first start.
     pub(super) async fn begin(mut self) -> Supervised {
-        let Err(reason) = self.start().await else {
+        let started = if self.keys().is_some() { Ok(()) } else { self.start().await };
+        let Err(reason) = started else {
             self.come_up(false);
             return Supervised::Up(self.occupant);
         };
@@ -77,29 +89,41 @@ impl Supervisor {
 
     /// Deals with whatever has made an instance cease to take mail.
     pub(super) async fn recover(mut self, interruption: Interruption) -> Supervised {
-        self.is_started = true;
+        self.is_started = self.occupant.host.is_built();
         let mut step = match interruption {
+            Interruption::Create => self.create().await,
             Interruption::Paused => Step::Pause,
             Interruption::Closed => {
+                if self.is_started {
+                    self.count_retired();
+                }
                 self.stop().await;
                 self.finish_last_tasks().await;
                 Step::Exit
             }
             Interruption::Restart => {
                 self.stop().await;
+                // The handler that panicked may have left the state half changed.
+                self.before_stop = None;
                 let clock = self.shared.engine.real_clock.clone();
                 clock.timeout(LONGEST_WAIT, self.finish_last_tasks()).await;
                 self.restart().await
             }
             Interruption::Quarantine => {
                 self.stop().await;
+                self.before_stop = None;
                 Step::Quarantine
             }
         };
         loop {
             step = match step {
                 Step::Serve => return Supervised::Up(self.occupant),
-                Step::Pause => Box::pin(self.take_orders()).await,
+                Step::Pause => match self.mailbox().begin_pause().map(Arc::downcast) {
+                    Some(Ok(orders)) => Box::pin(self.take_orders(orders)).await,
+                    Some(Err(_)) => self.retire().await,
+                    None if self.mailbox().state() == PluginState::Quarantined => Step::Quarantine,
+                    None => Step::Serve,
+                },
                 Step::Quarantine => self.await_revival().await,
                 Step::Exit => return self.exit().await,
             };
@@ -111,17 +135,38 @@ impl Supervisor {
     }
 
     pub(super) async fn start(&mut self) -> Result<(), Fault> {
+        let mut is_unsaved = false;
         if !self.occupant.host.is_built() {
-            self.run(Hook::Constructor).await?;
+            is_unsaved = self.build().await?;
             self.run(Hook::Init).await?;
         }
+        let before = if is_unsaved { None } else { self.snapshot() };
         self.run(Hook::Start).await?;
         self.is_started = true;
-        let Err(error) = self.context.watch_routes() else { return Ok(()) };
-        let reason = format!("its timers or signals could not be set up: {error}");
-        self.context.wiring.hook_failed(self.mailbox(), reason.clone());
-        self.stop().await;
-        Err(reason.into())
+        // A successor's state is saved once it is known to stay.
+        let saved = if self.occupant.previous.is_none() {
+            self.save_unless(before.as_deref())
+        } else {
+            Ok(())
+        };
+        let outcome = saved.and_then(|()| self.watch_routes());
+        if outcome.is_err() {
+            self.stop().await;
+            self.before_stop = None;
+        }
+        outcome
+    }
+
+    fn watch_routes(&self) -> Result<(), Fault> {
+        self.context.watch_routes().map_err(|error| {
+            let reason = format!("its timers or signals could not be set up: {error}");
+            self.context.wiring.hook_failed(self.mailbox(), reason.clone());
+            reason.into()
+        })
+    }
+
+    pub(super) fn keys(&self) -> Option<&Keys> {
+        self.context.wiring.address.keys.as_deref()
     }
 
     pub(super) fn come_up(&self, again: bool) {
@@ -133,13 +178,15 @@ impl Supervisor {
     pub(super) async fn stop(&mut self) {
         self.wind_up().await;
         // In a close, a removal or a replacement, the engine has already waited for them.
-        if !self.mailbox().is_leaving() {
+        if !self.context.instance.producers.tokens().is_empty() && !self.mailbox().is_leaving() {
             let clock = &self.shared.engine.real_clock;
             clock.timeout(LONGEST_WAIT, self.producers_ended()).await;
             self.context.instance.producers.cut_off();
         }
         self.is_started = false;
+        let before = self.snapshot();
         let stopped = self.run(Hook::Stop).await;
+        self.before_stop = before.filter(|_| stopped.is_ok());
         self.note_stop(stopped);
     }
 
@@ -167,12 +214,13 @@ impl Supervisor {
             let cause = mailbox.why_down().unwrap_or(Cause::Restarted);
             self.context.wiring.router.cancel_tasks(mailbox, &cause);
         }
-        if !mailbox.is_leaving() {
+        if mailbox.has_leftovers() && !mailbox.is_leaving() {
             self.shared.engine.real_clock.timeout(TASK_GRACE, mailbox.leftovers_ended()).await;
         }
     }
 
-    /// Runs the callbacks of the tasks that `on_stop` has started, as they end.
+    /// Runs the callbacks of the tasks that `on_stop` has started, as they end. Then it saves what
+    /// they and `on_stop` have changed.
     pub(super) async fn finish_last_tasks(&mut self) {
         let (shared, mailbox) = (self.shared.clone(), self.context.instance.mailbox.clone());
         mailbox.set_activity(Activity::Idle);
@@ -182,8 +230,13 @@ impl Supervisor {
             poll_fn(|cx| shared.inbox.borrow().receiver.poll_mail(cx.waker(), Wants::Output)).await;
             if shared.inbox.borrow_mut().open_output() {
                 let outcome = self.finish_last_task();
+                self.before_stop.take_if(|_| outcome.is_err());
                 self.note_stop(outcome);
             }
+        }
+        if let Some(before) = self.before_stop.take() {
+            let saved = self.save_unless(Some(&before));
+            self.note_stop(saved);
         }
     }
 
@@ -209,8 +262,8 @@ impl Supervisor {
     }
 
     /// A failure on the way out is for `close` to return. An earlier one has only been logged.
-    fn note_stop(&mut self, outcome: Result<(), Fault>) {
-        if self.stop_failure.is_none() && self.mailbox().is_leaving() {
+    pub(super) fn note_stop(&mut self, outcome: Result<(), Fault>) {
+        if outcome.is_err() && self.stop_failure.is_none() && self.context.is_closing() {
             self.stop_failure = outcome.err();
         }
     }

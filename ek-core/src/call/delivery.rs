@@ -11,7 +11,7 @@ use super::wait::{Mode, Waiter, Woken};
 use crate::error::{Cause, SendError, escaped};
 use crate::mailbox::deadlock::Request;
 use crate::mailbox::{Admission, Loss, Mailbox, OnFull, Owner, Permit, Refusal};
-use crate::message::{Mail, Payload, RouteKind, Share, oneshot};
+use crate::message::{AnyKey, Mail, Payload, RouteKind, Share, oneshot};
 use crate::routing::{Address, Attempt, Blocked, BusLink, Channel, Query, Router};
 use crate::runtime::{Current, Pause, Role};
 use crate::sync::{Handle, InstanceId, PluginId, drop_safely, lock};
@@ -21,6 +21,8 @@ pub(super) enum Target {
     Plugin(Handle<Address>),
     /// One plugin, by name, from an engine whose bus is to show it.
     Mirrored(Handle<Address>, Arc<BusLink>),
+    /// One key of a keyed plugin, and the mailbox that has taken the message.
+    Key(Handle<Address>, AnyKey, Option<Arc<Mailbox>>),
     Channel(Handle<Channel>, Share),
     Relayed(Arc<Relayer>, Share),
     Topic(Arc<Router>, Arc<str>, Share),
@@ -94,6 +96,9 @@ impl Delivery {
     pub(super) fn target_name(&self) -> String {
         match &self.target {
             Target::Plugin(address) | Target::Mirrored(address, _) => address.name().to_owned(),
+            Target::Key(address, key, _) => {
+                format!("{}[{}]", address.name(), escaped(&format!("{key:?}")))
+            }
             Target::Channel(channel, _) => channel.type_name.to_owned(),
             Target::Relayed(relayer, _) => relayer.channel.type_name.to_owned(),
             Target::Topic(_, topic, _) => escaped(topic).to_string(),
@@ -104,10 +109,13 @@ impl Delivery {
     /// The mailbox that a request or notice goes to, with the mail and its waiter.
     #[inline]
     pub(super) fn destination(&mut self) -> Option<(&Arc<Mailbox>, &mut Mail, &mut Waiter)> {
-        let (Target::Plugin(address) | Target::Mirrored(address, _)) = &self.target else {
-            return None;
+        let mailbox = match &self.target {
+            Target::Plugin(address) | Target::Mirrored(address, _) => {
+                pick(address, &mut self.instance, self.mail.route(), self.key)
+            }
+            Target::Key(_, _, mailbox) => mailbox.as_ref()?,
+            _ => return None,
         };
-        let mailbox = pick(address, &mut self.instance, self.mail.route(), self.key);
         Some((mailbox, &mut self.mail, &mut self.waiter))
     }
 
@@ -153,7 +161,9 @@ impl Delivery {
 
     fn address(&self) -> Option<&Handle<Address>> {
         match &self.target {
-            Target::Plugin(address) | Target::Mirrored(address, _) => Some(address),
+            Target::Plugin(address) | Target::Mirrored(address, _) | Target::Key(address, ..) => {
+                Some(address)
+            }
             _ => None,
         }
     }
@@ -249,7 +259,9 @@ impl Delivery {
     fn count_loss(&self, blocked: &Blocked) {
         let Blocked::Failed(error) = blocked else { return };
         let engine = match &self.target {
-            Target::Plugin(address) | Target::Mirrored(address, _) => &address.config.engine,
+            Target::Plugin(address) | Target::Mirrored(address, _) | Target::Key(address, ..) => {
+                &address.config.engine
+            }
             Target::Channel(channel, _) => &channel.engine,
             Target::Topic(router, ..) => &router.engine,
             // What a relay cannot deliver stays in its queue.
@@ -338,6 +350,10 @@ impl Delivery {
                 bus.mirror([prefix, address.name()].concat(), Arc::new(()));
                 Ok(())
             }
+            Target::Key(address, key, mailbox) => {
+                *mailbox = Some(send_to_key(address, key, mail, &attempt)?);
+                Ok(())
+            }
             Target::Channel(channel, share) => channel.publish(mail, share, &attempt, |_| ()),
             Target::Relayed(relayer, share) => {
                 let attempt = Attempt { except: Some(relayer.plugin), ..attempt };
@@ -396,5 +412,29 @@ fn send_direct(
             return Err(blocked);
         }
         *instance = None;
+    }
+}
+
+/// [`send_direct`], for a keyed plugin. Returns the mailbox that has taken it.
+fn send_to_key(
+    address: &mut Handle<Address>,
+    key: &AnyKey,
+    mail: &mut Mail,
+    attempt: &Attempt<'_>,
+) -> Result<Arc<Mailbox>, Blocked> {
+    loop {
+        let keys = address.keys.as_ref().expect("only a keyed plugin's stub has a key");
+        let (mailbox, refusal) = match keys.send(key, mail, attempt) {
+            Ok(mailbox) => return Ok(mailbox),
+            Err(refused) => refused,
+        };
+        let successor = || address.successor(mail.route()).filter(|(it, _)| it.keys.is_some());
+        let Some((successor, route)) =
+            matches!(refusal, Refusal::Gone(_)).then(successor).flatten()
+        else {
+            return Err(Blocked::by(&mailbox, refusal));
+        };
+        *address = Handle::new(&successor);
+        mail.set_route(route);
     }
 }

@@ -7,7 +7,7 @@ use super::ask::AskCall;
 use super::delivery::{Delivery, Target};
 use super::send::SendCall;
 use crate::mailbox::Owner;
-use crate::message::Mail;
+use crate::message::{AnyKey, Mail};
 use crate::routing::{Address, Endpoint};
 use crate::sync::Handle;
 
@@ -18,12 +18,14 @@ pub struct Link {
     base: u32,
     /// The instance whose `ctx` the stub came from.
     owner: Option<Owner>,
+    /// The instance of a keyed plugin that it leads to.
+    key: Option<AnyKey>,
 }
 
 impl Link {
     #[inline]
     pub(crate) fn new(address: &Arc<Address>, base: u32, owner: Option<Owner>) -> Self {
-        Self { address: Handle::new(address), base, owner }
+        Self { address: Handle::new(address), base, owner, key: None }
     }
 
     #[inline]
@@ -36,17 +38,31 @@ impl Link {
         Self { base, ..self.clone() }
     }
 
+    /// The same, for the instance with this key.
+    #[inline]
+    pub(super) fn at(&self, key: AnyKey) -> Self {
+        Self { address: self.address.clone(), key: Some(key), ..*self }
+    }
+
+    #[inline]
+    fn target(&self) -> Target {
+        match &self.key {
+            None => Target::Plugin(self.address.clone()),
+            Some(key) => Target::Key(self.address.clone(), key.clone(), None),
+        }
+    }
+
     /// A request on the stub's route `index`.
     #[inline]
     pub fn ask<T: Send + 'static, R: 'static>(&self, index: u32, request: T) -> AskCall<R> {
-        let target = Target::Plugin(self.address.clone());
+        let target = self.target();
         AskCall::new(Delivery::new(target, Mail::new(self.base + index, request), self.owner))
     }
 
     /// A notice on the stub's route `index`.
     #[inline]
     pub fn notify<T: Send + 'static>(&self, index: u32, notice: T) -> SendCall {
-        let target = Target::Plugin(self.address.clone());
+        let target = self.target();
         SendCall::new(target, Mail::new(self.base + index, notice), self.owner)
     }
 }

@@ -4,6 +4,7 @@
 mod ask;
 mod delivery;
 mod key;
+mod keyed;
 mod link;
 mod refused;
 mod relay;
@@ -12,6 +13,7 @@ mod timeout;
 mod wait;
 
 pub use ask::AskCall;
+pub use keyed::Keyed;
 pub use link::{Link, Stub};
 pub use refused::{OrReturn, Refused};
 pub use relay::Relay;

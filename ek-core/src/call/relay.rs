@@ -39,7 +39,7 @@ fn counts_of(mailbox: &Mailbox, route: u32) -> Counts {
 }
 
 fn total_counts(address: &Address, route: u32) -> Counts {
-    address.mailboxes.iter().map(|mailbox| counts_of(mailbox, route)).sum()
+    address.all_mailboxes().iter().map(|mailbox| counts_of(mailbox, route)).sum()
 }
 
 impl<T: Broadcast> Relay<T> {
@@ -72,10 +72,10 @@ impl<T: Broadcast> Relay<T> {
         }
         let mut goals = Vec::new();
         for Subscriber { address, route, .. } in &self.subscribers {
-            let each = address.mailboxes.iter();
-            goals.extend(each.map(|it| (it, *route, counts_of(it, *route).accepted)));
+            let each = address.all_mailboxes().into_iter();
+            goals.extend(each.map(|it| (counts_of(&it, *route).accepted, it, *route)));
         }
-        for (mailbox, route, goal) in goals {
+        for (goal, mailbox, route) in goals {
             let left = |mailbox: &Mailbox| {
                 let counts = counts_of(mailbox, route);
                 goal.saturating_sub(counts.accepted - counts.queued)
@@ -98,9 +98,11 @@ impl<T: Broadcast> Relay<T> {
         let Subscriber { address, route, before } = subscriber;
         let now = total_counts(address, *route);
         let refused = lock(&self.relayer.missed).iter().filter(|&&id| id == address.id()).count();
-        let missed = now.dead - before.dead + refused as u64;
+        let missed = now.dead.saturating_sub(before.dead) + refused as u64;
         // Only one instance that has not come back has missed just the last ones.
-        let is_tail = address.mailboxes.len() == 1 && now.restarts == before.restarts;
+        let is_tail = address.mailboxes.len() == 1
+            && address.keys.is_none()
+            && now.restarts == before.restarts;
         (missed == 0 || is_tail).then_some(missed)
     }
 }

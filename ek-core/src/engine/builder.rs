@@ -18,6 +18,7 @@ use super::log::LogPlugin;
 use super::plan::{Plan, find_unheard};
 use super::registry::Registry;
 use super::settings::{Override, Settings, names};
+use super::storing::OpenStore;
 use super::watchdog;
 use crate::actor::Factory;
 use crate::config::ConfigFile;
@@ -28,6 +29,7 @@ use crate::plugin::handlers::Construct;
 use crate::plugin::{Ctx, ErasedFactory, Placement, Plugin};
 use crate::routing::Router;
 use crate::runtime::{Environment, Spawner, Spin, unblock};
+use crate::store::Store;
 use crate::time::Clock;
 
 /// Chooses an engine's plugins and settings. The order of calls matters only as the last tie-break
@@ -45,6 +47,7 @@ pub struct EngineBuilder {
     catalog: Catalog,
     #[cfg(all(unix, feature = "config"))]
     reload_on_sighup: bool,
+    store: Option<OpenStore>,
     handle_signals: bool,
     bus: Option<Arc<EventEngine>>,
     environment: Environment,
@@ -155,6 +158,13 @@ impl EngineBuilder {
         self
     }
 
+    /// Sets how many instances a keyed plugin may have at once. Past that, a persistent one evicts the least
+    /// recently used, and mail for any other's new key fails. Default: 100,000 and 1,048,576.
+    pub fn live(mut self, name: &str, limit: usize) -> Self {
+        self.for_plugin(name).live = Some(limit);
+        self
+    }
+
     /// Has the plugin take events by type only from these publishers. By default it takes them from anyone.
     pub fn inputs(
         mut self,
@@ -211,6 +221,22 @@ impl EngineBuilder {
     pub fn reload_on_sighup(mut self) -> Self {
         self.reload_on_sighup = true;
         self
+    }
+
+    /// Keeps the state of `persist` plugins in the store that `open` gives. That is called by `start`, and the
+    /// store is dropped by the close.
+    pub fn open_store<S: Store>(
+        mut self,
+        open: impl FnOnce() -> Result<S, BoxError> + Send + Sync + 'static,
+    ) -> Self {
+        self.store = Some(Box::new(|| Ok(Box::new(open()?))));
+        self.settings.has_store = true;
+        self
+    }
+
+    #[cfg(feature = "testing")]
+    pub(crate) fn has_store(&self) -> bool {
+        self.store.is_some()
     }
 
     /// Uses an existing ek-event engine as the bus. `start` starts it; only
@@ -323,6 +349,7 @@ impl EngineBuilder {
         if self.handle_signals {
             core.handle_signals()?;
         }
+        self.store.map_or(Ok(()), |open| core.open_store(open))?;
         core.start_all(plugins)?;
         #[cfg(feature = "config")]
         core.allow_reloads();

@@ -69,7 +69,7 @@ impl<'a> Change<'a> {
     /// Records that the change is waiting for a plugin, until the result is dropped.
     pub(super) fn wait_for(&self, entry: &Entry) -> Vec<Wait> {
         let mut waits = Vec::new();
-        for mailbox in &entry.address.mailboxes {
+        for mailbox in &entry.address.all_mailboxes() {
             waits.push(Wait::for_start(self.id, mailbox));
             waits.extend(
                 PARTS.into_iter().filter_map(|part| Wait::for_part(self.id, mailbox, part)),
@@ -86,8 +86,10 @@ impl<'a> Change<'a> {
         let mut busy: Vec<_> =
             entry.busy().map(|doing| format!("`{}` is {doing}", entry.name())).collect();
         if busy.is_empty() {
-            let whom =
-                entry.instances.iter().find_map(|it| describe(it.mailbox.id.part(Part::Producers)));
+            let whom = entry
+                .all_instances()
+                .iter()
+                .find_map(|it| describe(it.mailbox.id.part(Part::Producers)));
             let whom = whom.map(|whom| format!(", waiting for {whom}")).unwrap_or_default();
             busy.push(format!("`{}` is in a producer{whom}", entry.name()));
         }

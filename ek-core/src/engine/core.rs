@@ -1,6 +1,6 @@
 //! One engine: what its handle, its watchdog and its closing thread share.
 
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
 use std::time::Duration;
 
 use super::claims::Claims;
@@ -12,6 +12,7 @@ use crate::actor::Scheduler;
 use crate::error::PluginError;
 use crate::routing::Router;
 use crate::runtime::{Current, Spawner, StopToken, Thread, spawn, try_spawn};
+use crate::store::Saver;
 use crate::sync::lock;
 use crate::time::Deadline;
 
@@ -19,7 +20,10 @@ type Work = Box<dyn FnOnce() + Send>;
 
 /// Its locks are never held while a plugin is waited for, so any thread may call in.
 pub(super) struct Core {
+    pub(super) this: Weak<Self>,
     pub(super) router: Arc<Router>,
+    /// Empty unless the engine has a store.
+    pub(super) saver: OnceLock<Arc<Saver>>,
     pub(super) spawner: Arc<Spawner>,
     pub(super) settings: Settings,
     registry: Mutex<Registry>,
@@ -51,8 +55,10 @@ pub(super) struct ReloadRequests {
 impl Core {
     pub(super) fn new(settings: Settings, router: Arc<Router>, spawner: Arc<Spawner>) -> Arc<Self> {
         let spin = settings.limits.spin;
-        Arc::new(Self {
+        Arc::new_cyclic(|this| Self {
+            this: this.clone(),
             router,
+            saver: OnceLock::new(),
             registry: Mutex::default(),
             scheduler: Mutex::new(Scheduler::new(settings.workers, spin, spawner.clone())),
             spawner,

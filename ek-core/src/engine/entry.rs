@@ -1,22 +1,26 @@
 //! One plugin in an engine: its mailboxes, and what can be seen of it.
 
 use std::any::TypeId;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
 
 use super::candidate::Candidate;
 use super::log::LogPlugin;
 use super::settings::Settings;
-use super::stats::{Latency, PluginStats, RouteStats};
+use super::stats::{KeyStats, Latency, PluginStats, RouteStats};
+use super::tally::Tally;
 use crate::actor::{Descriptor, Factory};
 use crate::config::{ConfigFile, ConfigSource};
 use crate::error::PluginError;
-use crate::mailbox::{Counts, EngineState, MailboxConfig, PluginState};
+use crate::mailbox::{Counts, EngineState, Mailbox, MailboxConfig, PluginState};
 use crate::message::{Route, RouteKind};
 use crate::plugin::{Instance, Placement, Timings};
 use crate::routing::{Address, Endpoint, NameSlot, Offer, Spread};
-use crate::sync::{InstanceId, InstanceIds, PluginId};
+use crate::runtime::Role;
+use crate::sync::{InstanceId, InstanceIds, PluginId, lock};
+
+/// How many busy keys an error names.
+const MOST_NAMED: usize = 8;
 
 /// A replacement or a reload makes another, with the same mailboxes.
 #[derive(Clone)]
@@ -43,9 +47,11 @@ pub(super) struct Standing {
     pub(super) rank: AtomicUsize,
     /// A thread has taken on its removal.
     pub(super) leaving: AtomicBool,
+    /// What the slots that have exited have counted.
+    pub(super) reaped: Mutex<Tally>,
     /// What the recorder has been told.
     #[cfg(feature = "metrics")]
-    exported: std::sync::Mutex<super::metrics::Exported>,
+    exported: Mutex<super::metrics::Exported>,
 }
 
 impl Entry {
@@ -59,7 +65,7 @@ impl Entry {
     ) -> (Arc<Self>, Result<(), PluginError>) {
         let Candidate { factory, descriptor, .. } = candidate.clone();
         let (size, placement) = (candidate.size(settings), candidate.placement());
-        let checked = candidate.check(size);
+        let checked = candidate.check(settings);
         let config = MailboxConfig {
             plugin: PluginId::new(),
             name: factory.name.clone(),
@@ -68,6 +74,7 @@ impl Entry {
             tasks: descriptor.options.tasks,
             routes: descriptor.routes.clone(),
             overflow: descriptor.options.overflow,
+            is_keyed: descriptor.options.keyed.is_some(),
             engine: engine.clone(),
         };
         let can_move =
@@ -81,11 +88,12 @@ impl Entry {
                 && can_move
                 && !settings.under_test,
         };
-        let address = Address::new(config, spread, name_slot);
+        let address = Address::new(config, spread, candidate.key_limits(), name_slot);
         let mailboxes = address.mailboxes.iter().cloned().enumerate();
         let standing = Standing {
             rank: AtomicUsize::new(usize::MAX),
             leaving: AtomicBool::new(false),
+            reaped: Mutex::default(),
             #[cfg(feature = "metrics")]
             exported: Default::default(),
         };
@@ -124,6 +132,22 @@ impl Entry {
 
     pub(super) fn has_instance(&self, id: InstanceId) -> bool {
         self.address.mailboxes.binary_search_by_key(&id, |mailbox| mailbox.id).is_ok()
+            || self.address.keys.as_ref().is_some_and(|keys| keys.slots.contains(id))
+    }
+
+    /// Its instances, with its slots if it is keyed.
+    pub(super) fn all_instances(&self) -> Vec<Arc<Instance>> {
+        let slots = self.address.keys.iter().flat_map(|keys| keys.slots.all());
+        let slots = slots.map(|slot| slot.instance.downcast().expect("the engine has made it"));
+        self.instances.iter().cloned().chain(slots).collect()
+    }
+
+    /// What its handlers may do.
+    pub(super) fn role(&self) -> Role {
+        match self.placement {
+            Placement::Default | Placement::Thread => Role::Blocking,
+            _ => Role::Shared,
+        }
     }
 
     /// `None` if it takes events from anyone.
@@ -177,30 +201,39 @@ impl Entry {
 
     /// What each instance that is not at rest is doing.
     pub(super) fn busy(&self) -> impl Iterator<Item = String> {
-        let busy = self.instances.iter().filter(|it| it.mailbox.at_rest().is_none());
+        let busy = self.all_instances().into_iter().filter(|it| it.mailbox.at_rest().is_none());
+        // A keyed plugin may have any number.
+        let busy = busy.take(if self.address.keys.is_some() { MOST_NAMED } else { usize::MAX });
         busy.map(|it| format!("{}, with {} queued", it.mailbox.doing(), it.mailbox.counts().queued))
     }
 
     /// The sums over its instances.
     pub(super) fn counts(&self) -> Counts {
-        self.address.mailboxes.iter().map(|mailbox| mailbox.counts()).sum()
+        self.tally(|_, _| ()).counts
+    }
+
+    /// Shows `each` the counts of its own mailboxes, which its slots are not.
+    fn tally(&self, mut each: impl FnMut(&Mailbox, Counts)) -> Tally {
+        let reaped = lock(&self.standing.reaped);
+        let mut tally = reaped.clone();
+        for (at, mailbox) in self.address.all_mailboxes().iter().enumerate() {
+            let counts = tally.add(mailbox);
+            if at < self.instances.len() {
+                each(mailbox, counts);
+            }
+        }
+        tally
     }
 
     pub(super) fn stats(&self) -> PluginStats {
-        let mut by_route = vec![Counts::default(); self.address.routes.len()];
         let mut instances = Vec::new();
-        let mut peak = 0;
-        let mut waited = Duration::ZERO;
-        for mailbox in &self.address.mailboxes {
-            let state = mailbox.state();
-            let counts = mailbox.counts_by_route(|route, counts| {
-                by_route[route] = [by_route[route], counts].into_iter().sum();
-            });
-            instances.push((state, counts));
-            let (its_peak, its_waited) = mailbox.peak_and_waited();
-            peak = peak.max(its_peak);
-            waited += its_waited;
-        }
+        let Tally { counts, by_route, tasks, peak, waited } =
+            self.tally(|mailbox, counts| instances.push((mailbox.state(), counts)));
+        let keys = self.address.keys.as_ref().map(|keys| {
+            instances = vec![(self.state(), counts)];
+            let (retired, created) = (keys.retired.load(Relaxed), keys.created.load(Relaxed));
+            KeyStats { live: created.saturating_sub(retired), created, retired }
+        });
         let mut routes = Vec::new();
         for (at, (route, counts)) in self.address.routes.iter().zip(by_route).enumerate() {
             if route.kind != RouteKind::Callback || counts.accepted > 0 {
@@ -208,8 +241,6 @@ impl Entry {
                 routes.push(RouteStats::new(route.name, counts, latency));
             }
         }
-        let tasks = self.address.mailboxes.iter().map(|it| u64::from(it.tasks())).sum();
-        let counts = instances.iter().map(|&(_, counts)| counts).sum();
         let name = self.name().to_string();
         let version = self.descriptor.options.version;
         PluginStats {
@@ -221,6 +252,7 @@ impl Entry {
             peak,
             waited,
             instances,
+            keys,
             routes,
         }
     }
@@ -228,7 +260,7 @@ impl Entry {
     /// Copies its stats to the `metrics` recorder. They are read under the lock, so they never go back.
     #[cfg(feature = "metrics")]
     pub(super) fn export_metrics(&self, is_leaving: bool) {
-        let mut exported = crate::sync::lock(&self.standing.exported);
+        let mut exported = lock(&self.standing.exported);
         exported.update(self.address.id(), self.stats(), is_leaving);
     }
 }

@@ -60,6 +60,12 @@ fn export_counters(now: &mut PluginStats, before: Option<&PluginStats>) {
     counter!("ek_failed_hooks_total", &labels).increment(change(|it| it.failed_hooks));
     counter!("ek_waited_microseconds_total", &labels)
         .increment(change(|it| it.waited.as_micros() as u64));
+    if now.keys.is_some() {
+        counter!("ek_keys_created_total", &labels)
+            .increment(change(|it| it.keys.map_or(0, |it| it.created)));
+        counter!("ek_keys_retired_total", &labels)
+            .increment(change(|it| it.keys.map_or(0, |it| it.retired)));
+    }
     for (at, route) in now.routes.iter_mut().enumerate() {
         let before = before.and_then(|it| route_at(it, at, route.name));
         // A request that is moving within a pool is in no mailbox for a moment.
@@ -80,6 +86,9 @@ fn export_gauges(now: &PluginStats, namesakes: &Namesakes) {
     };
     gauge!("ek_running", &labels).set(sum(&|it| (it.state == PluginState::Running).into()));
     gauge!("ek_tasks", &labels).set(sum(&|it| it.tasks));
+    if now.keys.is_some() {
+        gauge!("ek_keys_live", &labels).set(sum(&|it| it.keys.map_or(0, |it| it.live)));
+    }
     let peak = namesakes.values().map(|it| it.peak).fold(now.peak, u64::max);
     gauge!("ek_queue_peak", &labels).set(peak as f64);
     for (at, route) in now.routes.iter().enumerate() {

@@ -26,11 +26,14 @@ mod replace;
 mod settings;
 mod settle;
 mod signals;
+mod slots;
 mod spec;
 mod start;
 mod stats;
 mod stop;
 mod stop_order;
+mod storing;
+mod tally;
 #[cfg(feature = "testing")]
 mod under_test;
 mod watchdog;
@@ -42,4 +45,4 @@ pub use log::LogPlugin;
 #[cfg(feature = "config")]
 pub use reload::Reloaded;
 pub use spec::PluginSpec;
-pub use stats::{Latency, PluginStats, RouteStats, Stats};
+pub use stats::{KeyStats, Latency, PluginStats, RouteStats, Stats};

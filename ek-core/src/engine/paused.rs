@@ -22,8 +22,8 @@ use crate::actor::{Order, Orders, Successor, Value};
 use crate::error::{Cause, Fault, PluginError, Undone};
 use crate::mailbox::deadlock::Wait;
 use crate::mailbox::{Handover, Mailbox, PluginState};
-use crate::plugin::{Instance, PluginContext};
-use crate::routing::Level;
+use crate::plugin::{Instance, PluginContext, Wiring};
+use crate::routing::{Launch, Level};
 use crate::sync::InstanceId;
 use crate::time::Deadline;
 
@@ -37,6 +37,12 @@ pub(super) struct Paused<'a> {
     /// It has missed a deadline, so it is not waited for long again.
     is_late: bool,
     is_undoing: bool,
+    /// If it is keyed, how its slots are to be started once the change is over.
+    launch: Option<Launch>,
+    /// The same, if the change is confirmed.
+    successors_launch: Option<Launch>,
+    /// Why not every live key has a slot.
+    shortage: Option<Cause>,
 }
 
 /// One instance.
@@ -63,7 +69,7 @@ enum Task {
 }
 
 impl<'a> Paused<'a> {
-    /// It is still running.
+    /// It is still running. If it is keyed, each live key has a slot until this is dropped.
     pub(super) fn new(change: &'a Change<'a>, entry: &Arc<Entry>) -> Self {
         let member = |instance: &Arc<Instance>| Member {
             change: change.id,
@@ -73,10 +79,21 @@ impl<'a> Paused<'a> {
             is_disturbed: false,
             is_changed: false,
         };
+        let (launch, bound) =
+            entry.address.keys.as_ref().map_or((None, Ok(())), |keys| keys.freeze());
+        let mut instances = entry.all_instances();
+        instances.retain(|it| {
+            it.mailbox.why_closed().is_none()
+                || Arc::ptr_eq(it, &entry.instances[0])
+                || entry.address.keys.is_none()
+        });
         Self {
+            launch,
+            successors_launch: None,
+            shortage: bound.err(),
             change,
             entry: entry.clone(),
-            members: entry.instances.iter().map(member).collect(),
+            members: instances.iter().map(member).collect(),
             dead_before: entry.counts().dead,
             undone: Vec::new(),
             is_late: false,
@@ -115,6 +132,9 @@ impl<'a> Paused<'a> {
     /// Waits for the end of a pause that an earlier change has given up on.
     fn await_running(&mut self) -> Result<Vec<Wait>, PluginError> {
         self.change.check_caller(&self.entry)?;
+        if let Some(cause) = &self.shortage {
+            return Err(PluginError::start_failed(self.entry.name(), cause.to_string()));
+        }
         let waits = self.change.wait_for(&self.entry);
         let is_running = |mailbox: &Mailbox| (!mailbox.is_paused()).then_some(());
         if self.mailboxes().all(|it| self.change.until.wait(it.until(is_running)).is_some()) {
@@ -126,12 +146,15 @@ impl<'a> Paused<'a> {
     /// Orders the stopped plugin to make way for `new`.
     pub(super) fn replace(&mut self, new: &Entry, needs: &Needs, mut value: impl FnMut() -> Value) {
         let wiring = self.change.core.wiring(new, needs);
+        let is_keyed = new.address.keys.is_some();
+        self.successors_launch = is_keyed.then(|| self.change.core.slot_launcher(new, needs));
         self.order(Task::Start, |member| {
             member.is_changed = true;
+            let wiring = if is_keyed { Arc::new(Wiring::clone(&wiring)) } else { wiring.clone() };
             let instance = member.instance.clone();
             Order::Replace(Box::new(Successor {
                 factory: new.factory.clone(),
-                context: PluginContext { wiring: wiring.clone(), instance, is_lent: false },
+                context: PluginContext { wiring, instance, is_lent: false },
                 on_panic: new.descriptor.options.on_panic,
                 value: value(),
             }))
@@ -222,6 +245,7 @@ impl<'a> Paused<'a> {
         if std::mem::replace(&mut self.is_undoing, true) {
             return;
         }
+        self.successors_launch = None;
         self.take_back_orders();
         if self.members.iter().all(|member| member.orders.is_none() && member.is_changed) {
             // It has been taking mail. If it does not stop in time, it does so later.
@@ -277,7 +301,7 @@ impl<'a> Paused<'a> {
     }
 
     fn mailboxes(&self) -> impl Iterator<Item = &Arc<Mailbox>> {
-        self.entry.address.mailboxes.iter()
+        self.members.iter().map(|member| &member.instance.mailbox)
     }
 
     fn order(&mut self, task: Task, mut order: impl FnMut(&mut Member) -> Order) {
@@ -337,6 +361,7 @@ impl Paused<'_> {
     pub(super) fn remove(mut self) -> Vec<Undone> {
         let core = self.change.core;
         let mut undone = self.undone();
+        self.launch = None;
         let dead_before = self.entry.counts().dead;
         self.mailboxes().for_each(|mailbox| mailbox.stop(Cause::Removed));
         self.resume();
@@ -344,6 +369,14 @@ impl Paused<'_> {
         let until = core.deadline(core.settings.close_timeout);
         undone.extend(core.stop(&self.entry, Cause::Removed, &until, dead_before));
         undone
+    }
+}
+
+impl Drop for Paused<'_> {
+    fn drop(&mut self) {
+        if let Some((keys, launch)) = self.entry.address.keys.as_ref().zip(self.launch.take()) {
+            keys.thaw(self.successors_launch.take().unwrap_or(launch));
+        }
     }
 }
 

@@ -13,7 +13,7 @@ use crate::actor::{Factory, Make, Value};
 use crate::error::PluginError;
 use crate::mailbox::PluginState;
 use crate::message::{Route, TypeTag};
-use crate::plugin::{OnPanic, Placement};
+use crate::plugin::{OnPanic, Options, Placement};
 
 /// What the application gives for a replacement.
 pub(super) struct Replacement<F> {
@@ -136,6 +136,11 @@ impl Entry {
             Some(wanted) if wanted.id != kind.id => {
                 return Err(format!("it is a `{}`, not a `{}`", kind.name, wanted.name));
             }
+            None if self.address.keys.is_some() => {
+                return Err(
+                    "it is keyed, and one value cannot serve every key; use `replace_with`".into(),
+                );
+            }
             None if self.instances.len() > 1 => {
                 return Err("it is a pool, which one value cannot fill; use `replace_with`".into());
             }
@@ -149,13 +154,23 @@ impl Entry {
             former_types.retain(|id| *id != factory.kind.id);
             former_types.push(kind.id);
         }
-        if descriptor.options.on_panic == OnPanic::Restart {
-            if factory.kind.id != self.chosen.factory.kind.id {
-                return Err(
-                    "the new type has `on_panic = restart`, and the engine cannot build it".into(),
-                );
-            }
-            factory = self.chosen.factory.clone();
+        // Later instances must be built, but not those of a persistent plugin, which are loaded.
+        let options = &descriptor.options;
+        if options.keyed.is_some()
+            || (options.on_panic == OnPanic::Restart && options.persist.is_none())
+        {
+            factory = match factory.constructed {
+                _ if factory.kind.id == self.chosen.factory.kind.id => self.chosen.factory.clone(),
+                Some(constructed) => {
+                    Factory { name: factory.name, ..Factory::from_erased(constructed) }
+                }
+                None => {
+                    return Err(
+                        "the new type is keyed or restarts, so it needs a `#[new]` or `Default`"
+                            .into(),
+                    );
+                }
+            };
         }
         self.check_fit(&Candidate::new(
             factory.clone(),
@@ -191,11 +206,14 @@ impl Entry {
             ));
         }
         let services = |it: &(TypeTag, u32)| (it.0.id, it.1);
+        let keying = |it: &Options| it.keyed.map(|it| (it.key.id, it.idle));
         let same_keys = [
             (
                 "provides",
                 ours.provides.iter().map(services).eq(theirs.provides.iter().map(services)),
             ),
+            ("keyed` and `idle", keying(ours) == keying(theirs)),
+            ("persist", ours.persist.is_some() == theirs.persist.is_some()),
             ("overflow", ours.overflow == theirs.overflow),
             ("tasks", ours.tasks == theirs.tasks),
             ("thread` or `shared", self.placement == new.placement()),
@@ -203,7 +221,8 @@ impl Entry {
         if let Some((key, _)) = same_keys.into_iter().find(|(_, is_same)| !is_same) {
             return Err(format!("the new one needs the same `{key}`"));
         }
-        if self.can_move && !new.factory.state_is_send {
+        let may_sleep = self.address.keys.as_ref().is_some_and(|keys| keys.limits.may_sleep);
+        if (self.can_move || may_sleep) && !new.factory.state_is_send {
             return Err("it changes thread, and the new one is not known to be `Send`".into());
         }
         let shares_pool = self.can_move && self.placement == Placement::Shared;

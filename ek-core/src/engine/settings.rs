@@ -14,6 +14,7 @@ use crate::runtime::cores;
 pub(super) struct Settings {
     pub(super) measure_latency: bool,
     pub(super) under_test: bool,
+    pub(super) has_store: bool,
     pub(super) limits: Limits,
     pub(super) start_timeout: Duration,
     pub(super) settle_timeout: Duration,
@@ -32,6 +33,7 @@ pub(super) struct Settings {
 pub(super) struct Override {
     pub(super) mailbox: Option<usize>,
     pub(super) pool: Option<usize>,
+    pub(super) live: Option<usize>,
     pub(super) placement: Option<Placement>,
     /// `None` if it takes events from anyone.
     pub(super) inputs: Option<Names>,
@@ -52,6 +54,7 @@ impl Override {
         Self {
             mailbox: self.mailbox.or(other.mailbox),
             pool: self.pool.or(other.pool),
+            live: self.live.or(other.live),
             placement: self.placement.or(other.placement),
             inputs: self.inputs.or(other.inputs),
             uses: self.uses.or(other.uses),
@@ -65,6 +68,7 @@ impl Default for Settings {
         Self {
             measure_latency: false,
             under_test: false,
+            has_store: false,
             limits: Limits::default(),
             start_timeout: Duration::from_secs(30),
             settle_timeout: Duration::from_secs(30),

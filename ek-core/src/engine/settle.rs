@@ -65,7 +65,8 @@ impl Core {
         // A reload holds events that are in no mailbox.
         let is_quiet = || self.claims.are_no_changes(&until) & (self.fence(&until) == Some(true));
         let hold = self.come_to_rest(is_quiet, &Due::new(self, CHAINS_FOR), &until);
-        hold.map(drop).ok_or_else(|| self.who_is_busy())
+        hold.map(drop).ok_or_else(|| self.who_is_busy())?;
+        self.flush_store(&until).map_err(|unsaved| PluginError::Unfinished(vec![unsaved]))
     }
 
     /// Waits for a moment at which the whole engine is at rest and `is_quiet` holds. Returns the hold on
@@ -96,8 +97,7 @@ impl Core {
     }
 
     pub(super) fn mailboxes(&self) -> Vec<Arc<Mailbox>> {
-        let registry = self.registry();
-        registry.entries.values().flat_map(|entry| &entry.address.mailboxes).cloned().collect()
+        self.registry().entries.values().flat_map(|entry| entry.address.all_mailboxes()).collect()
     }
 
     /// Waits for what is on a supplied bus now. Returns whether nothing more had been put by then, or
@@ -122,7 +122,7 @@ impl Core {
     /// its next mail, which can come only from one not yet found at rest.
     pub(super) fn settle_listed(
         &self,
-        mailboxes: &HashMap<InstanceId, Arc<Mailbox>>,
+        mailboxes: &mut HashMap<InstanceId, Arc<Mailbox>>,
         until: &Deadline,
     ) -> bool {
         let due = Due::new(self, Duration::ZERO);
@@ -130,6 +130,10 @@ impl Core {
             let listed = self.router.engine.take_unsettled();
             if listed.is_empty() && !due.fire(|_| true) {
                 return true;
+            }
+            if listed.iter().any(|id| !mailboxes.contains_key(id)) {
+                // It may be a new slot of a keyed plugin.
+                mailboxes.extend(self.mailboxes().into_iter().map(|mailbox| (mailbox.id, mailbox)));
             }
             let all_at_rest = async {
                 for mailbox in listed.iter().filter_map(|id| mailboxes.get(id)) {

@@ -86,6 +86,12 @@ impl PluginSpec {
         self
     }
 
+    /// As [`EngineBuilder::live`](crate::EngineBuilder::live).
+    pub fn live(mut self, limit: usize) -> Self {
+        self.said.live = Some(limit);
+        self
+    }
+
     /// As [`EngineBuilder::inputs`](crate::EngineBuilder::inputs).
     pub fn inputs(mut self, publishers: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         self.said.inputs = names(publishers);

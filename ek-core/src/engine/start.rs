@@ -15,7 +15,7 @@ use crate::error::{Cause, Fault, PluginError};
 use crate::mailbox::deadlock::Wait;
 use crate::mailbox::{Mailbox, PluginState};
 use crate::plugin::{Instance, Placement, PluginContext, Wiring};
-use crate::runtime::{Current, Role};
+use crate::runtime::Current;
 use crate::sync::{InstanceId, Part};
 use crate::time::Deadline;
 
@@ -89,6 +89,7 @@ impl Core {
             spawner: self.spawner.clone(),
             pool: self.scheduler().pool.clone(),
             config: entry.config.clone(),
+            store: self.saver.get().cloned().zip(entry.descriptor.options.persist),
             address: entry.address.clone(),
             timings: entry.timings.clone(),
             deps: needs.filled.clone().into(),
@@ -108,10 +109,7 @@ impl Core {
         registry.started += 1;
         let options = &entry.descriptor.options;
         let home = self.choose_home(entry, needs);
-        let role = match entry.placement {
-            Placement::Default | Placement::Thread => Role::Blocking,
-            _ => Role::Shared,
-        };
+        let role = entry.role();
         let wiring = self.wiring(entry, needs);
         let waits =
             entry.instances.iter().map(|it| Wait::for_start(starter, &it.mailbox)).collect();
@@ -129,11 +127,14 @@ impl Core {
                 instance.mailbox.exit(Some(Fault::of(error).within("it has no thread").into()));
             }
         }
+        if let Some(keys) = &entry.address.keys {
+            keys.thaw(self.slot_launcher(entry, needs));
+        }
         waits
     }
 
     /// Where a plugin's instances are to run. `None` if each has a shared worker of its own.
-    fn choose_home<'a>(&self, entry: &'a Entry, needs: &Needs) -> Option<Home<'a>> {
+    pub(super) fn choose_home<'a>(&self, entry: &'a Entry, needs: &Needs) -> Option<Home<'a>> {
         let Factory { state_is_send, futures_are_send, .. } = entry.factory;
         // Its requests to a `per_core` pool are to stay on their thread.
         let stays = needs.first.iter().any(|dep| dep.placement == Placement::PerCore);
@@ -253,7 +254,7 @@ impl Core {
         let entry = self.running(name)?;
         let _waits = self.wait_for(&entry, &[], "revive")?;
         let revived: Vec<_> =
-            entry.instances.iter().filter(|it| it.mailbox.revive()).cloned().collect();
+            entry.all_instances().into_iter().filter(|it| it.mailbox.revive()).collect();
         if revived.is_empty() {
             let problem = "is not quarantined".into();
             return Err(PluginError::Invalid { plugin: name.to_owned(), problem });
@@ -284,7 +285,7 @@ impl Core {
         }
         let Some(waiter) = may_wait(operation)? else { return Ok(Vec::new()) };
         let mut waits = Vec::new();
-        for mailbox in &entry.address.mailboxes {
+        for mailbox in &entry.address.all_mailboxes() {
             waits.push(Wait::for_change(waiter, mailbox));
             waits.extend(parts.iter().map(|&part| Wait::for_part(waiter, mailbox, part)));
         }

@@ -41,8 +41,23 @@ pub struct PluginStats {
     pub waited: Duration,
     /// Each instance's own state and counts.
     pub instances: Vec<(PluginState, Counts)>,
+    /// `None` unless it is keyed. Then `instances` has one entry, with the sums.
+    pub keys: Option<KeyStats>,
     /// Its handlers, in the order they are declared.
     pub routes: Vec<RouteStats>,
+}
+
+/// The instances of a keyed plugin.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct KeyStats {
+    /// How many there are now.
+    pub live: u64,
+    /// How many have been made or loaded.
+    pub created: u64,
+    /// How many have ended, for whatever reason.
+    pub retired: u64,
 }
 
 /// One handler, over all of a plugin's instances. Each count is its share of that in [`Counts`].
@@ -138,6 +153,9 @@ impl Stats {
     fn table(&self) -> Vec<Vec<String>> {
         let mut heading = [&["plugin", "state"], &COUNT_NAMES[..]].concat();
         heading.extend(["queued", "refused", "tasks", "peak", "waited", "restarts", "version"]);
+        if self.plugins.iter().any(|plugin| plugin.keys.is_some()) {
+            heading.extend(["live", "created", "retired"]);
+        }
         let plain_columns = heading.len();
         if self.plugins.iter().flat_map(|it| &it.routes).any(|route| route.latency.is_some()) {
             heading.extend(["p50", "p99", "max"]);
@@ -150,6 +168,13 @@ impl Stats {
             row.push(format!("{:.1?}", plugin.waited));
             row.push(plugin.restarts.to_string());
             row.push(escaped(plugin.version).to_string());
+            row.extend(
+                plugin
+                    .keys
+                    .iter()
+                    .flat_map(|it| [it.live, it.created, it.retired])
+                    .map(|it| it.to_string()),
+            );
             rows.push(row);
             for route in &plugin.routes {
                 let mut row = vec![format!("  {}", escaped(route.name)), String::new()];

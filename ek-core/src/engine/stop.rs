@@ -41,7 +41,7 @@ impl Core {
         self.claims.hurry(GRACE);
         until.wait_at_most(until.half_left(), self.claims.changes_ended());
         let entries = self.begin_closing();
-        let mailboxes = self.mailboxes().into_iter().map(|mailbox| (mailbox.id, mailbox)).collect();
+        let mut mailboxes = HashMap::new();
         let dead = |entry: &Arc<Entry>| (entry.address.id(), entry.counts().dead);
         let dead_before: HashMap<_, _> = entries.iter().map(dead).collect();
 
@@ -66,9 +66,10 @@ impl Core {
             let dead_before = dead_before[&entry.address.id()];
             undone.extend(self.stop(entry, Cause::Closing, until, dead_before));
             // What `on_stop` sent runs its course before the next plugin stops.
-            self.settle_listed(&mailboxes, until);
+            self.settle_listed(&mut mailboxes, until);
         }
 
+        undone.extend(self.close_store(&until.or_after(GRACE)));
         engine.enter(Phase::Closed);
         until.or_after(GRACE).wait(engine.outside_broadcasts_ended());
         self.fence(&until.or_after(GRACE));
@@ -141,7 +142,8 @@ impl Core {
     fn losses(&self, entries: &[Arc<Entry>], dead_before: &HashMap<PluginId, u64>) -> Vec<Undone> {
         let mut losses = Vec::new();
         for entry in entries {
-            let lost: u64 = entry.address.mailboxes.iter().map(|it| it.lost_to_quarantine()).sum();
+            let lost: u64 =
+                entry.address.all_mailboxes().iter().map(|it| it.lost_to_quarantine()).sum();
             let reported = entry.counts().dead - dead_before[&entry.address.id()];
             if let count @ 1.. = lost.saturating_sub(reported) {
                 losses.push(Undone::Quarantined { plugin: entry.name().to_string(), count });
@@ -160,7 +162,7 @@ impl Core {
     fn begin_closing(&self) -> Vec<Arc<Entry>> {
         let entries = self.registry().in_start_order();
         self.router.engine.enter(Phase::Closing);
-        for mailbox in entries.iter().flat_map(|entry| &entry.address.mailboxes) {
+        for mailbox in entries.iter().flat_map(|entry| entry.address.all_mailboxes()) {
             mailbox.begin_closing();
         }
         entries
@@ -241,16 +243,19 @@ impl Core {
         entry.address.mailboxes.iter().for_each(|mailbox| mailbox.drain());
         self.drain_one(entry, until);
         undone.extend(self.stop(entry, Cause::Removed, until, dead_before));
+        if entry.descriptor.options.persist.is_some() {
+            undone.extend(self.flush_store(&until.or_after(GRACE)).err());
+        }
         undone
     }
 
     /// Lets a plugin that gets no more mail from others finish its work. Returns whether it did in time.
     pub(super) fn drain_one(&self, entry: &Entry, until: &Deadline) -> bool {
-        let mailboxes = &entry.address.mailboxes;
+        let mailboxes = || entry.address.all_mailboxes();
         let due = Due::new(self, GRACE.min(until.half_left())).with_input();
         let is_quiet = || !due.fire(|id| entry.has_instance(id));
-        let is_at_rest = wait_for_rest(|| mailboxes.to_vec(), is_quiet, |_| false, until);
-        self.await_replies(mailboxes, until);
+        let is_at_rest = wait_for_rest(mailboxes, is_quiet, |_| false, until);
+        self.await_replies(&mailboxes(), until);
         is_at_rest
     }
 
@@ -275,7 +280,12 @@ impl Core {
     ) -> Vec<Undone> {
         let plugin = entry.name().to_string();
         let finished = |instance: &Instance| instance.mailbox.counts().finished();
-        let running = entry.instances.iter().filter(|it| !it.mailbox.is_abandoned());
+        let keys = entry.address.keys.as_ref();
+        let mut undone = keys.map_or_else(Vec::new, |keys| {
+            self.retire_keys(entry, keys, &cause, &until.or_after(GRACE))
+        });
+        let instances = entry.all_instances();
+        let running = instances.iter().filter(|it| !it.mailbox.is_abandoned());
         let running: Vec<_> = running.map(|it| (&**it, finished(it))).collect();
         for (instance, _) in &running {
             instance.mailbox.stop(cause.clone());
@@ -296,7 +306,6 @@ impl Core {
 
         // One that was only slow has now lost its backlog, and may yet get through `on_stop`.
         let until = &self.deadline(GRACE);
-        let mut undone = Vec::new();
         for (instance, finished_before, was_waiting) in late {
             let is_moving = was_waiting || finished(instance) != finished_before;
             if !is_moving || !self.await_exit(instance, until) {
@@ -316,9 +325,7 @@ impl Core {
             let Fault { text: reason, source } = *fault;
             undone.push(Undone::StopFailed { plugin: plugin.clone(), reason, source });
         }
-        if let descriptors @ 1.. =
-            entry.instances.iter().map(|it| it.last_input.take_unread()).sum()
-        {
+        if let descriptors @ 1.. = instances.iter().map(|it| it.last_input.take_unread()).sum() {
             undone.push(Undone::Unread { plugin: plugin.clone(), descriptors });
         }
         let counts = entry.counts();
@@ -362,8 +369,7 @@ pub(super) fn end_input(
     entries: &[Arc<Entry>],
     until: &Deadline,
 ) -> impl Future<Output = ()> + use<> {
-    let instances: Vec<_> =
-        entries.iter().flat_map(|entry| entry.instances.iter().cloned()).collect();
+    let instances: Vec<_> = entries.iter().flat_map(|entry| entry.all_instances()).collect();
     for instance in &instances {
         instance.last_input.allow(until.half_left());
         instance.producers.drain();
@@ -377,7 +383,7 @@ pub(super) fn end_input(
 
 /// [`end_input`], and cuts off the producers that do not end.
 fn stop_input(entries: &[Arc<Entry>], until: &Deadline) -> Vec<Undone> {
-    let instances = || entries.iter().flat_map(|entry| entry.instances.iter());
+    let instances = || entries.iter().flat_map(|entry| entry.all_instances());
     let mut cut_off = HashSet::new();
     // One that never looks at its signal, and is always waiting for room, would never use up its grace.
     if until.wait_at_most(until.half_left(), end_input(entries, until)).is_none() {

@@ -50,7 +50,7 @@ pub(super) fn stop_order(
         let taken = router.directory.topics_of(entry.address.id());
         node.subscribes
             .extend(taken.into_iter().filter(|it| **it != *EVENT_TIMER).map(Subject::Topic));
-        let written = entry.instances.iter().flat_map(|it| it.topics.all());
+        let written = entry.all_instances().into_iter().flat_map(|it| it.topics.all());
         node.publishes.extend(written.map(Subject::Topic));
         ranks.push(rank(entry, node));
     }

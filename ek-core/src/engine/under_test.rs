@@ -28,6 +28,7 @@ impl MainEngine {
     /// Has a plugin's first instance run a callback.
     pub(crate) fn run_callback(&self, plugin: &str, callback: Callback) {
         let Ok(entry) = self.core().registry().named(plugin).cloned() else { return };
+        assert!(entry.address.keys.is_none(), "`{plugin}` is keyed, so ask its instances instead");
         let route = Route::of_watches(&entry.address.routes);
         let gate = &self.core().router.watches.gate;
         Trigger::new(&entry.address.mailboxes[0], route, Recurrence::Once, gate, Some(callback))
@@ -50,7 +51,10 @@ impl MainEngine {
             Poll::Ready(counts)
         };
         let before = ready!(look());
-        let is_bus_quiet = core.fence(&core.deadline(core.settings.settle_timeout)) == Some(true);
+        let until = core.deadline(core.settings.settle_timeout);
+        // A failure has been logged, and has gone to its askers.
+        let _ = core.flush_store(&until);
+        let is_bus_quiet = core.fence(&until) == Some(true);
         if ready!(look()) == before && is_bus_quiet {
             return Poll::Ready(());
         }

@@ -93,7 +93,8 @@ impl Watchdog {
         for entry in &entries {
             #[cfg(feature = "metrics")]
             entry.export_metrics(false);
-            for instance in entry.instances.iter() {
+            is_active |= self.core.reap_slots(entry);
+            for instance in &entry.all_instances() {
                 is_active |= self.look_at(entry, instance, earlier.get(&instance.mailbox.id));
             }
         }

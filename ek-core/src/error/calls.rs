@@ -40,6 +40,15 @@ pub enum Cause {
     /// The plugin was restarted, which cancels its tasks.
     #[error("it was restarted")]
     Restarted,
+    /// The instance for the key could not be made, loaded or started. The next mail tries again.
+    #[error("its instance did not start: {0}")]
+    StartFailed(String),
+    /// The key has no instance, and the plugin is at this limit of live ones.
+    #[error("it is at its limit of {0} live instances")]
+    TooManyKeys(usize),
+    /// The handler has run, but the state that its answer rests on is not on disk. It may get there later.
+    #[error("its state could not be saved: {0}")]
+    NotSaved(String),
     /// The plugin stands for one in another process, and the request has not run there.
     #[error("{0}")]
     Unreachable(String),

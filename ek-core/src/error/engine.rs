@@ -184,6 +184,17 @@ pub enum Undone {
         /// How many became dead letters, or were broadcasts that passed it by.
         count: u64,
     },
+    /// The latest state of some persistent instances is not on disk.
+    #[non_exhaustive]
+    #[error("{count} states could not be saved: {reason}")]
+    Unsaved {
+        /// How many instances.
+        count: u64,
+        /// What happened.
+        reason: String,
+        /// The store's error, if it gave one.
+        source: Option<UserError>,
+    },
     /// Events on a supplied bus were still waiting behind other handlers, and were not delivered.
     #[error("the bus did not drain in time, so events on it were not delivered")]
     BusBusy,

@@ -122,6 +122,8 @@ impl Outcomes {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Hook {
     Constructor,
+    Load,
+    Save,
     Init,
     Start,
     Config,
@@ -139,6 +141,8 @@ impl fmt::Display for Hook {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Constructor => "its constructor",
+            Self::Load => "the loading of its stored state",
+            Self::Save => "the writing of its state",
             Self::Init => "`on_init`",
             Self::Start => "`on_start`",
             Self::Config => "`on_config`",
@@ -164,8 +168,10 @@ pub(crate) enum Activity {
 pub(super) struct AtomicActivity(AtomicU32);
 
 impl AtomicActivity {
-    const HOOKS: [Hook; 9] = [
+    const HOOKS: [Hook; 11] = [
         Hook::Constructor,
+        Hook::Load,
+        Hook::Save,
         Hook::Init,
         Hook::Start,
         Hook::Config,

@@ -7,11 +7,13 @@
 //!                                  └─ an idle actor is parked here; the first sender schedules it
 //! ```
 
+mod binding;
 mod counts;
 pub(crate) mod deadlock;
 mod engine_state;
 mod in_flight;
 mod inner;
+mod keyed;
 mod lifecycle;
 mod observe;
 mod owner;
@@ -25,6 +27,7 @@ mod transitions;
 mod waiters;
 mod work;
 
+pub(crate) use binding::{Arrival, Dormant};
 pub use counts::Counts;
 pub(crate) use counts::{Activity, Hook, Outcome};
 pub(crate) use engine_state::{EngineState, Limits, Loss, Phase};

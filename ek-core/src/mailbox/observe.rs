@@ -9,6 +9,7 @@ use super::deadlock;
 use super::inner::{Buffers, Inner, Observer, Place};
 use super::lifecycle::State;
 use super::shared::{Mailbox, NEVER, wake_observers};
+use crate::error::escaped;
 use crate::message::{Mail, Route};
 
 impl Mailbox {
@@ -31,6 +32,11 @@ impl Mailbox {
         let mut inner = self.lock();
         inner.arrivals[route as usize].accepted += timers;
         self.count(Outcome::Expired, route, timers);
+    }
+
+    /// For mail that was accepted for it elsewhere.
+    pub(crate) fn count_accepted(&self, mail: &Mail) {
+        self.lock().count_accepted(mail);
     }
 
     pub(crate) fn count_dead(&self, mail: &Mail) {
@@ -130,6 +136,9 @@ impl Mailbox {
         if instances.is_pool() {
             let index = instances.iter().take_while(|&id| id != self.id).count();
             doing += &format!(" (instance {index})");
+        }
+        if let Some(key) = self.key() {
+            doing += &format!(" (key {})", escaped(&format!("{key:?}")));
         }
         if let Some(whom) = deadlock::describe(self.id) {
             doing += &format!(", waiting for {whom}");

@@ -302,6 +302,30 @@ impl Receiver {
         Received::Paused
     }
 
+    /// What [`recv`](Self::recv) would find, for an actor that has no plugin to give it to. It takes nothing.
+    pub(crate) fn peek(&self) -> Received {
+        let inner = self.mailbox.lock();
+        if let State::Abandoned(_) = inner.life.state {
+            Received::Closed
+        } else if inner.life.pause.is_some() {
+            Received::Paused
+        } else if front(&inner, &self.batch).is_some() {
+            Received::Mail
+        } else if inner.life.closed_by().is_some() {
+            Received::Closed
+        } else {
+            self.mailbox.senders.has_mail.store(false, Release);
+            Received::Nothing
+        }
+    }
+
+    /// Takes all that is queued. The caller must dead-letter it.
+    pub(crate) fn give_up_all(&mut self) -> Vec<Mail> {
+        let mut all = self.give_up_batch();
+        all.extend(self.mailbox.change(|inner, _| inner.remove_all()));
+        all
+    }
+
     /// The first message that `fits`, wherever it stands.
     pub(crate) fn recv_first(&mut self, fits: impl Fn(&Mail) -> bool) -> Option<Mail> {
         let mail = remove_first(&mut self.mailbox.lock(), &mut self.batch, fits)?;

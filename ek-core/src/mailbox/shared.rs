@@ -20,6 +20,7 @@ use std::thread::LocalKey;
 
 use smallvec::SmallVec;
 
+use super::binding::BindingCell;
 use super::counts::{AtomicActivity, Outcomes};
 use super::engine_state::{EngineState, Phase};
 use super::inner::{Actor, Inner, Place, Wants};
@@ -61,6 +62,7 @@ pub(crate) struct MailboxConfig {
     pub(crate) tasks: Option<usize>,
     pub(crate) routes: Arc<[Route]>,
     pub(crate) overflow: Overflow,
+    pub(crate) is_keyed: bool,
     pub(crate) engine: Arc<EngineState>,
 }
 
@@ -80,6 +82,8 @@ pub(crate) struct Mailbox {
     pub(super) receiver: ReceiverSide,
     pub(crate) id: InstanceId,
     pub(crate) config: Arc<MailboxConfig>,
+    /// `None` unless its plugin is keyed.
+    pub(super) binding: BindingCell,
     executor: OnceLock<Arc<Executor>>,
     /// A copy of what its state says, so that a pool can pass it over without its lock.
     pub(super) is_down: AtomicBool,
@@ -141,6 +145,7 @@ impl Mailbox {
                 outcomes: Outcomes::new(config.routes.len()),
             },
             id,
+            binding: config.is_keyed.then(|| Box::new(SpinLock::new(Default::default()))),
             config,
             executor: OnceLock::new(),
             is_down: AtomicBool::new(false),
@@ -164,6 +169,7 @@ impl Mailbox {
             tasks: None,
             routes: [Route::notice::<()>("an event"), Route::task(), Route::watch()].into(),
             overflow: Overflow::Wait,
+            is_keyed: false,
             engine: engine.clone(),
         };
         let mailbox = Self::new(actor, Arc::new(config));

@@ -104,6 +104,11 @@ impl Mailbox {
         self.life(Lifecycle::why_down)
     }
 
+    /// Why it will never take mail again, if that is so.
+    pub(crate) fn why_closed(&self) -> Option<Cause> {
+        self.life(|life| life.closed_by().cloned())
+    }
+
     pub(crate) fn is_abandoned(&self) -> bool {
         self.life(|life| matches!(life.state, State::Abandoned(_)))
     }

@@ -147,11 +147,12 @@ impl Mailbox {
 
     /// Waits until every task's future has been dropped, and every late producer has ended.
     pub(crate) fn leftovers_ended(&self) -> impl Future<Output = ()> {
-        self.until(|mailbox| {
-            let inner = mailbox.lock();
-            let tasks = inner.in_flight.as_ref().map_or(0, |it| it.tasks.len());
-            (tasks + inner.late_producers() == 0).then_some(())
-        })
+        self.until(|mailbox| (!mailbox.has_leftovers()).then_some(()))
+    }
+
+    pub(crate) fn has_leftovers(&self) -> bool {
+        let inner = self.lock();
+        inner.in_flight.as_ref().map_or(0, |it| it.tasks.len()) + inner.late_producers() > 0
     }
 
     /// The handler has left the answer to a `Reply`.

@@ -7,6 +7,7 @@ use std::any::{TypeId, type_name};
 use std::fmt;
 use std::sync::Arc;
 
+use super::held::HeldAnswer;
 use super::oneshot::Failure;
 use super::{Broadcast, Mail, Message, Payload, Reply, Route, RouteKind};
 use crate::error::{BoxError, Cause};
@@ -208,6 +209,13 @@ impl Envelope {
     #[inline]
     pub(crate) fn take_answer(&mut self, into: &mut Option<Payload>) {
         std::mem::swap(&mut self.answer, into);
+    }
+
+    /// Takes the answer, to be sent later as if by a `Reply`.
+    pub(crate) fn hold_answer(&mut self) -> Option<HeldAnswer> {
+        let held = HeldAnswer::new(self.mail.reply_to?, self.answer.take()?);
+        self.deferred = true;
+        Some(held)
     }
 
     /// Makes this the answer: in place of any reply if it is a panic, and otherwise for want of one.

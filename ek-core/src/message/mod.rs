@@ -4,6 +4,8 @@
 mod bounds;
 mod envelope;
 mod event;
+mod held;
+mod key;
 mod mail;
 pub(crate) mod oneshot;
 mod payload;
@@ -15,6 +17,9 @@ mod undelivered;
 pub use bounds::{Broadcast, Message};
 pub use envelope::Envelope;
 pub(crate) use event::{Event, Share, outgoing};
+pub(crate) use held::{HeldAnswer, hold_replies};
+pub use key::Key;
+pub(crate) use key::{AnyKey, KeyOf};
 pub(crate) use mail::Mail;
 pub(crate) use payload::Payload;
 pub use reply::Reply;

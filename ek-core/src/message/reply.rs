@@ -4,6 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::time::{Duration, Instant};
 
+use super::held::HeldAnswer;
 use super::oneshot::{Failure, Sender};
 use super::{Message, Payload};
 use crate::error::Cause;
@@ -28,7 +29,7 @@ impl<T> Reply<T> {
         T: Message,
     {
         if let Some(sender) = self.sender.take() {
-            sender.send(Payload::new(value));
+            HeldAnswer::new(sender, Payload::new(value)).send_or_hold();
         }
     }
 

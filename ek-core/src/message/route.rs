@@ -7,6 +7,7 @@ use std::time::Duration;
 use ek_reactor::{Signal, Tick};
 
 use super::Broadcast;
+use super::key::KeyOf;
 
 pub(crate) const LOG_TOPIC: &str = "eLog";
 
@@ -61,6 +62,10 @@ pub struct Route {
     pub(crate) concurrent: Option<usize>,
     /// Its handler only borrows an event, so one that has no other subscriber need not be shared.
     pub(crate) borrows_event: bool,
+    /// Its handler takes `&self`, so there is nothing to save after it.
+    pub(crate) only_reads: bool,
+    /// For an event of a keyed plugin.
+    pub(crate) key_of: Option<KeyOf>,
     /// The plugin type or service that declares it, and its index there. Set by the engine.
     pub(crate) origin: Option<(TypeId, u32)>,
     /// The type of its stub method, by which a fake knows it.
@@ -82,6 +87,8 @@ impl Route {
             inline: None,
             concurrent: None,
             borrows_event: false,
+            only_reads: false,
+            key_of: None,
             origin: None,
             #[cfg(feature = "testing")]
             method: None,
@@ -197,7 +204,7 @@ impl Route {
                 borrows_event,
             )
         };
-        facts(self) == facts(other)
+        facts(self) == facts(other) && self.key_of.is_some() == other.key_of.is_some()
     }
 
     /// What is wrong with this route, if anything.

@@ -67,6 +67,7 @@ pub(super) fn mailbox(capacity: u64) -> Arc<Mailbox> {
         tasks: Some(1),
         routes: ["first", "second"].map(Route::notice::<u8>).into(),
         overflow: Overflow::Wait,
+        is_keyed: false,
         engine: EngineState::new(limits, Clock::new(false), None),
     };
     let mailbox = Mailbox::new(id, Arc::new(config));

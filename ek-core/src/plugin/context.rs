@@ -5,6 +5,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Deref;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use super::bounds::{Addressable, AllOf, DependencyOf, OptionalOf, PublishedBy};
 use super::last_input::LastInput;
@@ -26,6 +27,8 @@ pub(crate) struct Instance {
     pub(crate) producers: Producers,
     pub(crate) topics: Topics,
     pub(crate) last_input: LastInput,
+    /// It may have timers or watches.
+    pub(crate) has_watched: AtomicBool,
 }
 
 impl Instance {
@@ -36,6 +39,7 @@ impl Instance {
             producers: Producers::default(),
             topics: Topics::new(),
             last_input: LastInput::default(),
+            has_watched: AtomicBool::new(false),
         })
     }
 }
@@ -169,7 +173,9 @@ impl PluginContext {
     /// Whether the engine has begun to close, or this plugin is being removed or replaced. A plugin that
     /// keeps itself busy should then stop.
     pub fn is_closing(&self) -> bool {
+        let address = &self.wiring.address;
         self.instance.mailbox.is_leaving()
+            || (address.keys.is_some() && address.mailboxes[0].is_leaving())
     }
 }
 

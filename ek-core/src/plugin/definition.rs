@@ -1,8 +1,10 @@
 //! The trait that every plugin implements.
 
+use std::any::Any;
+
 use super::context::Ctx;
 use super::mobility::Mobility;
-use super::options::{Dep, Options};
+use super::options::{Dep, ErasedFactory, Options};
 use crate::error::BoxError;
 use crate::message::{Envelope, Route};
 
@@ -137,6 +139,22 @@ pub trait Plugin: Sized + 'static {
         _: &mut Envelope,
     ) -> impl Future<Output = Result<(), BoxError>> {
         async { Err("it has no `concurrent` handler".into()) }
+    }
+
+    #[doc(hidden)]
+    const __IS_KEYED: bool = false;
+
+    #[doc(hidden)]
+    const __PERSISTS: bool = false;
+
+    /// How the engine can build one by itself, if it can.
+    #[doc(hidden)]
+    const __FACTORY: Option<ErasedFactory> = None;
+
+    /// The value as one that may change thread, if it is known to be `Send`.
+    #[doc(hidden)]
+    fn __into_send(self: Box<Self>) -> Option<Box<dyn Any + Send>> {
+        None
     }
 
     /// Whether it has an `#[on_config]`.

@@ -82,6 +82,9 @@ pub trait Handlers<P> {
 
 /// How a plugin is built: by its `#[new]`, or by `Default`.
 pub trait Builds<P> {
+    /// Whether that is by `Default`.
+    const IS_DEFAULT: bool = false;
+
     /// Builds the plugin.
     fn build(ctx: &Ctx<P>) -> impl Future<Output = Result<P, BoxError>>;
 }
@@ -91,6 +94,8 @@ pub trait HasNoNew {}
 
 #[diagnostic::do_not_recommend]
 impl<P: HasNoNew + Default> Builds<P> for P {
+    const IS_DEFAULT: bool = true;
+
     async fn build(_: &Ctx<P>) -> Result<P, BoxError> {
         Ok(P::default())
     }
@@ -104,11 +109,16 @@ impl<P: HasNoNew + Default> Builds<P> for P {
 )]
 pub trait Construct: Plugin {
     #[doc(hidden)]
+    const IS_DEFAULT: bool;
+
+    #[doc(hidden)]
     fn construct(ctx: &Ctx<Self>) -> impl Future<Output = Result<Self, BoxError>>;
 }
 
 #[diagnostic::do_not_recommend]
 impl<P: Plugin + Annotated<Table: Builds<P>>> Construct for P {
+    const IS_DEFAULT: bool = P::Table::IS_DEFAULT;
+
     fn construct(ctx: &Ctx<Self>) -> impl Future<Output = Result<Self, BoxError>> {
         P::Table::build(ctx)
     }

@@ -1,5 +1,6 @@
 //! Whether a plugin can change thread. The macros ask the compiler, without requiring the answer.
 
+use std::any::Any;
 use std::marker::PhantomData;
 
 /// What of the plugin `P` is known to be `Send`.
@@ -27,6 +28,9 @@ pub struct SendProbe<T>(PhantomData<T>);
 pub struct IsSend<const ANSWER: bool>;
 
 impl<T> SendProbe<T> {
+    /// A probe for `T`.
+    pub const NEW: Self = Self(PhantomData);
+
     /// A probe for the type of this value.
     pub fn of(_: T) -> Self {
         Self(PhantomData)
@@ -38,6 +42,14 @@ impl<T: Send> SendProbe<T> {
     pub fn answer(&self) -> IsSend<true> {
         IsSend
     }
+
+    /// Says so of a value.
+    pub fn vouch(&self, value: Box<T>) -> Option<Box<dyn Any + Send>>
+    where
+        T: 'static,
+    {
+        Some(value)
+    }
 }
 
 /// See [`SendProbe`].
@@ -45,6 +57,11 @@ pub trait NotKnownToBeSend {
     /// It may not be `Send`.
     fn answer(&self) -> IsSend<false> {
         IsSend
+    }
+
+    /// Nor may this value be.
+    fn vouch(&self, _: Box<dyn Any>) -> Option<Box<dyn Any + Send>> {
+        None
     }
 }
 

@@ -1,11 +1,13 @@
 //! What a plugin declares about itself, besides its routes.
 
 use std::any::Any;
+use std::time::Duration;
 
 use super::bounds::Service;
 use crate::config::{Check, Config};
 use crate::mailbox::Overflow;
 use crate::message::{Broadcast, TypeTag};
+use crate::store::Codec;
 
 /// What happens when a handler panics. Under each, an asker hears at once.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -33,6 +35,14 @@ pub(crate) enum Placement {
     PerCore,
 }
 
+/// The keys `keyed`, `idle` and `live`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Keying {
+    pub(crate) key: TypeTag,
+    pub(crate) idle: Option<Duration>,
+    pub(crate) live: Option<usize>,
+}
+
 /// The settings that a hand-written plugin returns from [`Plugin::options`](crate::Plugin::options).
 /// Each is the `#[plugin(..)]` key of the same name.
 #[derive(Clone, Debug)]
@@ -45,6 +55,8 @@ pub struct Options {
     pub(crate) pool: usize,
     pub(crate) tasks: Option<usize>,
     pub(crate) config: Option<Check>,
+    pub(crate) keyed: Option<Keying>,
+    pub(crate) persist: Option<Codec>,
     /// A test's stand-in, to which the file's table for the real one does not apply.
     pub(crate) is_fake: bool,
     pub(crate) publishes: Vec<TypeTag>,
@@ -69,6 +81,8 @@ impl Options {
             pool: 1,
             tasks: None,
             config: None,
+            keyed: None,
+            persist: None,
             is_fake: false,
             publishes: Vec::new(),
             provides: Vec::new(),

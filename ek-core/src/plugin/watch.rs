@@ -3,12 +3,13 @@
 use std::any::Any;
 use std::fmt;
 use std::io;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use ek_reactor::{AsFd, EventLoop, Interest, Ready, SourceId, Tick, Timer};
 
-use super::context::{Ctx, PluginContext};
+use super::context::{Ctx, Instance, PluginContext};
 use crate::error::BoxError;
 use crate::message::{Route, RouteKind};
 use crate::routing::{Level, Router};
@@ -205,6 +206,7 @@ impl<P: 'static> Ctx<P> {
 
 impl PluginContext {
     fn new_key(&self) -> WatchKey {
+        self.instance.has_watched.store(true, Relaxed);
         WatchKey { lifetime: Lifetime::Start(self.instance.mailbox.id), number: next_serial() }
     }
 
@@ -298,9 +300,23 @@ impl PluginContext {
         )
     }
 
+    /// Whether this instance has a timer or watch. Only its actor may call this.
+    #[inline]
+    pub(crate) fn has_watches(&self) -> bool {
+        let Instance { has_watched, mailbox, .. } = &*self.instance;
+        if has_watched.load(Relaxed) {
+            has_watched
+                .store(self.wiring.router.watches.has_any(Lifetime::Start(mailbox.id)), Relaxed);
+        }
+        has_watched.load(Relaxed)
+    }
+
     /// Cancels all that this instance has registered, and waits until that has been let go. Only its
     /// actor may call this.
     pub(crate) fn cancel_watches(&self) {
+        if !self.instance.has_watched.load(Relaxed) {
+            return;
+        }
         let mailbox = &self.instance.mailbox;
         let (watches, lifetime) = (&self.wiring.router.watches, Lifetime::Start(mailbox.id));
         let readable = watches.readable(lifetime);

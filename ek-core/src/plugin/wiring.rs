@@ -1,4 +1,5 @@
-//! What the instances of one plugin share.
+//! What the instances of one plugin share. Each slot of a keyed plugin has a copy, so that its clones of `ctx` can
+//! be counted.
 
 use std::sync::Arc;
 
@@ -7,13 +8,17 @@ use crate::config::ConfigSource;
 use crate::mailbox::Mailbox;
 use crate::routing::{Address, Channel, Endpoint, Level, Router};
 use crate::runtime::{Pool, Spawner};
+use crate::store::{Codec, Saver};
 
+#[derive(Clone)]
 pub(crate) struct Wiring {
     pub(crate) router: Arc<Router>,
     pub(crate) spawner: Arc<Spawner>,
     /// Where its tasks run.
     pub(crate) pool: Arc<Pool>,
     pub(crate) config: Arc<ConfigSource>,
+    /// `None` unless it persists.
+    pub(crate) store: Option<(Arc<Saver>, Codec)>,
     pub(crate) address: Arc<Address>,
     pub(crate) timings: Timings,
     /// One for each entry of `deps`.
@@ -34,9 +39,16 @@ pub(crate) enum Filled {
 }
 
 impl Wiring {
+    /// Waits while the store is too far behind.
+    pub(crate) async fn room_in_store(&self) {
+        if let Some((saver, _)) = &self.store {
+            saver.room().await;
+        }
+    }
+
     /// Logs and counts the failure of a constructor, hook, producer or `Drop`.
     pub(crate) fn hook_failed(&self, mailbox: &Mailbox, reason: String) {
-        self.router.log(Level::Error, self.address.name(), reason);
+        self.router.log(Level::Error, &mailbox.label(), reason);
         mailbox.count_failed_hook();
     }
 }

@@ -6,6 +6,7 @@ use std::thread::LocalKey;
 
 use smallvec::SmallVec;
 
+use super::keys::{KeyLimits, Keys};
 use crate::mailbox::{Mailbox, MailboxConfig};
 use crate::message::{Route, RouteKind};
 use crate::runtime::Current;
@@ -20,6 +21,8 @@ pub(crate) struct Address {
     pub(crate) routes: Arc<[Route]>,
     pub(crate) config: Arc<MailboxConfig>,
     pub(crate) spread: Spread,
+    /// If it is keyed, its one mailbox stands for it as a whole, and mail goes here.
+    pub(crate) keys: Option<Arc<Keys>>,
     pub(crate) name_slot: Arc<NameSlot>,
     next_request: AtomicUsize,
     next_notice: AtomicUsize,
@@ -58,12 +61,15 @@ impl Address {
     pub(crate) fn new(
         config: MailboxConfig,
         spread: Spread,
+        limits: Option<KeyLimits>,
         name_slot: Arc<NameSlot>,
     ) -> Arc<Self> {
         let config = Arc::new(config);
         let mailbox = |id| Mailbox::new(id, config.clone());
+        let mailboxes: SmallVec<[_; 1]> = config.instances.iter().map(mailbox).collect();
         Arc::new(Self {
-            mailboxes: config.instances.iter().map(mailbox).collect(),
+            keys: mailboxes.first().zip(limits).map(|(front, limits)| Keys::new(front, limits)),
+            mailboxes,
             routes: config.routes.clone(),
             config,
             spread,
@@ -79,6 +85,12 @@ impl Address {
 
     pub(crate) fn id(&self) -> PluginId {
         self.config.plugin
+    }
+
+    /// Its mailboxes, with those of its slots if it is keyed.
+    pub(crate) fn all_mailboxes(&self) -> Vec<Arc<Mailbox>> {
+        let slots = self.keys.iter().flat_map(|keys| keys.slots.all()).map(|slot| slot.mailbox);
+        self.mailboxes.iter().cloned().chain(slots).collect()
     }
 
     /// Whether no instance handles mail.

@@ -12,8 +12,8 @@ use std::sync::{Arc, Mutex};
 
 use ek_event::{Event, EventData, EventEngine};
 
+use super::attempt::{Attempt, Blocked};
 use super::directory::Directory;
-use super::subscribers::{Attempt, Blocked};
 use crate::error::Cause;
 use crate::mailbox::deadlock::Wait;
 use crate::mailbox::{Admission, EngineState, Mailbox, OnFull};

@@ -24,6 +24,13 @@ impl Directory {
         let (plugin, route) = query.split();
         let address =
             self.find(plugin, Handle::new).ok_or_else(|| query.gone(Cause::UnknownName))?;
+        if address.keys.is_some() {
+            let routes = "a key, which only its stub can give".to_owned();
+            return Err(SendError::UnknownRoute {
+                target: escaped(query.target).to_string(),
+                routes,
+            });
+        }
         let index = query.choose(&address.routes, route)?;
         Ok((address, index))
     }

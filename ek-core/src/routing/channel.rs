@@ -8,7 +8,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Weak};
 use std::thread::LocalKey;
 
-use super::subscribers::{Attempt, Blocked, Snapshot, Subscribers};
+use super::attempt::{Attempt, Blocked};
+use super::subscribers::{Snapshot, Subscribers};
 use super::valve::Valve;
 use crate::error::SendError;
 use crate::mailbox::{EngineState, Mailbox};
@@ -81,7 +82,7 @@ impl Channel {
         };
         let recipients = subscribers.choose(attempt);
         // A relay learns of those that missed an event in its own way.
-        recipients.find_room(attempt, attempt.except.is_none())?;
+        recipients.find_room(mail.payload.as_ref(), attempt, attempt.except.is_none())?;
         if recipients.is_empty() {
             self.engine.unheard.fetch_add(1, Relaxed);
         }

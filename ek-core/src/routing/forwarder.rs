@@ -6,10 +6,11 @@ use std::sync::{Arc, Mutex};
 use ek_event::{EVENT_TIMER, Event, EventEngine, HandlerId};
 use ek_names::{NOTICE_PREFIX, REQUEST_PREFIX};
 
+use super::attempt::Attempt;
 use super::bus::{Bus, BusLink, Fence};
 use super::inbound;
 use super::reports::{Level, LogRecord};
-use super::subscribers::{Attempt, Missed};
+use super::subscribers::Missed;
 use crate::error::{PluginError, describe};
 use crate::mailbox::{EngineState, Mailbox, Refusal};
 use crate::message::{self, LOG_TOPIC, Payload};

@@ -6,9 +6,10 @@ use std::task::{Wake, Waker};
 
 use ek_event::EventData;
 
+use super::attempt::Blocked;
 use super::by_name::Query;
 use super::directory::Directory;
-use super::subscribers::{Blocked, count_loss};
+use super::subscribers::count_loss;
 use crate::error::{AskError, BoxError, SendError};
 use crate::mailbox::{Admission, OnFull, Origin};
 use crate::message::{Mail, Payload, RouteKind, TypeTag, oneshot};

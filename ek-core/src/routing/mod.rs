@@ -2,6 +2,7 @@
 //! Nothing here waits for room, or knows how a plugin is built or run.
 
 mod address;
+mod attempt;
 mod bus;
 mod by_name;
 mod channel;
@@ -9,6 +10,7 @@ mod channels;
 mod directory;
 mod forwarder;
 mod inbound;
+mod keys;
 mod providers;
 mod reporting;
 mod reports;
@@ -17,11 +19,12 @@ mod subscribers;
 mod valve;
 
 pub(crate) use address::{Address, Endpoint, NameSlot, Spread};
+pub(crate) use attempt::{Attempt, Blocked};
 pub(crate) use bus::BusLink;
 pub(crate) use by_name::Query;
 pub(crate) use channel::Channel;
 pub(crate) use channels::inputs_of;
+pub(crate) use keys::{KeyLimits, Keys, Launch, Slot};
 pub(crate) use providers::Offer;
 pub use reports::{DeadLetter, Level, LogRecord, PluginEvent};
 pub(crate) use router::Router;
-pub(crate) use subscribers::{Attempt, Blocked};

@@ -7,9 +7,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use ek_event::EventData;
 
+use super::attempt::Attempt;
 use super::reports::{DeadLetter, Level, LogRecord, PluginEvent};
 use super::router::Router;
-use super::subscribers::{Attempt, Missed, Snapshot};
+use super::subscribers::{Missed, Snapshot};
 use crate::error::Cause;
 use crate::mailbox::{Mailbox, Refusal};
 use crate::message::{Event, LOG_TOPIC, Mail, Payload, RouteKind, TypeTag, Undelivered};
@@ -50,8 +51,9 @@ impl Router {
         if count == 0 {
             return;
         }
-        let has_room =
-            |it: Snapshot| it.choose(&Attempt::AT_ONCE).find_room(&Attempt::AT_ONCE, false).is_ok();
+        let has_room = |it: Snapshot| {
+            it.choose(&Attempt::AT_ONCE).find_room(None, &Attempt::AT_ONCE, false).is_ok()
+        };
         if self.directory.subscribers(LOG_TOPIC).is_none_or(has_room) {
             let count = self.dropped_lines.swap(0, Relaxed);
             self.log(Level::Error, "the engine", format!("dropped {count} log lines"));
@@ -108,7 +110,7 @@ impl Router {
         if mails.is_empty() {
             return;
         }
-        self.log(Level::Error, mailbox.name(), format!("{} {what}: {cause}", mails.len()));
+        self.log(Level::Error, &mailbox.label(), format!("{} {what}: {cause}", mails.len()));
         let letters = TypeTag::of::<DeadLetter>();
         let subscribers = self.channels.of_type(letters).subscribers();
         for mut mail in mails {
@@ -123,8 +125,9 @@ impl Router {
                 drop(payload);
             } else {
                 let target = mailbox.name().to_owned();
+                let key = mailbox.key();
                 let letter =
-                    DeadLetter { target, route: route.name, reason: cause.clone(), payload };
+                    DeadLetter { target, route: route.name, reason: cause.clone(), payload, key };
                 self.report(&subscribers, Event { data: Arc::new(letter), topic: None }, |_| ());
             }
             let is_tick = is_fired && mail.is_background;

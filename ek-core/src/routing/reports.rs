@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::error::{Cause, escaped};
-use crate::message::{Broadcast, Message, Undelivered};
+use crate::message::{AnyKey, Broadcast, Key, Message, Undelivered};
 
 /// How much a log line matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -87,6 +87,7 @@ pub struct DeadLetter {
     /// Why it was not handled.
     pub reason: Cause,
     pub(super) payload: Undelivered,
+    pub(super) key: Option<AnyKey>,
 }
 
 impl DeadLetter {
@@ -94,6 +95,11 @@ impl DeadLetter {
     /// arguments are a tuple. `None` if it is not a `T`, or another subscriber has taken it.
     pub fn take<T: Message>(&self) -> Option<T> {
         self.payload.take()
+    }
+
+    /// The key that it was for, if its target is keyed by a `K`.
+    pub fn key<K: Key>(&self) -> Option<&K> {
+        self.key.as_ref()?.as_any().downcast_ref()
     }
 
     /// The payload of a broadcast. `None` if it is not a `T`.

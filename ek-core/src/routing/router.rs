@@ -7,6 +7,7 @@ use std::time::Duration;
 use ek_event::{EVENT_TIMER, EventEngine};
 
 use super::address::Address;
+use super::attempt::{Attempt, Blocked};
 use super::bus::BusLink;
 use super::by_name::Query;
 use super::channels::Channels;
@@ -14,7 +15,6 @@ use super::directory::Directory;
 use super::forwarder;
 use super::providers::Providers;
 use super::reports::Level;
-use super::subscribers::{Attempt, Blocked};
 use crate::error::{Cause, PluginError, SendError};
 use crate::mailbox::{EngineState, Phase};
 use crate::message::{Event, Mail, RouteKind, Share};
@@ -105,7 +105,7 @@ impl Router {
         let subscribers = self.directory.subscribers(topic);
         let recipients = subscribers.as_ref().map(|it| it.choose(attempt)).unwrap_or_default();
         // On a bus, other code may hear it.
-        recipients.find_room(attempt, self.bus.is_none())?;
+        recipients.find_room(mail.payload.as_ref(), attempt, self.bus.is_none())?;
         let from = Some(self.engine.id);
         let share =
             |payload: &mut _| Event { data: (share.share)(payload), topic: Some(topic.clone()) };

@@ -13,58 +13,13 @@ use std::sync::{Arc, Mutex};
 use smallvec::SmallVec;
 
 use super::address::Address;
-use crate::error::{Cause, SendError};
+use super::attempt::{Attempt, Blocked};
+use super::keys::{Keys, Refused};
+use crate::error::Cause;
 use crate::mailbox::{Admission, Loss, Mailbox, OnFull, Phase, Refusal};
 use crate::message::{Event, Mail, Payload, Trace};
 use crate::runtime::Current;
 use crate::sync::{EngineId, InstanceId, PluginId, SpinLock, drop_safely, lock};
-
-/// The terms of one attempt to send.
-#[derive(Clone, Copy)]
-pub(crate) struct Attempt<'a> {
-    pub(crate) on_full: OnFull,
-    pub(crate) key: Option<u64>,
-    /// The mailboxes where this message has waited its turn.
-    pub(crate) waited: &'a [InstanceId],
-    /// A plugin that a broadcast passes by.
-    pub(crate) except: Option<PluginId>,
-}
-
-impl Attempt<'_> {
-    /// For a sender that cannot wait.
-    pub(super) const AT_ONCE: Attempt<'static> =
-        Attempt { on_full: OnFull::Overdraw, key: None, waited: &[], except: None };
-
-    #[inline]
-    pub(crate) fn on_full_at(&self, mailbox: &Mailbox) -> OnFull {
-        if self.waited.contains(&mailbox.id) { OnFull::Overdraw } else { self.on_full }
-    }
-}
-
-/// Why an attempt did not get the message accepted.
-pub(crate) enum Blocked {
-    Full(Arc<Mailbox>),
-    Failed(Box<SendError>),
-}
-
-impl From<SendError> for Blocked {
-    #[cold]
-    fn from(error: SendError) -> Self {
-        Self::Failed(Box::new(error))
-    }
-}
-
-impl Blocked {
-    pub(crate) fn by(mailbox: &Arc<Mailbox>, refusal: Refusal) -> Self {
-        let target = || mailbox.name().to_owned();
-        let limit = mailbox.config.engine.limits.overdraft;
-        match refusal {
-            Refusal::Full => Self::Full(mailbox.clone()),
-            Refusal::Gone(cause) => SendError::TargetGone { target: target(), cause }.into(),
-            Refusal::Overdrawn => SendError::Overdrawn { target: target(), limit }.into(),
-        }
-    }
-}
 
 pub(crate) struct Subscription {
     pub(crate) address: Arc<Address>,
@@ -161,6 +116,16 @@ impl Subscription {
         self.address.mailboxes.len() > 1 && !self.address.routes[self.route as usize].all
     }
 
+    #[inline(never)]
+    fn find_room_for_key(
+        &self,
+        event: Option<&Payload>,
+        attempt: &Attempt<'_>,
+    ) -> Result<(), Refused> {
+        let route = &self.address.routes[self.route as usize];
+        self.address.keys.as_ref().map_or(Ok(()), |keys| keys.find_room(route, event, attempt))
+    }
+
     /// The instance that the sender has waited for, or else the next that is not down.
     fn next_in_turn(&self, attempt: &Attempt<'_>) -> usize {
         let mailboxes = &self.address.mailboxes;
@@ -192,6 +157,9 @@ pub(super) fn count_loss(mailbox: &Mailbox, refusal: &Refusal) {
     let engine = &mailbox.config.engine;
     match refusal {
         Refusal::Overdrawn => engine.count_loss(mailbox.name(), Loss::Overdrawn),
+        Refusal::Gone(Cause::TooManyKeys(_) | Cause::StartFailed(_)) => {
+            engine.count_loss(mailbox.name(), Loss::Overdrawn)
+        }
         Refusal::Gone(Cause::Quarantined(_)) => mailbox.count_lost_to_quarantine(1),
         Refusal::Gone(cause) if is_missed(mailbox, cause) && engine.is_closing_on_sender() => {
             engine.count_loss(mailbox.name(), Loss::Refused);
@@ -233,6 +201,7 @@ impl<'a> Recipients<'a> {
     #[inline]
     pub(super) fn find_room(
         &self,
+        event: Option<&Payload>,
         attempt: &Attempt<'_>,
         must_arrive: bool,
     ) -> Result<(), Blocked> {
@@ -241,6 +210,15 @@ impl<'a> Recipients<'a> {
         for (subscription, instances) in self.iter() {
             for mailbox in &subscription.address.mailboxes[instances] {
                 match mailbox.check(Admission::broadcast(attempt.on_full_at(mailbox))) {
+                    Ok(()) if subscription.address.keys.is_some() => {
+                        match subscription.find_room_for_key(event, attempt) {
+                            Ok(()) => will_arrive = true,
+                            Err((_, Refusal::Gone(cause @ Cause::Quarantined(_)))) => {
+                                _ = gone.get_or_insert((mailbox, cause))
+                            }
+                            Err((slot, refusal)) => return Err(Blocked::by(&slot, refusal)),
+                        }
+                    }
                     Ok(()) => will_arrive = true,
                     Err(Refusal::Gone(cause)) if is_missed(mailbox, &cause) => {
                         gone.get_or_insert((mailbox, cause));
@@ -299,7 +277,14 @@ impl<'a> Recipients<'a> {
                 let Some(share) = (if left == 0 { event.take() } else { event.clone() }) else {
                     break;
                 };
-                offer(mailbox, &mut Mail::new(subscription.route, share), from, &mut missed);
+                match &subscription.address.keys {
+                    Some(keys) => {
+                        offer_to_keys(keys, mailbox, subscription.route, share, from, &mut missed)
+                    }
+                    None => {
+                        offer(mailbox, &mut Mail::new(subscription.route, share), from, &mut missed)
+                    }
+                }
             }
         }
         // Its `Drop` is not the sender's fault.
@@ -324,8 +309,7 @@ fn offer(
     if mailbox.try_push(mail) {
         return;
     }
-    let engine = &mailbox.config.engine;
-    let pushed = if from != Some(engine.id) && engine.has_reached(Phase::OffTheBus) {
+    let pushed = if is_too_late(mailbox, from) {
         Err(Refusal::Gone(Cause::Closing))
     } else {
         mailbox.push(mail, Admission::broadcast(OnFull::Overdraw))
@@ -334,4 +318,29 @@ fn offer(
         missed(Missed { mailbox, refusal, count: mailbox.count_refused() });
     }
     drop_safely(mail.take());
+}
+
+#[inline(never)]
+fn offer_to_keys(
+    keys: &Arc<Keys>,
+    front: &Arc<Mailbox>,
+    route: u32,
+    event: Event,
+    from: Option<EngineId>,
+    missed: &mut dyn FnMut(Missed<'_>),
+) {
+    let mut refused = |(mailbox, refusal): Refused| {
+        missed(Missed { mailbox: &mailbox, refusal, count: mailbox.count_refused() })
+    };
+    if is_too_late(front, from) {
+        refused((front.clone(), Refusal::Gone(Cause::Closing)));
+        return drop_safely(event);
+    }
+    keys.deliver(route, event, &mut refused);
+}
+
+/// Whether the event is from outside the mailbox's engine, which has left its bus.
+fn is_too_late(mailbox: &Mailbox, from: Option<EngineId>) -> bool {
+    let engine = &mailbox.config.engine;
+    from != Some(engine.id) && engine.has_reached(Phase::OffTheBus)
 }

@@ -7,7 +7,8 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::subscribers::{Attempt, Blocked, Snapshot};
+use super::attempt::{Attempt, Blocked};
+use super::subscribers::Snapshot;
 use crate::error::Cause;
 use crate::mailbox::{Admission, EngineState, Handover, Mailbox, OnFull};
 use crate::message::{Event, Mail, Share};

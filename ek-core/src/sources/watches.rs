@@ -91,6 +91,10 @@ impl Watches {
         lock(&self.state).active.contains_key(&key)
     }
 
+    pub(crate) fn has_any(&self, lifetime: Lifetime) -> bool {
+        lock(&self.state).active.range(lifetime.keys()).next().is_some()
+    }
+
     pub(crate) fn trigger(&self, key: WatchKey) -> Option<Arc<Trigger>> {
         lock(&self.state).active.get(&key)?.trigger.clone()
     }

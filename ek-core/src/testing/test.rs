@@ -10,6 +10,7 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use super::fake::Fake;
+use super::memory::Memory;
 use super::method::StubMethod;
 use super::recorder::{self, Record, Recorder};
 use crate::runtime::{Spin, block_on, unblock};
@@ -72,6 +73,9 @@ impl<P: Plugin> Test<P> {
         let clock = Clock::new(true);
         let record = builder.record();
         builder.virtual_clock = Some(clock.clone());
+        if !builder.has_store() {
+            builder = builder.open_store(|| Ok(Memory::default()));
+        }
         // The watchdog goes by real time, so it would take a wait for `advance` to be stuck.
         let builder = builder.without_log().alarm_after(Duration::MAX);
         match builder.plugin(Recorder::<P>::new(&record)).start() {

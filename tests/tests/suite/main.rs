@@ -17,6 +17,7 @@ mod generic_helpers;
 mod hand_written;
 mod inline_requests;
 mod instances;
+mod keyed;
 mod last_words;
 mod losses;
 mod macro_fragments;

@@ -151,7 +151,7 @@ impl<'a> Reload<'a> {
         self.change.check_caller(entry)?;
         let _waits = self.change.wait_for(entry);
         let caught_up = async {
-            for mailbox in &entry.address.mailboxes {
+            for mailbox in &entry.address.all_mailboxes() {
                 finished(mailbox, |kind| kind == RouteKind::Event).await;
                 if entry.inputs().is_some() {
                     // It may have sent them on to itself.
@@ -297,7 +297,7 @@ impl<'a> Reload<'a> {
         }
         for (entry, ..) in self.changed() {
             entry.address.config.capacity.store(entry.chosen.capacity() as u64, Relaxed);
-            entry.address.mailboxes.iter().for_each(|mailbox| mailbox.refresh());
+            entry.address.all_mailboxes().iter().for_each(|mailbox| mailbox.refresh());
             router.channels.subscribe(&entry.address, entry.inputs());
         }
         Channel::open_all(&self.shut);

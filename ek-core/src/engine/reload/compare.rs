@@ -100,7 +100,9 @@ impl Core {
         };
         diff.actions.insert(name.clone(), action);
         problems.extend(diff.file.check_last_entry(old_file, &name).err());
-        problems.extend(new.check_config(Some(&diff.file)).and_then(|()| new.check(size)).err());
+        problems.extend(
+            new.check_config(Some(&diff.file)).and_then(|()| new.check(&self.settings)).err(),
+        );
         match (action, old) {
             (Action::Update | Action::Configure, Some(old)) => {
                 Arc::new(Entry { chosen: new, ..Entry::clone(old) })

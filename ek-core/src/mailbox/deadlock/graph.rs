@@ -127,7 +127,7 @@ impl Graph {
     /// The plugins on a cycle, from its first waiter round to the same.
     pub(super) fn names(&self, cycle: &[Key]) -> Vec<String> {
         let mailboxes = cycle.iter().filter_map(|key| self.edges.get(key)?.awaited.mailbox());
-        let names: Vec<_> = mailboxes.map(|mailbox| mailbox.name().to_owned()).collect();
+        let names: Vec<_> = mailboxes.map(|mailbox| mailbox.label()).collect();
         names.last().cloned().into_iter().chain(names).collect()
     }
 }

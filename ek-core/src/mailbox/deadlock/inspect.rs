@@ -16,11 +16,11 @@ pub(crate) fn describe(instance: InstanceId) -> Option<String> {
     let count = if instance == instance.whole() { waiters.len() } else { 1 };
     let mut waits = waiters.into_iter().take(count).flat_map(|waiter| graph.waits_of(waiter));
     waits.find_map(|(_, edge)| match &edge.awaited {
-        Awaited::Room(mailbox, _) => Some(format!("room in `{}`", mailbox.name())),
+        Awaited::Room(mailbox, _) => Some(format!("room in `{}`", mailbox.label())),
         Awaited::Reply(mailbox, _) | Awaited::InPlace(mailbox) => {
-            Some(format!("a reply from `{}`", mailbox.name()))
+            Some(format!("a reply from `{}`", mailbox.label()))
         }
-        Awaited::Change(mailbox) => Some(format!("`{}` to start or stop", mailbox.name())),
+        Awaited::Change(mailbox) => Some(format!("`{}` to start or stop", mailbox.label())),
         _ => None,
     })
 }

@@ -1,0 +1,218 @@
+//! Mail for one key, or for all that are live.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use super::table::{Entry, Keys, Place, Shard};
+use crate::error::Cause;
+use crate::mailbox::{Admission, Mailbox, OnFull, Origin, Refusal};
+use crate::message::{AnyKey, Event, Mail, Payload, Route};
+use crate::routing::attempt::Attempt;
+use crate::runtime::Current;
+use crate::sync::drop_safely;
+
+/// The mailbox that has refused, and why.
+pub(crate) type Refused = (Arc<Mailbox>, Refusal);
+
+impl Keys {
+    /// Takes a request or notice. Returns the mailbox that its asker is to wait for.
+    pub(crate) fn send(
+        self: &Arc<Self>,
+        key: &AnyKey,
+        mail: &mut Mail,
+        attempt: &Attempt<'_>,
+    ) -> Result<Arc<Mailbox>, Refused> {
+        let has_priority = self.front.config.routes[mail.route() as usize].priority;
+        let admission =
+            |to: &Mailbox| Admission { has_priority, ..Admission::direct(attempt.on_full_at(to)) };
+        self.front
+            .check(admission(&self.front))
+            .map_err(|refusal| (self.front.clone(), refusal))?;
+        self.push(key, mail, admission)
+    }
+
+    fn push(
+        self: &Arc<Self>,
+        key: &AnyKey,
+        mail: &mut Mail,
+        admission: impl Fn(&Mailbox) -> Admission,
+    ) -> Result<Arc<Mailbox>, Refused> {
+        loop {
+            let mut shard = self.shard(key);
+            if let Some(Entry { place: Place::Bound(slot), .. }) = shard.get(key) {
+                let slot = slot.clone();
+                slot.push(mail, admission(&slot)).map_err(|refusal| (slot.clone(), refusal))?;
+                let _ = self.enter(&mut shard, key);
+                drop(shard);
+                self.after_use();
+                return Ok(slot);
+            }
+            let is_frozen = self.is_frozen.load(SeqCst);
+            if is_frozen || self.is_crowded() {
+                self.pass_gate(admission(&self.gate.mailbox), false)?;
+            }
+            let slot = if is_frozen { None } else { self.slots.take_free() };
+            if slot.is_none() && !is_frozen {
+                drop(shard);
+                self.slots.grow().map_err(|cause| self.gone(cause))?;
+                continue;
+            }
+            let pushed = match (self.enter(&mut shard, key), slot) {
+                (Ok(place), Some(slot)) => {
+                    self.bind(key, place, &slot);
+                    match slot
+                        .push(mail, Admission { on_full: OnFull::Overdraw, ..admission(&slot) })
+                    {
+                        Ok(()) => Ok(slot),
+                        Err(refusal) => {
+                            slot.wake_idle();
+                            Err((slot, refusal))
+                        }
+                    }
+                }
+                (Ok(place), None) => {
+                    self.make_due(key, place).mail.push(mail.take());
+                    self.list_as_due(key);
+                    Ok(self.front.clone())
+                }
+                (Err(cause), slot) => {
+                    slot.into_iter().for_each(|slot| self.slots.give_back(slot));
+                    Err(self.gone(cause))
+                }
+            };
+            drop(shard);
+            if is_frozen {
+                // It may have thawed meanwhile.
+                self.pump();
+            }
+            self.after_use();
+            return pushed;
+        }
+    }
+
+    fn gone(&self, cause: Cause) -> Refused {
+        (self.front.clone(), Refusal::Gone(cause))
+    }
+
+    /// Fails if the sender must wait before it needs a slot, or before it makes all entries due.
+    fn pass_gate(&self, admission: Admission, is_for_all: bool) -> Result<(), Refused> {
+        if self.gate.mailbox.is_down() {
+            return Err(self.gone(self.front.why_closed().unwrap_or(Cause::Closing)));
+        }
+        let must_wait = || match self.is_frozen.load(SeqCst) {
+            // Whoever has frozen it may be waiting for a plugin.
+            true => Current::get().plugin.is_none(),
+            false => self.is_crowded() || (is_for_all && self.has_due.load(SeqCst)),
+        };
+        let can_wait = admission.on_full != OnFull::Overdraw && !admission.has_priority;
+        if can_wait && must_wait() && self.gate.shut_if(must_wait) {
+            return Err((self.gate.mailbox.clone(), Refusal::Full));
+        }
+        Ok(())
+    }
+
+    /// The place of a key that is getting mail. A new one has no instance yet.
+    fn enter<'a>(&self, shard: &'a mut Shard, key: &AnyKey) -> Result<&'a mut Place, Cause> {
+        let is_new = !shard.contains_key(key);
+        if is_new {
+            if self.live.fetch_add(1, Relaxed) >= self.limits.live && !self.limits.evicts {
+                self.live.fetch_sub(1, Relaxed);
+                return Err(Cause::TooManyKeys(self.limits.live));
+            }
+            shard.insert(
+                key.clone(),
+                Entry { place: Place::Due(Box::default()), used: None, is_counted: true },
+            );
+        }
+        if self.limits.idle.is_none() && !self.limits.evicts {
+            return Ok(&mut shard[key].place);
+        }
+        let entry = shard.to_back(key).expect("it has an entry");
+        entry.used = Some(self.front.config.engine.clock.now());
+        if !std::mem::replace(&mut entry.is_counted, true) {
+            self.live.fetch_add(1, Relaxed);
+        }
+        Ok(&mut entry.place)
+    }
+
+    /// Fails if an event must wait, or would be refused for the limit of live instances.
+    pub(in crate::routing) fn find_room(
+        &self,
+        route: &Route,
+        event: Option<&Payload>,
+        attempt: &Attempt<'_>,
+    ) -> Result<(), Refused> {
+        let admission = |to: &Mailbox| Admission::broadcast(attempt.on_full_at(to));
+        let check = |slot: &Arc<Mailbox>| {
+            slot.check(admission(slot)).map_err(|refusal| (slot.clone(), refusal))
+        };
+        let Some(key_of) = &route.key_of else {
+            self.pass_gate(admission(&self.gate.mailbox), true)?;
+            let slots = self.slots.all();
+            return slots
+                .iter()
+                .filter(|slot| slot.mailbox.takes_own_mail())
+                .try_for_each(|slot| check(&slot.mailbox));
+        };
+        let Some(key) = key_of.find(event) else { return Ok(()) };
+        match self.shard(&key).get(&key) {
+            Some(Entry { place: Place::Bound(slot), .. }) => check(slot),
+            None if !self.limits.evicts && self.live.load(Relaxed) >= self.limits.live => {
+                Err(self.gone(Cause::TooManyKeys(self.limits.live)))
+            }
+            _ => self.pass_gate(admission(&self.gate.mailbox), false),
+        }
+    }
+
+    /// Gives an event to its key's instance, or to all that are live. `missed` hears of each refusal.
+    pub(in crate::routing) fn deliver(
+        self: &Arc<Self>,
+        route: u32,
+        event: Event,
+        missed: &mut dyn FnMut(Refused),
+    ) {
+        let admission =
+            Admission { origin: Origin::Broadcast, ..Admission::direct(OnFull::Overdraw) };
+        if let Err(refusal) = self.front.check(admission) {
+            missed((self.front.clone(), refusal));
+            return drop_safely(event);
+        }
+        let Some(key_of) = &self.front.config.routes[route as usize].key_of else {
+            return self.deliver_to_all(route, event, missed);
+        };
+        let mut mail = Mail::new(route, event);
+        let pushed =
+            match key_of.find(mail.payload.as_ref()) {
+                Some(key) => self.push(&key, &mut mail, |_| admission).map(drop),
+                None => Err(self
+                    .gone(Cause::Failed("the event is of another type, so it has no key".into()))),
+            };
+        pushed.unwrap_or_else(missed);
+        drop_safely(mail);
+    }
+
+    /// It does not count as their use, so it keeps none from being retired.
+    fn deliver_to_all(&self, route: u32, event: Event, missed: &mut dyn FnMut(Refused)) {
+        let mut refusals = Vec::new();
+        let mut left = Vec::new();
+        for shard in &self.shards {
+            for (key, entry) in
+                crate::sync::lock(shard).iter_mut().filter(|(_, entry)| entry.is_counted)
+            {
+                let mut mail = Mail::new(route, event.clone());
+                match &mut entry.place {
+                    Place::Bound(slot) => {
+                        let pushed = slot.push(&mut mail, Admission::broadcast(OnFull::Overdraw));
+                        refusals.extend(pushed.err().map(|refusal| (slot.clone(), refusal)));
+                        left.extend(mail.payload);
+                    }
+                    place => self.make_due(key, place).mail.push(mail),
+                }
+            }
+        }
+        self.pump();
+        refusals.into_iter().for_each(missed);
+        left.into_iter().for_each(drop_safely);
+        drop_safely(event);
+    }
+}
