@@ -18,6 +18,7 @@ pub use waiting::*;
     doctest,
     feature = "nats",
     feature = "seeing",
+    feature = "store",
     feature = "tcp",
     feature = "testing",
     feature = "tokio"
@@ -43,6 +44,10 @@ mod docs {
     mod wiring {}
     #[doc = include_str!("../../docs/changing.md")]
     mod changing {}
+    #[doc = include_str!("../../docs/keyed.md")]
+    mod keyed {}
+    #[doc = include_str!("../../docs/persistence.md")]
+    mod persistence {}
     #[doc = include_str!("../../docs/tcp.md")]
     mod tcp {}
     #[doc = include_str!("../../docs/nats.md")]
