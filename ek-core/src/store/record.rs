@@ -119,6 +119,19 @@ impl Codec {
     }
 }
 
+/// Without this, `persist` without its feature would be two errors: one for the state, and one for its lack of a key.
+#[cfg(not(feature = "persist"))]
+#[diagnostic::do_not_recommend]
+impl Persist for () {
+    fn __write(&self, _: &mut Vec<u8>) -> Result<(), BoxError> {
+        Ok(())
+    }
+
+    fn __read(_: &[u8]) -> Result<Self, BoxError> {
+        Ok(())
+    }
+}
+
 #[cfg(feature = "persist")]
 mod cbor {
     use std::cell::RefCell;

@@ -9,7 +9,10 @@ use crate::mailbox::{Admission, Mailbox, OnFull, Origin, Refusal};
 use crate::message::{AnyKey, Event, Mail, Payload, Route};
 use crate::routing::attempt::Attempt;
 use crate::runtime::Current;
-use crate::sync::drop_safely;
+use crate::sync::{drop_safely, lock};
+
+/// With this much mail that has no slot, plugins wait at the gate as others do.
+const MOST_DUE: usize = 1 << 16;
 
 /// The mailbox that has refused, and why.
 pub(crate) type Refused = (Arc<Mailbox>, Refusal);
@@ -48,11 +51,13 @@ impl Keys {
                 return Ok(slot);
             }
             let is_frozen = self.is_frozen.load(SeqCst);
-            if is_frozen || self.is_crowded() {
+            let is_crowded = self.is_crowded();
+            let becomes_due = is_frozen || (is_crowded && self.may_be_due(shard.get(key), mail));
+            if is_frozen || (is_crowded && !becomes_due) {
                 self.pass_gate(admission(&self.gate.mailbox), false)?;
             }
-            let slot = if is_frozen { None } else { self.slots.take_free() };
-            if slot.is_none() && !is_frozen {
+            let slot = if becomes_due { None } else { self.slots.take_free() };
+            if slot.is_none() && !becomes_due {
                 drop(shard);
                 self.slots.grow().map_err(|cause| self.gone(cause))?;
                 continue;
@@ -81,13 +86,23 @@ impl Keys {
                 }
             };
             drop(shard);
-            if is_frozen {
-                // It may have thawed meanwhile.
+            if is_frozen || (becomes_due && !self.is_crowded()) {
+                // It may have thawed meanwhile, or the slots may all have begun.
                 self.pump();
             }
             self.after_use();
             return pushed;
         }
+    }
+
+    /// Whether a plugin may leave this mail without a slot. If it waited instead, it might hold a slot itself.
+    fn may_be_due(&self, entry: Option<&Entry>, mail: &Mail) -> bool {
+        let queued = match entry {
+            Some(Entry { place: Place::Due(due), .. }) => due.mail.len() as u64,
+            _ => 0,
+        };
+        let has_room = queued < self.front.config.capacity() && lock(&self.due).len() < MOST_DUE;
+        has_room && mail.reply_to.is_none() && Current::get().plugin.is_some()
     }
 
     fn gone(&self, cause: Cause) -> Refused {
@@ -196,9 +211,7 @@ impl Keys {
         let mut refusals = Vec::new();
         let mut left = Vec::new();
         for shard in &self.shards {
-            for (key, entry) in
-                crate::sync::lock(shard).iter_mut().filter(|(_, entry)| entry.is_counted)
-            {
+            for (key, entry) in lock(shard).iter_mut().filter(|(_, entry)| entry.is_counted) {
                 let mut mail = Mail::new(route, event.clone());
                 match &mut entry.place {
                     Place::Bound(slot) => {
