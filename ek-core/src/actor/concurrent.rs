@@ -13,6 +13,7 @@ use crate::error::BoxError;
 use crate::mailbox::deadlock::Wait;
 use crate::mailbox::{Activity, Front, Received, Wants};
 use crate::message::Mail;
+use crate::message::hold_replies;
 use crate::plugin::{Ctx, Plugin};
 use crate::runtime::Current;
 use crate::sync::{Part, catch_panic_async, next_serial};
@@ -76,7 +77,12 @@ async fn run<P: Plugin>(plugin: &P, ctx: &Ctx<P>, mut call: Call) -> Ended {
         let mut handler = pin!(catch_panic_async(handler));
         poll_fn(|cx| {
             let current = Current { is_background, instance, member, ..Current::get() };
-            current.during(|| handler.as_mut().poll(cx))
+            let mut step = || current.during(|| handler.as_mut().poll(cx));
+            if P::__PERSISTS {
+                hold_replies(ctx.instance.mailbox.id, &mut call.held, step)
+            } else {
+                step()
+            }
         })
         .await
     };

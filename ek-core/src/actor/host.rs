@@ -90,8 +90,10 @@ impl<P: Plugin> Hosted<P> {
 
     /// Whether some code of the instance's could still reach this slot.
     fn is_ctx_cloned(&self, inbox: &Inbox) -> bool {
-        let is_inboxs = Arc::ptr_eq(&self.ctx.wiring, &inbox.context.wiring);
-        Arc::strong_count(&self.ctx.wiring) > 1 + usize::from(is_inboxs)
+        let own = [&self.ctx.wiring, &inbox.context.wiring].map(Arc::as_ptr);
+        let expected = |wiring| own.iter().filter(|own| **own == wiring).count();
+        Arc::strong_count(&self.ctx.wiring) > expected(own[0])
+            || inbox.other_wirings.iter().any(|it| it.strong_count() > expected(it.as_ptr()))
     }
 
     /// Lets an idle instance go dormant, unless something ties it to this slot. Its panics in a row do.
@@ -99,6 +101,7 @@ impl<P: Plugin> Hosted<P> {
         let (inbox, slot) = (self.shared.inbox.borrow(), &self.ctx.instance.mailbox);
         let is_tied = inbox.panics > 0
             || slot.tasks() > 0
+            || slot.owed_reply().is_some()
             || self.is_ctx_cloned(&inbox)
             || self.ctx.has_watches();
         if let Some(key) = slot.key().filter(|_| keys.limits.may_sleep && !is_tied) {
@@ -154,6 +157,10 @@ impl<P: Plugin> Host for Hosted<P> {
             let keys = ctx.wiring.address.keys.as_deref().filter(|_| P::__IS_KEYED);
             let slot = ctx.instance.mailbox.id;
             loop {
+                if P::__PERSISTS && !self.is_built() {
+                    // Until it begins, it counts among those that make senders wait.
+                    ctx.wiring.room_in_store().await;
+                }
                 if let Some(keys) = keys.filter(|_| !self.is_built())
                     && let ControlFlow::Break(interruption) = self.admit(keys)
                 {
@@ -188,6 +195,7 @@ impl<P: Plugin> Host for Hosted<P> {
                                 let outcome =
                                     hold_replies(slot, &mut held, || inbox.call_back(plugin, ctx));
                                 inbox.finish_saving(ctx, plugin, outcome, held);
+                                ctx.wiring.room_in_store().await;
                             }
                             Next::Handler => {
                                 let handler = plugin.on_mail_async(ctx, &mut inbox.envelope);

@@ -4,8 +4,9 @@
 //! engine settle, also sees the counts and the state that go with it.
 
 use std::any::{Any, TypeId};
+use std::cell::Cell;
 use std::future::poll_fn;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use ek_event::{EVENT_TIMER, EventData};
@@ -15,8 +16,8 @@ use crate::error::{BoxError, Cause, Fault};
 use crate::mailbox::deadlock::{Wait, is_awaited_by_tasks};
 use crate::mailbox::{Activity, Hook, Outcome, Received, Receiver, Wants};
 use crate::message::oneshot::Failure;
-use crate::message::{Envelope, Event, Mail, Payload, RouteKind, Trace};
-use crate::plugin::{Finished, OnPanic, PluginContext};
+use crate::message::{Envelope, Event, HeldAnswer, Mail, Payload, RouteKind, Trace};
+use crate::plugin::{Finished, OnPanic, PluginContext, Wiring};
 use crate::routing::{Level, LogRecord, Router};
 use crate::runtime::{Current, Role};
 use crate::sources::{CHAINS_FOR, Fired, Firings, Recurrence, Trigger};
@@ -59,6 +60,8 @@ pub(super) enum Interruption {
 pub(super) struct Call {
     pub(super) envelope: Envelope,
     pub(super) trace: Trace,
+    /// What a persistent plugin's handler has sent through `Reply`s.
+    pub(super) held: Vec<HeldAnswer>,
     begun: Option<Instant>,
 }
 
@@ -75,6 +78,10 @@ pub(super) struct Inbox {
     pub(super) on_panic: OnPanic,
     /// The store's group that the plugin's state is on disk with.
     pub(super) saved_in: u64,
+    /// Those of the keyed plugins that have been replaced here. A clone of their `ctx` still reaches this slot.
+    pub(super) other_wirings: Vec<Weak<Wiring>>,
+    /// The last instance to be made here retired as it started.
+    pub(super) retired_at_start: bool,
     /// Whether any route takes batches, is a leaf or is concurrent.
     has_special_routes: bool,
     /// The role to go back to, while a leaf handler runs.
@@ -100,6 +107,8 @@ impl Inbox {
             _concurrent_handlers: has_concurrent.then(owning),
             panics: 0,
             saved_in: 0,
+            other_wirings: Vec::new(),
+            retired_at_start: false,
             on_panic,
             has_special_routes: has_concurrent
                 || routes.iter().any(|it| it.batch > 1 || it.inline.is_some()),
@@ -135,7 +144,9 @@ impl Inbox {
         watches.fire_due(engine.clock.now(), |id, recurrence| {
             id == mailbox.id && (follows_chains || recurrence == Recurrence::Once)
         });
-        let takes_any = mailbox.tasks() > 0 && is_awaited_by_tasks(mailbox.id);
+        // What an instance did for other mail after `erase` would be erased too.
+        let takes_any =
+            mailbox.tasks() > 0 && !mailbox.is_to_be_erased() && is_awaited_by_tasks(mailbox.id);
         match self.receiver.recv_before_pause(&mut self.envelope.mail, takes_any) {
             Received::Mail => self.open(),
             Received::HeldByTasks => Next::HeldByTasks,
@@ -147,6 +158,24 @@ impl Inbox {
     /// Counts the queued mail of timers and watches as expired, for a plugin that has stopped.
     pub(super) fn expire_fired(&mut self) {
         while let Some(mail) = self.receiver.recv_first(is_fired) {
+            self.background = mail.is_background.into();
+            self.envelope.mail = mail;
+            self.expire();
+        }
+    }
+
+    /// Counts the first mail as expired while that is for all live instances, for a key that has none.
+    pub(super) fn expire_events_for_all(&mut self) {
+        let routes = self.context.wiring.address.routes.clone();
+        if !routes.iter().any(|route| route.all) {
+            return;
+        }
+        let is_leading = Cell::new(true);
+        let fits = |mail: &Mail| {
+            is_leading.set(is_leading.get() && routes[mail.route() as usize].all);
+            is_leading.get()
+        };
+        while let Some(mail) = self.receiver.recv_first(fits) {
             self.background = mail.is_background.into();
             self.envelope.mail = mail;
             self.expire();
@@ -276,7 +305,12 @@ impl Inbox {
         Current { is_background: false, ..Current::get() }.set();
         let empty = Envelope::empty(self.context.wiring.address.routes.clone());
         let envelope = std::mem::replace(&mut self.envelope, empty);
-        Call { envelope, trace: std::mem::take(&mut self.trace), begun: self.begun }
+        Call {
+            held: Vec::new(),
+            envelope,
+            trace: std::mem::take(&mut self.trace),
+            begun: self.begun,
+        }
     }
 
     /// Settles a message that was taken out, given its handler's outcome or panic.
@@ -292,7 +326,8 @@ impl Inbox {
         self.background = self.envelope.mail.is_background.into();
         match outcome {
             Ok(outcome) if self.context.wiring.store.is_some() => {
-                self.finish_holding(outcome, Vec::new())
+                // It has only read the state, so that is not needed.
+                self.finish_saving(&self.context.clone(), &(), outcome, call.held)
             }
             Ok(outcome) => self.finish(outcome),
             Err(panic) => return self.panicked(panic),

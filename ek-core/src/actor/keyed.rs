@@ -2,22 +2,50 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::inbox::Inbox;
 use super::supervisor::{Step, Supervisor};
 use crate::error::Cause;
-use crate::mailbox::{Activity, Hook};
+use crate::mailbox::{Activity, Hook, Received};
 use crate::sync::lock;
+
+impl Inbox {
+    /// Gets ready for a new instance. Returns whether there is mail that calls for one.
+    fn is_worth_an_instance(&mut self) -> bool {
+        self.panics = 0;
+        self.expire_events_for_all();
+        matches!(self.receiver.peek(), Received::Mail)
+    }
+
+    fn fail_queued(&mut self, why: String) {
+        self.retired_at_start = false;
+        let queued = self.receiver.give_up_all();
+        self.dead_letter(queued, &Cause::StartFailed(why));
+    }
+}
 
 impl Supervisor {
     /// Makes the instance for the slot's key. If that fails, so does the mail that has come so far.
     pub(super) async fn create(&mut self) -> Step {
-        self.shared.inbox.borrow_mut().panics = 0;
+        if !self.shared.inbox.borrow_mut().is_worth_an_instance() {
+            return Step::Serve;
+        }
         match self.start().await {
-            Ok(()) => _ = self.keys().map(|keys| keys.created.fetch_add(1, Relaxed)),
-            Err(fault) => {
-                self.discard().await;
+            Ok(()) => {
+                self.keys().inspect(|keys| _ = keys.created.fetch_add(1, Relaxed));
+                // One that retires as it starts may leave its mail to a second. More would never end.
+                let retires = self.mailbox().is_retiring();
                 let mut inbox = self.shared.inbox.borrow_mut();
-                let queued = inbox.receiver.give_up_all();
-                inbox.dead_letter(queued, &Cause::StartFailed(fault.text));
+                let is_second = std::mem::take(&mut inbox.retired_at_start);
+                if retires && is_second {
+                    inbox.fail_queued("it retires as it starts".into());
+                } else {
+                    inbox.retired_at_start = retires;
+                }
+            }
+            Err(fault) => {
+                self.mailbox().call_off_erasing();
+                self.discard().await;
+                self.shared.inbox.borrow_mut().fail_queued(fault.text);
             }
         }
         self.serve_on()

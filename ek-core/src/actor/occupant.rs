@@ -20,6 +20,8 @@ pub(super) struct Occupant {
     pub(super) lifted_quarantine: Option<Box<(String, u64)>>,
     /// Its value is that of the previous one, which gets it back if the replacement is undone.
     pub(super) has_borrowed_value: bool,
+    /// The state that `previous` had when it stopped, if it persists.
+    pub(super) previous_state: Option<Vec<u8>>,
 }
 
 impl Occupant {
@@ -41,6 +43,7 @@ impl Occupant {
             previous: None,
             lifted_quarantine: None,
             has_borrowed_value: false,
+            previous_state: None,
         }
     }
 

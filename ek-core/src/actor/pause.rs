@@ -81,6 +81,13 @@ impl Supervisor {
             new.lifted_quarantine = Some(Box::new((reason, self.mailbox().lost_to_quarantine())));
             self.mailbox().revive();
         }
+        if self.keys().is_some() {
+            let wirings = &mut self.shared.inbox.borrow_mut().other_wirings;
+            wirings.retain(|wiring| wiring.strong_count() > 0);
+            wirings
+                .extend([&self.occupant, &new].map(|it| Arc::downgrade(&it.host.context().wiring)));
+        }
+        new.previous_state = self.snapshot();
         let previous = std::mem::replace(&mut self.occupant, new);
         let old = self.occupant.previous.insert(Box::new(previous)).host.clone();
         self.occupant.move_in(&self.shared);
@@ -121,8 +128,9 @@ impl Supervisor {
             self.mailbox().count_lost_to_quarantine(lost);
             self.shared.inbox.borrow_mut().quarantine(reason.into());
         }
-        // The successor may have saved its own.
-        dropped.and(self.save_unless(None))
+        // Whatever made the successor may have taken the state apart, and the successor may have saved its own.
+        let restored = successor.previous_state.map_or(Ok(()), |state| self.restore(&state));
+        dropped.and(restored.and_then(|()| self.save_unless(None)))
     }
 
     /// Drops the plugin that this one has replaced. A failure is only logged, since that has stopped cleanly.

@@ -6,7 +6,7 @@ use super::inbox::Inbox;
 use super::supervisor::Supervisor;
 use crate::error::{BoxError, Fault};
 use crate::mailbox::{Activity, Hook};
-use crate::message::HeldAnswer;
+use crate::message::{HeldAnswer, hold_replies};
 use crate::plugin::PluginContext;
 use crate::store::{Codec, RecordId};
 use crate::sync::catch_panic;
@@ -19,8 +19,11 @@ fn record_id(context: &PluginContext, codec: &Codec) -> Result<RecordId, BoxErro
 /// Hands the state to the store. Returns the group that it will be on disk with.
 fn save(context: &PluginContext, state: &dyn Any) -> Result<u64, BoxError> {
     let (saver, codec) = context.wiring.store.as_ref().expect("it persists");
-    let record =
-        if context.instance.mailbox.is_to_be_erased() { None } else { Some(codec.record(state)?) };
+    let record = if context.instance.mailbox.is_to_be_erased() {
+        None
+    } else {
+        Some(codec.checked_record(state)?)
+    };
     Ok(saver.save(record_id(context, codec)?, record))
 }
 
@@ -41,25 +44,19 @@ impl Inbox {
                 ))
             });
         }
-        self.finish_holding(outcome, held);
-    }
-
-    /// [`finish`](Self::finish), with answers held until the state is on disk.
-    pub(super) fn finish_holding(
-        &mut self,
-        outcome: Result<(), BoxError>,
-        mut held: Vec<HeldAnswer>,
-    ) {
-        let is_durable = self
-            .context
-            .wiring
-            .store
-            .as_ref()
-            .is_none_or(|(saver, _)| saver.is_durable(self.saved_in));
+        let is_durable =
+            context.wiring.store.as_ref().is_none_or(|(saver, _)| saver.is_durable(self.saved_in));
         let own = if is_durable { None } else { self.envelope.hold_answer() };
         self.finish(outcome);
-        if let Some((saver, _)) = &self.context.wiring.store {
-            held.drain(..).chain(own).for_each(|answer| saver.hold(self.saved_in, answer));
+        self.answer_once_saved(held.into_iter().chain(own));
+    }
+
+    /// Gives answers to the store, which sends them once the state is on disk.
+    pub(super) fn answer_once_saved(&self, answers: impl IntoIterator<Item = HeldAnswer>) {
+        let Some((saver, _)) = &self.context.wiring.store else { return };
+        for answer in answers {
+            self.receiver.mailbox.forget_reply(answer.asker());
+            saver.hold(self.saved_in, answer);
         }
     }
 }
@@ -95,6 +92,33 @@ impl Supervisor {
         let (_, codec) = self.occupant.host.context().wiring.store.as_ref()?;
         let state = self.occupant.host.value()?;
         Some(catch_panic(|| codec.record(&*state)).ok().and_then(Result::ok).unwrap_or_default())
+    }
+
+    /// Goes back to the state in a [`snapshot`](Self::snapshot), if it has changed since.
+    pub(super) fn restore(&self, snapshot: &[u8]) -> Result<(), Fault> {
+        let Some((_, codec)) = &self.occupant.host.context().wiring.store else { return Ok(()) };
+        if self.snapshot().as_deref() == Some(snapshot) {
+            return Ok(());
+        }
+        self.judge(
+            Hook::Load,
+            catch_panic(|| {
+                codec.state(snapshot).map(|(state, _)| self.occupant.host.put_value(state))
+            }),
+        )
+    }
+
+    /// Runs `step`. What a persistent plugin sends meanwhile through a `Reply` is added to `held`.
+    pub(super) fn holding_replies<T>(
+        &self,
+        held: &mut Vec<HeldAnswer>,
+        step: impl FnOnce() -> T,
+    ) -> T {
+        if self.context.wiring.store.is_some() {
+            hold_replies(self.mailbox().id, held, step)
+        } else {
+            step()
+        }
     }
 
     /// Saves the state if the plugin persists, unless it is still as in `snapshot`.

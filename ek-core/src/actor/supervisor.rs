@@ -16,6 +16,7 @@ use super::shared::Shared;
 use crate::error::{BoxError, Cause, Fault};
 use crate::mailbox::deadlock::Wait;
 use crate::mailbox::{Activity, Hook, Mailbox, PluginState, Revival, Wants};
+use crate::message::HeldAnswer;
 use crate::plugin::{Instance, PluginContext};
 use crate::routing::Keys;
 use crate::runtime::{Status, StopToken};
@@ -57,6 +58,8 @@ pub(super) struct Supervisor {
     pub(super) is_started: bool,
     /// A persistent state before an `on_stop` that has succeeded, until it is known whether that changed it.
     before_stop: Option<Vec<u8>>,
+    /// What a persistent plugin has answered on its way out, until that is saved.
+    last_answers: Vec<HeldAnswer>,
     /// Why an `on_stop` or a `Drop` failed on the way out.
     pub(super) stop_failure: Option<Fault>,
 }
@@ -70,6 +73,7 @@ impl Supervisor {
             context,
             is_started: false,
             before_stop: None,
+            last_answers: Vec::new(),
             stop_failure: None,
         }
     }
@@ -102,16 +106,18 @@ impl Supervisor {
                 Step::Exit
             }
             Interruption::Restart => {
+                self.mailbox().call_off_erasing();
                 self.stop().await;
                 // The handler that panicked may have left the state half changed.
-                self.before_stop = None;
+                self.give_up_saving();
                 let clock = self.shared.engine.real_clock.clone();
                 clock.timeout(LONGEST_WAIT, self.finish_last_tasks()).await;
                 self.restart().await
             }
             Interruption::Quarantine => {
+                self.mailbox().call_off_erasing();
                 self.stop().await;
-                self.before_stop = None;
+                self.give_up_saving();
                 Step::Quarantine
             }
         };
@@ -152,7 +158,7 @@ impl Supervisor {
         let outcome = saved.and_then(|()| self.watch_routes());
         if outcome.is_err() {
             self.stop().await;
-            self.before_stop = None;
+            self.give_up_saving();
         }
         outcome
     }
@@ -185,7 +191,12 @@ impl Supervisor {
         }
         self.is_started = false;
         let before = self.snapshot();
-        let stopped = self.run(Hook::Stop).await;
+        let mut held = Vec::new();
+        let stopped = {
+            let mut hook = pin!(self.run(Hook::Stop));
+            poll_fn(|cx| self.holding_replies(&mut held, || hook.as_mut().poll(cx))).await
+        };
+        self.last_answers.append(&mut held);
         self.before_stop = before.filter(|_| stopped.is_ok());
         self.note_stop(stopped);
     }
@@ -229,15 +240,29 @@ impl Supervisor {
         while mailbox.tasks() > 0 && !mailbox.is_down() {
             poll_fn(|cx| shared.inbox.borrow().receiver.poll_mail(cx.waker(), Wants::Output)).await;
             if shared.inbox.borrow_mut().open_output() {
-                let outcome = self.finish_last_task();
+                let mut held = Vec::new();
+                let outcome = self.holding_replies(&mut held, || self.finish_last_task());
+                self.last_answers.append(&mut held);
                 self.before_stop.take_if(|_| outcome.is_err());
                 self.note_stop(outcome);
             }
         }
         if let Some(before) = self.before_stop.take() {
             let saved = self.save_unless(Some(&before));
+            if saved.is_ok() {
+                shared.inbox.borrow().answer_once_saved(self.last_answers.drain(..));
+            }
             self.note_stop(saved);
         }
+        if !self.is_started {
+            self.give_up_saving();
+        }
+    }
+
+    /// What `on_stop` has changed is not saved, so what it has answered fails.
+    fn give_up_saving(&mut self) {
+        self.before_stop = None;
+        self.last_answers.clear();
     }
 
     fn finish_last_task(&self) -> Result<(), Fault> {
@@ -351,7 +376,10 @@ impl Supervisor {
         if mailbox.owed_reply().is_none() {
             return;
         }
-        let abandoned = mailbox.until(|it| it.is_abandoned().then_some(()));
+        // A slot is abandoned as soon as it is no longer needed.
+        let is_given_up =
+            |it: &Mailbox| it.is_abandoned() && (self.keys().is_none() || it.key().is_some());
+        let abandoned = mailbox.until(|it| is_given_up(it).then_some(()));
         select(pin!(mailbox.replies_given()), pin!(abandoned)).await;
         if mailbox.owed_reply().is_some() {
             self.stop_failure.get_or_insert("a request was still unanswered".to_owned().into());

@@ -22,6 +22,9 @@ impl Core {
         let (factory, on_panic, role) =
             (entry.factory.clone(), entry.descriptor.options.on_panic, entry.role());
         let placement = entry.placement.clone();
+        if let Some(keys) = &entry.address.keys {
+            keys.router.get_or_init(|| Arc::downgrade(&self.router));
+        }
         // `None` stands for the group's worker.
         let home: Option<Home<'static>> = match self.choose_home(entry, needs) {
             Some(Home::Pool) => Some(Home::Pool),

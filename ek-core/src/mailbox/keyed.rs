@@ -66,6 +66,17 @@ impl Mailbox {
         }
     }
 
+    pub(crate) fn is_retiring(&self) -> bool {
+        self.binding().is_retiring
+    }
+
+    /// For a handler or a hook that has failed, and so must leave the stored state as it was.
+    pub(crate) fn call_off_erasing(&self) {
+        if let Some(binding) = &self.binding {
+            binding.lock().erases = false;
+        }
+    }
+
     pub(crate) fn is_to_be_erased(&self) -> bool {
         self.binding.as_ref().is_some_and(|binding| binding.lock().erases)
     }

@@ -162,6 +162,13 @@ impl Mailbox {
         }
     }
 
+    /// Something else will answer this asker.
+    pub(crate) fn forget_reply(&self, asker: oneshot::Sender) {
+        if let Some(in_flight) = &mut self.lock().in_flight {
+            in_flight.forget(asker);
+        }
+    }
+
     /// An asker who is still waiting for a `Reply`.
     pub(crate) fn owed_reply(&self) -> Option<oneshot::Sender> {
         self.lock().in_flight.as_mut()?.owed()

@@ -24,6 +24,10 @@ impl HeldAnswer {
         Self { asker, answer: Some(answer) }
     }
 
+    pub(crate) fn asker(&self) -> Sender {
+        self.asker
+    }
+
     pub(crate) fn send(mut self) {
         if let Some(answer) = self.answer.take() {
             self.asker.send(answer);

@@ -35,7 +35,8 @@ impl<P> Ctx<P> {
         self.instance.mailbox.retire(false);
     }
 
-    /// [`retire`](Self::retire), and deletes the instance's stored state.
+    /// [`retire`](Self::retire), and deletes the instance's stored state, with whatever its tasks' callbacks and
+    /// its `on_stop` go on to change.
     pub fn erase(&self)
     where
         P: HasKey,

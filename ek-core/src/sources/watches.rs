@@ -95,6 +95,10 @@ impl Watches {
         lock(&self.state).active.range(lifetime.keys()).next().is_some()
     }
 
+    pub(crate) fn has_one_off(&self, lifetime: Lifetime) -> bool {
+        lock(&self.state).active.range(lifetime.keys()).any(|(_, active)| active.due.is_some())
+    }
+
     pub(crate) fn trigger(&self, key: WatchKey) -> Option<Arc<Trigger>> {
         lock(&self.state).active.get(&key)?.trigger.clone()
     }

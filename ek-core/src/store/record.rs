@@ -96,6 +96,14 @@ impl Codec {
         (self.write_state)(state, &mut record).map(|()| record)
     }
 
+    /// A record that is known to be readable. Serde can write some values that it cannot read, such as a `u128`
+    /// in an internally tagged enum.
+    pub(crate) fn checked_record(&self, state: &dyn Any) -> Result<Vec<u8>, BoxError> {
+        let record = self.record(state)?;
+        self.state(&record).map_err(|error| format!("it could not be read back: {error}"))?;
+        Ok(record)
+    }
+
     pub(crate) fn key(&self, key: Option<&dyn Any>) -> Result<Vec<u8>, BoxError> {
         let mut bytes = Vec::new();
         key.map_or(Ok(()), |key| (self.write_key)(key, &mut bytes)).map(|()| bytes)

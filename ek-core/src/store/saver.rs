@@ -9,7 +9,7 @@ use std::io;
 use std::sync::atomic::{AtomicU64, Ordering::Acquire, Ordering::Release};
 use std::sync::{Arc, Condvar, Mutex, PoisonError, RwLock};
 use std::task::{Poll, Waker};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use foldhash::fast::RandomState;
 
@@ -24,7 +24,9 @@ use crate::sync::{catch_panic, drop_safely, lock, read, write};
 const MOST_GATHERED: usize = 32 << 20;
 /// What a write is taken to cost, beyond its bytes.
 const OVERHEAD: usize = 128;
-/// After a failure it tries again this soon, or sooner if somebody is waiting.
+/// After a failure it rests for this long, and for as long again as the attempt took, so that loads have their turn.
+const REST: Duration = Duration::from_millis(20);
+/// Then it tries again this soon, or sooner if somebody is waiting.
 const RETRY: Duration = Duration::from_secs(1);
 
 /// The plugin's name, and the key.
@@ -87,7 +89,6 @@ impl Saver {
 
     /// Returns the group that it will be on disk with.
     pub(crate) fn save(&self, id: RecordId, record: Option<Vec<u8>>) -> u64 {
-        let size = |record: &Option<Vec<u8>>| OVERHEAD + record.as_ref().map_or(0, Vec::len);
         let mut state = lock(&self.state);
         state.gathered_bytes += size(&record);
         let earlier = state.gathered.insert(id, record);
@@ -172,11 +173,16 @@ impl Saver {
     fn run(&self, alarm: impl Fn(Option<&Fault>)) {
         let mut was_failing = false;
         while let Some((group, writes)) = self.next_group() {
+            let begun = Instant::now();
             let outcome = self.commit(&writes);
             if std::mem::replace(&mut was_failing, outcome.is_err()) != outcome.is_err() {
                 alarm(outcome.as_ref().err());
             }
             self.conclude(group, writes, outcome);
+            if was_failing {
+                let rest = REST + begun.elapsed();
+                drop(self.has_work.wait_timeout_while(lock(&self.state), rest, |it| !it.is_closed));
+            }
         }
         let store = write(&self.store).take();
         drop_safely(store);
@@ -194,7 +200,11 @@ impl Saver {
     /// Waits until there is something to commit. `None` once it is closed.
     fn next_group(&self) -> Option<(u64, Arc<Writes>)> {
         let mut state = lock(&self.state);
-        if state.failure.is_some() && state.answers.is_empty() && !state.is_closed {
+        if state.failure.is_some()
+            && state.answers.is_empty()
+            && state.waiting.is_empty()
+            && !state.is_closed
+        {
             state.is_asleep = true;
             state =
                 self.has_work.wait_timeout(state, RETRY).unwrap_or_else(PoisonError::into_inner).0;
@@ -235,12 +245,9 @@ impl Saver {
         if outcome.is_ok() {
             self.durable.store(group, Release);
         } else {
-            for (id, record) in &*writes {
-                if !state.gathered.contains_key(id) {
-                    state.gathered_bytes += OVERHEAD + record.as_ref().map_or(0, Vec::len);
-                    state.gathered.insert(id.clone(), record.clone());
-                }
-            }
+            let newer = std::mem::replace(&mut state.gathered, Arc::unwrap_or_clone(writes));
+            state.gathered.extend(newer);
+            state.gathered_bytes = state.gathered.values().map(size).sum();
         }
         state.failure = outcome.clone().err().map(|fault| (group, fault));
         let answers: Vec<_> = state.answers.extract_if(..=group, |_, _| true).collect();
@@ -265,6 +272,10 @@ impl State {
             source,
         }
     }
+}
+
+fn size(record: &Option<Vec<u8>>) -> usize {
+    OVERHEAD + record.as_ref().map_or(0, Vec::len)
 }
 
 fn not_saved(why: &str) -> Failure {

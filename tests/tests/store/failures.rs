@@ -45,17 +45,22 @@ fn answers_wait_for_the_disk_and_what_comes_meanwhile_is_one_commit() {
     disk.gate.await_arrivals(1);
     let others = [
         accounts.at(0).balance(),
+        accounts.at(0).balance_by_reply(),
+        accounts.at(100).deposit_at_stop(true),
         accounts.at(1).deposit_by_reply(1),
         accounts.at(2).deposit_by_task(1),
     ];
     let others = others.into_iter().chain((3..100).map(|key| accounts.at(key).deposit(1)));
     asks.extend(others.map(|ask| begun(ask.into_future())));
-    eventually(|| engine.stats()["account"].handled == 102);
+    eventually(|| {
+        engine.stats()["account"].handled == 104
+            && engine.stats()["account"].keys.unwrap().retired == 1
+    });
     assert!(asks.iter_mut().all(|ask| ask.now_or_never().is_none()));
     disk.gate.open();
     assert!(asks.into_iter().all(|ask| block_on(ask) == Ok(1)));
     accounts.at(0).deposit(1).wait().unwrap();
-    assert_eq!((engine.close(), disk.commits.all()), (Ok(()), vec![1, 99, 1]));
+    assert_eq!((engine.close(), disk.commits.all()), (Ok(()), vec![1, 100, 1]));
 }
 
 #[test]

@@ -18,6 +18,8 @@ use serde::{Deserialize, Serialize};
 struct Account {
     balance: u64,
     memo: String,
+    #[serde(skip)]
+    waiting: Option<Reply<u64>>,
 }
 
 #[handlers]
@@ -60,6 +62,47 @@ impl Account {
     fn fail_halfway(&mut self, reply: Reply<u64>) {
         reply.send(self.deposit(1_000_000));
         panic!("halfway");
+    }
+
+    #[on_req]
+    fn close_halfway(&mut self, ctx: &Ctx<Self>) {
+        ctx.erase();
+        panic!("halfway");
+    }
+
+    #[on_req]
+    fn credit_later(&mut self, ctx: &Ctx<Self>, amount: u64) {
+        let credit = move |account: &mut Self, _: &Ctx<Self>| {
+            account.credit(amount);
+            Ok(())
+        };
+        ctx.after(10 * BRIEFLY, credit).unwrap();
+    }
+
+    #[on_req(concurrent = 2)]
+    async fn balance_by_reply(&self, reply: Reply<u64>) {
+        reply.send(self.balance);
+    }
+
+    #[on_req]
+    fn deposit_at_stop(&mut self, ctx: &Ctx<Self>, retires: bool, reply: Reply<u64>) {
+        self.waiting = Some(reply);
+        if retires {
+            ctx.retire();
+        }
+    }
+
+    #[on_stop]
+    fn stop(&mut self) {
+        if let Some(reply) = self.waiting.take() {
+            reply.send(self.deposit(1));
+        }
+    }
+
+    #[on_req]
+    fn leave(&mut self, ctx: &Ctx<Self>) -> Ctx<Self> {
+        ctx.retire();
+        ctx.clone()
     }
 
     #[on_req]

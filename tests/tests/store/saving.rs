@@ -31,7 +31,7 @@ fn a_panic_goes_back_to_the_state_before_its_handler() {
         assert!(accounts.at(1).fail_halfway().wait().is_err());
         assert_eq!(accounts.at(1).balance().wait(), Ok(5 * round));
     }
-    assert!(accounts.at(1).fail_halfway().wait().is_err());
+    assert!(accounts.at(1).close_halfway().wait().is_err());
     engine.close().unwrap();
     assert_eq!(
         export(&path),
@@ -45,12 +45,15 @@ fn past_the_limit_the_least_recently_used_is_evicted_and_loses_nothing() {
     let (engine, accounts) = bank(quiet().store(&path).live("account", 3));
     let created_by = |key| {
         accounts.at(key).deposit(1).wait().unwrap();
+        engine.settle().unwrap();
         engine.stats()["account"].keys.unwrap().created
     };
     assert_eq!([1, 2, 3, 1, 4, 1, 3, 2].map(created_by), [1, 2, 3, 3, 4, 4, 4, 5]);
     (0..2000).for_each(|number| accounts.at(100 + number % 20).credit(1).send().unwrap());
     (100..120).for_each(|key| assert_eq!(accounts.at(key).balance().wait(), Ok(100)));
-    assert!(engine.stats()["account"].keys.unwrap().live <= 3);
+    eventually(|| {
+        accounts.at(1).balance().wait().is_ok() && engine.stats()["account"].keys.unwrap().live <= 3
+    });
     engine.close().unwrap();
 }
 
@@ -105,11 +108,14 @@ fn a_plugin_with_no_key_persists_with_what_its_hooks_change() {
 }
 
 #[test]
-fn a_replacement_is_saved() {
+fn a_replacement_is_saved_and_one_that_fails_changes_nothing() {
     let (_directory, path) = new_path();
     let (engine, accounts) = bank(quiet().store(&path));
     accounts.at(1).deposit(5).wait().unwrap();
-    let double = |old: &mut Account| Ok(Account { balance: 2 * old.balance, memo: String::new() });
+    let double = |old: &mut Account| Ok(Account { balance: 2 * old.balance, ..Account::default() });
+    let botch =
+        |old: &mut Account| Err::<Account, _>(std::mem::take(&mut old.balance).to_string().into());
+    engine.replace_with("account", botch).unwrap_err();
     engine.replace_with("account", double).unwrap();
     engine.close().unwrap();
     assert!(export(&path).contains(r#""balance":10,"#));
@@ -126,4 +132,54 @@ fn persist_needs_a_store() {
 fn the_test_kit_has_a_store_of_its_own() {
     let test = quiet().test::<Account>();
     assert_eq!(test.wait(test.stub().at(1).deposit(5)), Ok(5));
+}
+
+#[test]
+fn eviction_passes_over_an_instance_with_a_timer_or_a_reply() {
+    let (_directory, path) = new_path();
+    let (engine, accounts) = bank(quiet().store(&path).live("account", 1));
+    accounts.at(1).credit_later(5).wait().unwrap();
+    let mut kept = begun(accounts.at(2).deposit_at_stop(false).timeout(PATIENCE).into_future());
+    (3..9).for_each(|key| assert_eq!(accounts.at(key).balance().wait(), Ok(0)));
+    eventually(|| accounts.at(1).balance().wait() == Ok(5));
+    assert!(futures::FutureExt::now_or_never(&mut kept).is_none());
+    drop(kept);
+    engine.close().unwrap();
+}
+
+#[test]
+fn a_ctx_that_outlives_its_instance_does_not_fail_the_close() {
+    let (_directory, path) = new_path();
+    let (engine, accounts) = bank(quiet().store(&path));
+    let _kept = accounts.at(1).leave().wait().unwrap();
+    assert_eq!(engine.close(), Ok(()));
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "kind")]
+enum Reading {
+    Large { value: u128 },
+}
+
+#[plugin(manual, persist)]
+#[derive(Default, Serialize, Deserialize)]
+struct Meter(Vec<Reading>);
+
+#[handlers]
+impl Meter {
+    #[on_req]
+    fn add(&mut self, reading: Option<Reading>) -> usize {
+        self.0.extend(reading);
+        self.0.len()
+    }
+}
+
+#[test]
+fn a_state_that_could_not_be_read_back_is_not_acknowledged() {
+    let (_directory, path) = new_path();
+    let engine = quiet().with::<Meter>().store(&path).start().unwrap();
+    let meter = engine.get::<Meter>().unwrap();
+    let error = meter.add(Some(Reading::Large { value: 1 })).wait().unwrap_err().to_string();
+    assert!(error.contains("could not be read back"), "{error}");
+    assert_eq!(meter.add(None).wait(), Ok(0));
 }

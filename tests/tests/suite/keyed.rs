@@ -37,6 +37,8 @@ impl World {
 
 /// The key whose instance cannot start.
 const BROKEN: u64 = 1313;
+/// The key whose instance retires as it starts.
+const SHY: u64 = 1314;
 
 macro_rules! session {
     ($name:ident, $($key:tt)*) => {
@@ -63,6 +65,8 @@ macro_rules! session {
             fn begin(&mut self, ctx: &Ctx<Self>) -> Result<(), BoxError> {
                 if ctx.key() == BROKEN {
                     return Err("unlucky".into());
+                } else if ctx.key() == SHY {
+                    ctx.retire();
                 }
                 if !self.world.live.lock().unwrap().insert(ctx.key()) {
                     self.world.doubles.push(ctx.key());
@@ -126,6 +130,17 @@ macro_rules! session {
                 } else {
                     ctx.after(BRIEFLY, answer).unwrap();
                 }
+            }
+
+            #[on_req]
+            fn context(&self, ctx: &Ctx<Self>) -> Ctx<Self> {
+                ctx.clone()
+            }
+
+            #[on_notice]
+            fn retire_after(&self, ctx: &Ctx<Self>, gate: Gate) {
+                gate.pass();
+                ctx.retire();
             }
 
             #[on_req]
@@ -367,4 +382,71 @@ fn what_cannot_be_keyed_stops_the_start() {
     assert!(error(quiet().plugin(Visitor(0))).contains("one value cannot serve every key"));
     assert!(error(quiet().with::<Visitor>().live("visitor", 0)).contains("at least 1"));
     assert!(error(quiet().plugin(Puppet::default()).live("puppet", 1)).contains("not `keyed`"));
+}
+
+#[test]
+fn an_instance_that_always_retires_as_it_starts_fails_its_mail() {
+    let (engine, sessions, _) = Session::start(quiet());
+    let error = sessions.at(SHY).add(1).wait().unwrap_err().to_string();
+    assert!(error.ends_with("it retires as it starts"), "{error}");
+    assert_eq!((engine.close(), counts(&engine)), (Ok(()), [0, 2, 2]));
+}
+
+#[test]
+fn a_ctx_from_before_a_replacement_reaches_no_other_key() {
+    let (engine, sessions, _) = Session::start(quiet());
+    let kept = sessions.at(1).context().wait().unwrap();
+    engine
+        .replace_with("session", |old: &mut Session| {
+            Ok(Session { world: old.world.clone(), sum: 0 })
+        })
+        .unwrap();
+    for key in 1..20 {
+        sessions.at(key).add(1).wait().unwrap();
+        engine.settle().unwrap();
+        assert_eq!(kept.key(), 1);
+    }
+}
+
+#[test]
+fn an_event_for_all_makes_no_instance() {
+    let (engine, sessions, _) = Session::start(quiet());
+    let gate = Gate::default();
+    sessions.at(1).retire_after(gate.clone()).send().unwrap();
+    gate.await_arrivals(1);
+    engine.publish(Ping(1)).send().unwrap();
+    gate.open();
+    eventually(|| counts(&engine)[0] == 0);
+    assert_eq!((engine.close(), counts(&engine)), (Ok(()), [0, 1, 1]));
+}
+
+#[test]
+fn an_instance_with_a_timer_or_a_task_is_not_idle() {
+    let (_engine, sessions, _) = Fleeting::start(quiet());
+    assert_eq!(
+        [true, false].map(|by_task| sessions.at(1).key_later(by_task).wait()),
+        [Ok(1), Ok(1)]
+    );
+}
+
+#[plugin(manual, keyed = u64)]
+#[derive(Default)]
+struct Branch;
+
+#[handlers]
+impl Branch {
+    #[on_notice]
+    async fn grow(&self, ctx: &Ctx<Self>) -> Result<(), SendError> {
+        for child in [2 * ctx.key(), 2 * ctx.key() + 1].into_iter().filter(|key| *key < 8192) {
+            ctx.me().at(child).grow().await?;
+        }
+        Ok(())
+    }
+}
+
+#[test]
+fn a_close_waits_for_a_tree_that_outgrows_the_slots() {
+    let engine = quiet().with::<Branch>().start().unwrap();
+    engine.get::<Branch>().unwrap().at(1).grow().send().unwrap();
+    assert_eq!((engine.close(), engine.stats()["branch"].handled), (Ok(()), 8191));
 }

@@ -1,24 +1,33 @@
 //! Ending instances: those that have been idle for too long, those past the limit, and all at the end.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use super::table::{Entry, Keys, Place, Shard};
 use crate::mailbox::Dormant;
 use crate::message::AnyKey;
+use crate::sources::Lifetime;
 use crate::sync::lock;
 use crate::time::after;
 
 /// Idle instances are looked for no more often than this.
 const BETWEEN_SWEEPS: Duration = Duration::from_millis(10);
 
+/// How many instances one send looks at, to get back under the limit.
+const EVICTIONS_AT_ONCE: usize = 8;
+
 impl Keys {
     /// Follows each message.
     #[inline]
     pub(super) fn after_use(self: &Arc<Self>) {
         if self.limits.evicts {
-            while self.live.load(Relaxed) > self.limits.live && self.evict() {}
+            for _ in 0..EVICTIONS_AT_ONCE {
+                if self.live.load(Relaxed) <= self.limits.live {
+                    break;
+                }
+                self.evict();
+            }
         }
         if let Some(idle) = self.limits.idle
             && !self.is_alarm_set.load(Relaxed)
@@ -28,19 +37,38 @@ impl Keys {
         }
     }
 
-    /// Retires the instance that has gone longest without mail. Returns whether there was one.
-    fn evict(&self) -> bool {
+    /// Retires the instance that has gone longest without mail. If that is busy, it counts as used instead.
+    fn evict(&self) {
         let first_use = |shard: &Shard| shard.values().find(|entry| entry.is_counted)?.used;
         let uses = self.shards.iter().filter_map(|shard| Some((first_use(&lock(shard))?, shard)));
-        let oldest = uses.min_by_key(|(used, _)| *used);
-        let Some((_, shard)) = oldest else { return false };
+        let Some((_, shard)) = uses.min_by_key(|(used, _)| *used) else { return };
         let mut shard = lock(shard);
-        if let Some((key, entry)) = shard.iter_mut().find(|(_, entry)| entry.is_counted) {
-            self.retire(key, entry);
+        let first = shard.iter().find(|(_, entry)| entry.is_counted).map(|(key, _)| key.clone());
+        if let Some(key) = &first {
+            // Either way, the next look need not pass over it.
+            let entry = shard.to_back(key).expect("it has an entry");
+            entry.used = Some(self.front.config.engine.clock.now());
+            if !self.is_busy(entry) {
+                self.retire(key, entry);
+            }
         }
         drop(shard);
         self.pump();
-        true
+    }
+
+    /// Whether it has mail or a task, or its retirement would lose a one-off timer or a `Reply`.
+    fn is_busy(&self, entry: &Entry) -> bool {
+        match &entry.place {
+            Place::Dormant(_) => false,
+            Place::Due(due) => !due.mail.is_empty(),
+            Place::Bound(slot) => {
+                let router = self.router.get().and_then(Weak::upgrade);
+                slot.foreground() > 0
+                    || slot.tasks() > 0
+                    || slot.owed_reply().is_some()
+                    || router.is_some_and(|it| it.watches.has_one_off(Lifetime::Start(slot.id)))
+            }
+        }
     }
 
     /// From now on it does not count as live, unless it gets more mail.
@@ -73,13 +101,13 @@ impl Keys {
             let mut busy = Vec::new();
             let mut first_left = None;
             for (key, entry) in shard.iter_mut().filter(|(_, entry)| entry.is_counted) {
-                match &entry.place {
-                    _ if entry.used.is_some_and(|used| after(used, idle) > now) => {
-                        first_left = entry.used;
-                        break;
-                    }
-                    Place::Bound(slot) if slot.foreground() > 0 => busy.push(key.clone()),
-                    _ => self.retire(key, entry),
+                if entry.used.is_some_and(|used| after(used, idle) > now) {
+                    first_left = entry.used;
+                    break;
+                } else if self.is_busy(entry) {
+                    busy.push(key.clone());
+                } else {
+                    self.retire(key, entry);
                 }
             }
             for key in &busy {

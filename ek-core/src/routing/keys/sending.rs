@@ -102,7 +102,8 @@ impl Keys {
             _ => 0,
         };
         let has_room = queued < self.front.config.capacity() && lock(&self.due).len() < MOST_DUE;
-        has_room && mail.reply_to.is_none() && Current::get().plugin.is_some()
+        let is_over_limit = self.live.load(Relaxed) > self.limits.live;
+        has_room && !is_over_limit && mail.reply_to.is_none() && Current::get().plugin.is_some()
     }
 
     fn gone(&self, cause: Cause) -> Refused {
@@ -130,7 +131,7 @@ impl Keys {
     fn enter<'a>(&self, shard: &'a mut Shard, key: &AnyKey) -> Result<&'a mut Place, Cause> {
         let is_new = !shard.contains_key(key);
         if is_new {
-            if self.live.fetch_add(1, Relaxed) >= self.limits.live && !self.limits.evicts {
+            if self.live.fetch_add(1, Relaxed) >= self.limits.refuses_at() {
                 self.live.fetch_sub(1, Relaxed);
                 return Err(Cause::TooManyKeys(self.limits.live));
             }
@@ -172,7 +173,7 @@ impl Keys {
         let Some(key) = key_of.find(event) else { return Ok(()) };
         match self.shard(&key).get(&key) {
             Some(Entry { place: Place::Bound(slot), .. }) => check(slot),
-            None if !self.limits.evicts && self.live.load(Relaxed) >= self.limits.live => {
+            None if self.live.load(Relaxed) >= self.limits.refuses_at() => {
                 Err(self.gone(Cause::TooManyKeys(self.limits.live)))
             }
             _ => self.pass_gate(admission(&self.gate.mailbox), false),

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
@@ -15,6 +15,7 @@ use super::slots::{Launch, Slots};
 use crate::error::{Cause, Fault};
 use crate::mailbox::{Admission, Arrival, Dormant, Mailbox};
 use crate::message::{AnyKey, Mail};
+use crate::routing::router::Router;
 use crate::runtime::cores;
 use crate::sync::{drop_safely, lock};
 use crate::time::Alarm;
@@ -32,11 +33,20 @@ pub(crate) struct KeyLimits {
     pub(crate) may_sleep: bool,
 }
 
+impl KeyLimits {
+    /// With this many live, a new key is refused. Those that are busy cannot be evicted, so that allows for some.
+    pub(super) fn refuses_at(&self) -> usize {
+        if self.evicts { self.live.saturating_add(self.live.max(1024)) } else { self.live }
+    }
+}
+
 pub(crate) struct Keys {
     /// The mailbox that stands for the plugin as a whole. It has its life cycle, and gets no mail.
     pub(super) front: Arc<Mailbox>,
     pub(crate) limits: KeyLimits,
     pub(crate) slots: Slots,
+    /// It knows the instances' timers.
+    pub(crate) router: OnceLock<Weak<Router>>,
     pub(super) shards: Box<[CachePadded<Mutex<Shard>>]>,
     pub(super) gate: Gate,
     /// The keys that are due, or have been.
@@ -91,6 +101,7 @@ impl Keys {
             front: front.clone(),
             limits,
             slots: Slots::new(),
+            router: OnceLock::new(),
             shards: std::iter::repeat_with(Default::default).take(shards).collect(),
             gate: Gate::new(front.name(), &front.config.engine),
             due: Mutex::default(),
@@ -270,6 +281,8 @@ impl Keys {
     /// Freezes it for good. Returns the mail that was due, and the instances that have no slot.
     pub(crate) fn close(&self) -> (Vec<Mail>, Vec<Dormant>) {
         self.is_frozen.store(true, SeqCst);
+        // First, so that no mail enters a shard that has been emptied.
+        self.gate.mailbox.abandon(Cause::Closing);
         self.slots.set_launch(None);
         let _alarm = lock(&self.alarm).take();
         let (mut mail, mut instances) = (Vec::new(), Vec::new());
@@ -288,7 +301,6 @@ impl Keys {
             }
         }
         self.live.store(0, Relaxed);
-        self.gate.mailbox.abandon(Cause::Closing);
         (mail, instances)
     }
 
