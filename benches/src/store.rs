@@ -27,13 +27,14 @@ pub fn group() -> Group {
             .times_as_fast(1.0 / 1.5),
         Row::new("A lone request", 1_000, |count| deposits(1, count))
             .beside("redb, a commit each", |count| by_hand(1, count)),
+        Row::new("Ten million keys", 10_000_000, many_keys).always_slow().rounds(1),
     ];
     Group {
         name: "Store",
         caption: "A time is for one deposit that is on disk.",
         form: Form::List,
         charted: false,
-        rows: rows.into_iter().map(|row| row.rounds(5)).collect(),
+        rows: rows.into(),
     }
 }
 
@@ -107,4 +108,30 @@ fn by_hand(group: usize, count: u64) -> f64 {
     let time = each(begun, count);
     assert_eq!(sum, expected(count));
     time
+}
+
+/// Stores this many keys, and prints the resident memory after each fifth of them.
+fn many_keys(count: u64) -> f64 {
+    let directory = directory();
+    let engine = engines::builder()
+        .with::<Account>()
+        .store(directory.path().join("many.db"))
+        .start()
+        .unwrap();
+    let (stub, begun) = (engine.get::<Account>().unwrap(), Instant::now());
+    for fifth in 0..5 {
+        let keys = fifth * count / 5..(fifth + 1) * count / 5;
+        let asks =
+            stream::iter(keys.clone()).map(|account| stub.at(account).deposit().into_future());
+        futures::executor::block_on(
+            asks.buffer_unordered(IN_FLIGHT).for_each(async |balance| assert_eq!(balance, Ok(1))),
+        );
+        let status = std::fs::read_to_string("/proc/self/status").unwrap();
+        eprintln!(
+            "{} keys, {}",
+            keys.end,
+            status.lines().find(|line| line.starts_with("VmRSS")).unwrap()
+        );
+    }
+    each(begun, count)
 }

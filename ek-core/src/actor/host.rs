@@ -104,7 +104,7 @@ impl<P: Plugin> Hosted<P> {
             || slot.owed_reply().is_some()
             || self.is_ctx_cloned(&inbox)
             || self.ctx.has_watches();
-        if let Some(key) = slot.key().filter(|_| keys.limits.may_sleep && !is_tied) {
+        if let Some(key) = slot.key().filter(|_| !is_tied) {
             keys.release(slot, &key, true, || {
                 let value = self.plugin.take().and_then(P::__into_send).expect("it may sleep");
                 Some(Dormant { value, saved_in: inbox.saved_in })
@@ -231,7 +231,9 @@ impl<P: Plugin> Host for Hosted<P> {
                         }
                     }
                 };
-                if let Some(keys) = keys.filter(|_| status == Status::Idle) {
+                if let Some(keys) =
+                    keys.filter(|it| status == Status::Idle && it.wants_slots_back())
+                {
                     self.let_sleep(keys);
                 }
                 shared.pause(status).await;

@@ -9,7 +9,7 @@ use futures::executor::block_on;
 use super::*;
 
 const STORE: &str = "EK_TEST_STORE";
-const KEYS: u64 = 64;
+const KEYS: u64 = 160;
 
 fn in_child(test: &str, path: &Path) -> Child {
     let mut command = Command::new(std::env::current_exe().unwrap());
@@ -44,7 +44,7 @@ fn every_acknowledged_change_survives_200_kills() {
             let (key, balance) = line.strip_prefix('=')?.strip_suffix('.')?.split_once(' ')?;
             Some((key.parse::<usize>().unwrap(), balance.parse::<u64>().unwrap()))
         });
-        let (last, before) = (random.usize(..100), acknowledged);
+        let (last, before) = (random.usize(..200), acknowledged);
         for (count, (key, balance)) in answers.enumerate() {
             assert!(balance > before[key], "round {round} began with less than was acknowledged");
             acknowledged[key] = balance.max(acknowledged[key]);

@@ -169,18 +169,18 @@ macro_rules! for_each_placement {
         fn $test() {
             let (engine, sessions, world) = $plugin::start(quiet());
             for round in 1..=3 {
-                for key in 0..20 {
+                for key in 0..80 {
                     assert_eq!(sessions.at(key).add(key).wait(), Ok(key * round));
                 }
             }
-            assert_eq!(sessions.at(1).visit(vec![22, 21, 20]).wait(), Ok(Ok(22)));
+            assert_eq!(sessions.at(1).visit(vec![82, 81, 80]).wait(), Ok(Ok(82)));
             let later = (0..20).map(|key| begun(sessions.at(key).key_later(key % 2 == 0).into_future()));
             let later: Vec<_> = later.collect();
             assert_eq!(futures::executor::block_on(futures::future::try_join_all(later)), Ok(numbers(0..20)));
-            assert_eq!(counts(&engine), [23, 23, 0]);
-            assert_eq!((engine.close(), counts(&engine)), (Ok(()), [0, 23, 23]));
+            assert_eq!(counts(&engine), [83, 83, 0]);
+            assert_eq!((engine.close(), counts(&engine)), (Ok(()), [0, 83, 83]));
             assert!(world.is_empty());
-            assert_eq!(engine.stats()["session"].handled, 60 + 4 + 20 + 20);
+            assert_eq!(engine.stats()["session"].handled, 240 + 4 + 20 + 20);
         }
     )*};
 }
@@ -275,7 +275,7 @@ fn a_quarantine_concerns_one_key_until_it_is_revived() {
         sessions.at(1).add(1).wait(),
         Err(AskError::TargetGone { cause: Cause::Quarantined(_), .. })
     ));
-    (2..50).for_each(|key| assert_eq!(sessions.at(key).add(5).wait(), Ok(5)));
+    (2..100).for_each(|key| assert_eq!(sessions.at(key).add(5).wait(), Ok(5)));
     engine.revive("session").unwrap();
     assert_eq!([1, 2].map(|key| sessions.at(key).add(0).wait()), [Ok(0), Ok(5)]);
 }
@@ -310,8 +310,8 @@ fn a_replacement_carries_each_keys_state_over_and_loses_no_mail() {
     let (engine, sessions, world) = Session::start(quiet());
     std::thread::scope(|scope| {
         let sender = scope.spawn(|| {
-            for number in 0..100 {
-                for key in 0..40 {
+            for number in 0..50 {
+                for key in 0..80 {
                     sessions.at(key).note(number, false).send().unwrap();
                     assert_eq!(sessions.at(key).add(1).wait(), Ok(number + 1));
                 }
@@ -327,9 +327,9 @@ fn a_replacement_carries_each_keys_state_over_and_loses_no_mail() {
     });
     assert_eq!(
         (engine.close(), world.doubles.all(), counts(&engine)),
-        (Ok(()), vec![], [0, 40, 40])
+        (Ok(()), vec![], [0, 80, 80])
     );
-    (0..40).for_each(|key| assert_eq!(world.seen_by(key), numbers(0..100)));
+    (0..80).for_each(|key| assert_eq!(world.seen_by(key), numbers(0..50)));
 }
 
 #[test]
@@ -395,6 +395,7 @@ fn an_instance_that_always_retires_as_it_starts_fails_its_mail() {
 #[test]
 fn a_ctx_from_before_a_replacement_reaches_no_other_key() {
     let (engine, sessions, _) = Session::start(quiet());
+    (0..100).for_each(|key| sessions.at(key).note(0, false).send().unwrap());
     let kept = sessions.at(1).context().wait().unwrap();
     engine
         .replace_with("session", |old: &mut Session| {

@@ -45,7 +45,7 @@ impl Keys {
             if let Some(Entry { place: Place::Bound(slot), .. }) = shard.get(key) {
                 let slot = slot.clone();
                 slot.push(mail, admission(&slot)).map_err(|refusal| (slot.clone(), refusal))?;
-                let _ = self.enter(&mut shard, key);
+                self.note_use(&mut shard, key);
                 drop(shard);
                 self.after_use();
                 return Ok(slot);
@@ -140,15 +140,20 @@ impl Keys {
                 Entry { place: Place::Due(Box::default()), used: None, is_counted: true },
             );
         }
+        self.note_use(shard, key);
+        Ok(&mut shard[key].place)
+    }
+
+    #[inline]
+    fn note_use(&self, shard: &mut Shard, key: &AnyKey) {
         if self.limits.idle.is_none() && !self.limits.evicts {
-            return Ok(&mut shard[key].place);
+            return;
         }
         let entry = shard.to_back(key).expect("it has an entry");
         entry.used = Some(self.front.config.engine.clock.now());
         if !std::mem::replace(&mut entry.is_counted, true) {
             self.live.fetch_add(1, Relaxed);
         }
-        Ok(&mut entry.place)
     }
 
     /// Fails if an event must wait, or would be refused for the limit of live instances.

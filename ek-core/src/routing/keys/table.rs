@@ -22,6 +22,8 @@ use crate::time::Alarm;
 
 /// With this many slots that have yet to begin, senders who need another wait.
 const MOST_STARTING: usize = 128;
+/// While no more instances than this are live, they keep their slots, which makes their mail cheaper.
+const FEW: usize = 64;
 
 #[derive(Clone, Copy)]
 pub(crate) struct KeyLimits {
@@ -120,6 +122,12 @@ impl Keys {
     #[inline]
     pub(super) fn shard(&self, key: &AnyKey) -> MutexGuard<'_, Shard> {
         lock(&self.shards[key.hash_code() as usize & (self.shards.len() - 1)])
+    }
+
+    /// Whether an idle instance should give up its slot.
+    #[inline]
+    pub(crate) fn wants_slots_back(&self) -> bool {
+        self.limits.may_sleep && self.live.load(Relaxed) > FEW
     }
 
     #[inline]
