@@ -12,6 +12,7 @@ use crate::error::{Cause, Fault, Undone};
 use crate::mailbox::{Dormant, Mailbox};
 use crate::plugin::{Instance, Placement, PluginContext, StopHook, Wiring};
 use crate::routing::{Keys, Launch, Level, Slot};
+use crate::sources::Lifetime;
 use crate::sync::{InstanceId, catch_panic, lock};
 use crate::time::Deadline;
 
@@ -23,7 +24,11 @@ impl Core {
             (entry.factory.clone(), entry.descriptor.options.on_panic, entry.role());
         let placement = entry.placement.clone();
         if let Some(keys) = &entry.address.keys {
-            keys.router.get_or_init(|| Arc::downgrade(&self.router));
+            let router = Arc::downgrade(&self.router);
+            let has_one_off = move |slot| {
+                router.upgrade().is_some_and(|it| it.watches.has_one_off(Lifetime::Start(slot)))
+            };
+            keys.has_one_off.get_or_init(|| Box::new(has_one_off));
         }
         // `None` stands for the group's worker.
         let home: Option<Home<'static>> = match self.choose_home(entry, needs) {

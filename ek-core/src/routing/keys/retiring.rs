@@ -1,13 +1,12 @@
 //! Ending instances: those that have been idle for too long, those past the limit, and all at the end.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use super::table::{Entry, Keys, Place, Shard};
 use crate::mailbox::Dormant;
 use crate::message::AnyKey;
-use crate::sources::Lifetime;
 use crate::sync::lock;
 use crate::time::after;
 
@@ -62,11 +61,10 @@ impl Keys {
             Place::Dormant(_) => false,
             Place::Due(due) => !due.mail.is_empty(),
             Place::Bound(slot) => {
-                let router = self.router.get().and_then(Weak::upgrade);
                 slot.foreground() > 0
                     || slot.tasks() > 0
                     || slot.owed_reply().is_some()
-                    || router.is_some_and(|it| it.watches.has_one_off(Lifetime::Start(slot.id)))
+                    || self.has_one_off.get().is_some_and(|has_one_off| has_one_off(slot.id))
             }
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
@@ -15,9 +15,8 @@ use super::slots::{Launch, Slots};
 use crate::error::{Cause, Fault};
 use crate::mailbox::{Admission, Arrival, Dormant, Mailbox};
 use crate::message::{AnyKey, Mail};
-use crate::routing::router::Router;
 use crate::runtime::cores;
-use crate::sync::{drop_safely, lock};
+use crate::sync::{InstanceId, drop_safely, lock};
 use crate::time::Alarm;
 
 /// With this many slots that have yet to begin, senders who need another wait.
@@ -47,8 +46,8 @@ pub(crate) struct Keys {
     pub(super) front: Arc<Mailbox>,
     pub(crate) limits: KeyLimits,
     pub(crate) slots: Slots,
-    /// It knows the instances' timers.
-    pub(crate) router: OnceLock<Weak<Router>>,
+    /// Whether the instance in this slot has a one-off timer.
+    pub(crate) has_one_off: OnceLock<Box<dyn Fn(InstanceId) -> bool + Send + Sync>>,
     pub(super) shards: Box<[CachePadded<Mutex<Shard>>]>,
     pub(super) gate: Gate,
     /// The keys that are due, or have been.
@@ -103,7 +102,7 @@ impl Keys {
             front: front.clone(),
             limits,
             slots: Slots::new(),
-            router: OnceLock::new(),
+            has_one_off: OnceLock::new(),
             shards: std::iter::repeat_with(Default::default).take(shards).collect(),
             gate: Gate::new(front.name(), &front.config.engine),
             due: Mutex::default(),
