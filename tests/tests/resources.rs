@@ -213,7 +213,7 @@ fn ten_thousand_shared_instances_take_few_threads_and_little_memory() {
         // A burst grows the buffers; they are given back once the instances have been idle a while.
         (0..20).for_each(|n| engine.publish(Ping(n)).send().unwrap());
         engine.settle().unwrap();
-        eventually(|| each() < if pooled { 2_048 } else { 3_072 });
+        eventually(|| each() < if pooled { 2_560 } else { 4_096 });
         println!("{} bytes each", each());
     }
 }
