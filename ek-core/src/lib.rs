@@ -42,7 +42,7 @@ mod runtime;
 mod sources;
 mod store;
 mod sync;
-#[cfg(feature = "testing")]
+#[cfg(feature = "simulation")]
 pub mod testing;
 mod time;
 
@@ -69,6 +69,8 @@ pub use config::Config;
 pub use config::duration;
 #[cfg(feature = "config")]
 pub use engine::Reloaded;
+#[cfg(feature = "simulation")]
+pub use engine::Simulation;
 pub use engine::{
     EngineBuilder, Graph, KeyStats, Latency, LogPlugin, MainEngine, PluginSpec, PluginStats,
     RouteStats, Stats,

@@ -404,7 +404,7 @@ impl Route {
     #[inline]
     pub fn __method<M: 'static>(self, _: M) -> Self {
         Self {
-            #[cfg(feature = "testing")]
+            #[cfg(feature = "simulation")]
             method: Some(std::any::TypeId::of::<M>()),
             ..self
         }

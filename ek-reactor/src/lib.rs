@@ -54,5 +54,5 @@ pub mod __host {
     pub use crate::paths::note_change;
     pub use crate::poll::is_readable;
     pub use crate::sys::{Duplicate, Exit, end_process, make_timeouts_precise};
-    pub use crate::timers::{check, tick};
+    pub use crate::timers::{check, tick, time_of_day};
 }

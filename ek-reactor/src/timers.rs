@@ -99,6 +99,14 @@ impl Timer {
     }
 }
 
+/// When the timer first fires, if that was given as a time of day.
+pub fn time_of_day(timer: &Timer) -> Option<SystemTime> {
+    match timer.first {
+        Start::After(_) => None,
+        Start::At(time) => Some(time),
+    }
+}
+
 /// Fails if the timer cannot be added to a loop, which is when its period is zero.
 pub fn check(timer: &Timer) -> io::Result<()> {
     if timer.period == Some(Duration::ZERO) {

@@ -1,36 +1,77 @@
 //! A feed publishes 200,000 ticks, a strategy turns every hundredth into an order, and a journal
 //! writes them all out when it stops. Nothing here flushes or sleeps.
 //!
-//! `cargo run --release --example trading [-- JOURNAL.csv]`, or `-- --graph` for its wiring
+//! `cargo run --release --example trading -- [OPTION] [JOURNAL.csv]`
 
 mod plugins;
 #[cfg(test)]
 mod tests;
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::path::{Path, PathBuf};
 
 use ek_core::prelude::*;
+use ek_core::testing::Fake;
+use ek_core::{EngineBuilder, Stats};
+use ek_record::{EventTypes, Events, Recorder, Replay};
+use indicatif::ProgressBar;
 
-use plugins::Journal;
+use plugins::{Feed, Journal, Tick};
+
+const USAGE: &str =
+    "usage: trading [--graph | --record TICKS.jsonl | --replay TICKS.jsonl] [JOURNAL.csv]";
 
 fn main() -> Result<(), BoxError> {
-    let path =
-        std::env::args_os().nth(1).map_or(PathBuf::from("trading-journal.csv"), PathBuf::from);
-    let builder = MainEngine::builder().discover().plugin(Journal::new(path.clone()));
-    if path.as_os_str() == "--graph" {
+    let mut arguments = pico_args::Arguments::from_env();
+    let draws = arguments.contains("--graph");
+    let record: Option<PathBuf> = arguments.opt_value_from_str("--record")?;
+    let replay: Option<PathBuf> = arguments.opt_value_from_str("--replay")?;
+    let journal = match &arguments.finish()[..] {
+        [] => PathBuf::from("trading-journal.csv"),
+        [path] if !path.as_encoded_bytes().starts_with(b"-") => path.into(),
+        _ => return Err(USAGE.into()),
+    };
+
+    let mut builder = MainEngine::builder().discover().plugin(Journal::new(journal.clone()));
+    if let Some(path) = record {
+        builder = builder.plugin(Recorder::new(path, &events()));
+    }
+    if draws {
         print!("{}", builder.graph().mermaid());
         return Ok(builder.check()?);
     }
-    let engine = builder.handle_signals().start()?;
-    let order: Vec<_> = engine.stats().plugins.into_iter().map(|plugin| plugin.name).collect();
+    let stats = match replay {
+        Some(path) => run_again(builder, &path).map_err(|error| error.to_string())?,
+        None => run_live(builder)?,
+    };
+
+    let order: Vec<_> = stats.plugins.iter().map(|plugin| &*plugin.name).collect();
     println!("start order: {}", order.join(", "));
-
-    engine.run()?;
-
-    let stats = engine.stats();
     println!("ticks handled: {}", stats["strategy"].handled);
     println!("orders placed: {}", stats["orders"].handled);
-    let journalled = std::fs::read_to_string(&path)?.lines().count();
-    println!("orders journalled: {journalled} in {}", path.display());
+    let journalled = std::fs::read_to_string(&journal)?.lines().count();
+    println!("orders journalled: {journalled} in {}", journal.display());
     Ok(())
+}
+
+fn events() -> Events<impl EventTypes> {
+    Events::of::<Tick>("tick")
+}
+
+fn run_live(builder: EngineBuilder) -> Result<Stats, BoxError> {
+    let engine = builder.handle_signals().start()?;
+    engine.run()?;
+    Ok(engine.stats())
+}
+
+/// Runs the same plugins in a simulation, with the recording in place of the feed.
+fn run_again(builder: EngineBuilder, recording: &Path) -> Result<Stats, BoxError> {
+    let file = File::open(recording).map_err(|error| format!("{recording:?}: {error}"))?;
+    let bar = ProgressBar::new(file.metadata()?.len());
+    let mut replay = Replay::new(bar.wrap_read(file), &events())?;
+    let simulation = builder.fake(Fake::<Feed>::new()).simulate(replay.opening_time(), 0)?;
+    replay.run(&simulation)?;
+    bar.finish_and_clear();
+    simulation.engine().close()?;
+    Ok(simulation.engine().stats())
 }

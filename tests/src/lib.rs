@@ -17,6 +17,7 @@ pub use waiting::*;
 #[cfg(all(
     doctest,
     feature = "nats",
+    feature = "record",
     feature = "seeing",
     feature = "store",
     feature = "tcp",
@@ -54,6 +55,10 @@ mod docs {
     mod nats {}
     #[doc = include_str!("../../docs/testing.md")]
     mod testing {}
+    #[doc = include_str!("../../docs/simulation.md")]
+    mod simulation {}
+    #[doc = include_str!("../../docs/recording.md")]
+    mod recording {}
     #[doc = include_str!("../../docs/seeing.md")]
     mod seeing {}
     #[doc = include_str!("../../docs/from-other-actors.md")]

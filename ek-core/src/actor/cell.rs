@@ -210,6 +210,16 @@ impl Task for ActorCell {
         let status = self.status;
         Handle::new(&self.mailbox).park(self, status).map(|actor| actor as Box<dyn Task>)
     }
+
+    #[cfg(feature = "simulation")]
+    fn plugin(&self) -> Option<crate::sync::PluginId> {
+        self.current.plugin
+    }
+
+    #[cfg(feature = "simulation")]
+    fn next_mail_sent_at(&self) -> Option<u64> {
+        self.mailbox.next_mail_sent_at().filter(|_| self.status != Status::Suspended)
+    }
 }
 
 impl Actor for ActorCell {

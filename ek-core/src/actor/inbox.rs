@@ -20,7 +20,7 @@ use crate::message::{Envelope, Event, HeldAnswer, Mail, Payload, RouteKind, Trac
 use crate::plugin::{Finished, OnPanic, PluginContext, Wiring};
 use crate::routing::{Level, LogRecord, Router};
 use crate::runtime::{Current, Role};
-use crate::sources::{CHAINS_FOR, Fired, Firings, Recurrence, Trigger};
+use crate::sources::{Fired, Firings, Recurrence, Trigger};
 use crate::sync::{Part, catch_panic, drop_safely};
 
 const PANICS_TO_QUARANTINE: u32 = 3;
@@ -99,8 +99,14 @@ impl Inbox {
         let routes = &context.wiring.address.routes;
         let has_concurrent = routes.iter().any(|it| it.concurrent.is_some());
         let owning = || Box::new(Wait::owning_concurrent_handlers(&context.instance.mailbox));
+        #[cfg_attr(not(feature = "simulation"), expect(unused_mut))]
+        let mut envelope = Envelope::empty(routes.clone());
+        #[cfg(feature = "simulation")]
+        {
+            envelope.witness = context.instance.mailbox.witness();
+        }
         Self {
-            envelope: Envelope::empty(routes.clone()),
+            envelope,
             receiver: Receiver::new(context.instance.mailbox.clone()),
             messages: 1,
             background: 0,
@@ -140,7 +146,7 @@ impl Inbox {
     fn next_before_pause(&mut self) -> Next {
         let mailbox = &self.receiver.mailbox;
         let Router { watches, engine, .. } = &*self.context.wiring.router;
-        let follows_chains = mailbox.pause_asked_at().is_some_and(|at| at.elapsed() < CHAINS_FOR);
+        let follows_chains = mailbox.pause_follows_chains();
         watches.fire_due(engine.clock.now(), |id, recurrence| {
             id == mailbox.id && (follows_chains || recurrence == Recurrence::Once)
         });
@@ -194,7 +200,7 @@ impl Inbox {
             // Nothing tells it when a task begins to wait for it, so it looks again soon.
             let _wait = Wait::suspected(mailbox, Part::Tasks);
             let ended = poll_fn(|cx| self.receiver.poll_mail(cx.waker(), Wants::Output));
-            mailbox.config.engine.real_clock.timeout(LOOK_AT_TASKS, ended).await;
+            mailbox.config.engine.own_clock().timeout(LOOK_AT_TASKS, ended).await;
             return;
         }
         let mut _wait = None;
@@ -303,8 +309,7 @@ impl Inbox {
             asker.begin_overlapping();
         }
         Current { is_background: false, ..Current::get() }.set();
-        let empty = Envelope::empty(self.context.wiring.address.routes.clone());
-        let envelope = std::mem::replace(&mut self.envelope, empty);
+        let envelope = self.envelope.detach();
         Call {
             held: Vec::new(),
             envelope,
@@ -435,6 +440,7 @@ impl Inbox {
     #[cold]
     fn log_failure(&self, what: &str, why: &str) {
         let _inside = self.trace.enter();
+        self.context.wiring.router.engine.check_failure(self.context.wiring.address.id(), why);
         let handled = self.envelope.event::<LogRecord>().ok();
         if !handled.is_some_and(|record| record.is_echo) {
             let text = format!("`{}` {what}: {why}", self.envelope.route());

@@ -67,7 +67,7 @@ impl Supervisor {
     /// Waits for the tasks and the producers that it has started on its way out.
     async fn finish_side_work(&mut self) {
         let mailbox = self.context.instance.mailbox.clone();
-        let clock = &mailbox.config.engine.real_clock;
+        let clock = mailbox.config.engine.own_clock();
         let _wait = Wait::suspected(&mailbox, Part::Producers);
         clock.timeout(LONGEST_WAIT, self.finish_last_tasks()).await;
         clock.timeout(LONGEST_WAIT, mailbox.leftovers_ended()).await;

@@ -11,6 +11,7 @@ use crate::plugin::{OnPanic, PluginContext};
 use crate::routing::{Address, Channel};
 use crate::runtime::{Current, Executor, Pool, Role, Spawner, Spin, StartThread, start_executor};
 use crate::sync::{Handle, InstanceId};
+use crate::time::Clock;
 
 /// How many more instances than the emptiest a shared worker may have, and still take a plugin for
 /// the sake of its dependency.
@@ -37,6 +38,8 @@ pub(crate) enum Home<'a> {
 pub(crate) struct Scheduler {
     spin: Spin,
     spawner: Arc<Spawner>,
+    /// If it is virtual, its simulator runs every task.
+    clock: Arc<Clock>,
     /// It starts with its first instance, as each shared worker does.
     pub(crate) pool: Arc<Pool>,
     workers: Vec<SharedWorker>,
@@ -61,14 +64,22 @@ enum Place {
 
 impl Scheduler {
     /// `workers` is the number of shared workers, and of the pool's active ones.
-    pub(crate) fn new(workers: usize, spin: Spin, spawner: Arc<Spawner>) -> Self {
+    pub(crate) fn new(
+        workers: usize,
+        spin: Spin,
+        spawner: Arc<Spawner>,
+        clock: &Arc<Clock>,
+    ) -> Self {
+        let start = start_thread(&spawner, "ek-pool".to_owned(), MANY_TARGETS);
+        let pool = Pool::new(workers, spin, start.clone());
+        #[cfg(feature = "simulation")]
+        let pool = clock.simulator().map_or(pool, |simulator| {
+            Pool::of(Executor::simulated(simulator.lane(), start.clone()), start)
+        });
         Self {
             spin,
-            pool: Pool::new(
-                workers,
-                spin,
-                start_thread(&spawner, "ek-pool".to_owned(), MANY_TARGETS),
-            ),
+            pool,
+            clock: clock.clone(),
             spawner,
             workers: std::iter::repeat_with(SharedWorker::default).take(workers).collect(),
             groups: HashMap::new(),
@@ -92,7 +103,7 @@ impl Scheduler {
             (Home::Pool, _) => (self.pool.executor()?.clone(), Place::Pool),
             _ => {
                 let start = start_thread(&self.spawner, mailbox.name().to_owned(), FEW_TARGETS);
-                let executor = start_executor(None, self.spin, start)?;
+                let executor = self.start_pinned(start)?;
                 (executor.clone(), Place::OwnThread(executor))
             }
         };
@@ -133,7 +144,21 @@ impl Scheduler {
             return Ok(executor.clone());
         }
         let start = start_thread(&self.spawner, format!("ek-worker-{index}"), MANY_TARGETS);
-        Ok(self.workers[index].executor.insert(start_executor(None, self.spin, start)?).clone())
+        // A simulation's pool has only one thread.
+        let executor = if self.clock.is_simulation() {
+            self.pool.executor()?.clone()
+        } else {
+            self.start_pinned(start)?
+        };
+        Ok(self.workers[index].executor.insert(executor).clone())
+    }
+
+    fn start_pinned(&self, start: StartThread) -> io::Result<Arc<Executor>> {
+        #[cfg(feature = "simulation")]
+        if let Some(simulator) = self.clock.simulator() {
+            return Ok(Executor::simulated(simulator.pinned_lane(&start)?, start));
+        }
+        start_executor(None, self.spin, start)
     }
 
     /// Why the pool could not start a thread, if that has happened since the last call.

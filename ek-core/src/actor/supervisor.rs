@@ -110,7 +110,7 @@ impl Supervisor {
                 self.stop().await;
                 // The handler that panicked may have left the state half changed.
                 self.give_up_saving();
-                let clock = self.shared.engine.real_clock.clone();
+                let clock = self.shared.engine.own_clock().clone();
                 clock.timeout(LONGEST_WAIT, self.finish_last_tasks()).await;
                 self.restart().await
             }
@@ -185,7 +185,7 @@ impl Supervisor {
         self.wind_up().await;
         // In a close, a removal or a replacement, the engine has already waited for them.
         if !self.context.instance.producers.tokens().is_empty() && !self.mailbox().is_leaving() {
-            let clock = &self.shared.engine.real_clock;
+            let clock = self.shared.engine.own_clock();
             clock.timeout(LONGEST_WAIT, self.producers_ended()).await;
             self.context.instance.producers.cut_off();
         }
@@ -214,7 +214,11 @@ impl Supervisor {
         let _wait = Wait::suspected(mailbox, Part::Producers);
         let grace_left = || producers.tokens().iter().map(StopToken::grace_left).max();
         while let Some(left) = grace_left().filter(|left| !left.is_zero()) {
-            self.shared.engine.real_clock.timeout(left.max(SHORTEST_LOOK), producers.ended()).await;
+            self.shared
+                .engine
+                .own_clock()
+                .timeout(left.max(SHORTEST_LOOK), producers.ended())
+                .await;
         }
     }
 
@@ -226,7 +230,7 @@ impl Supervisor {
             self.context.wiring.router.cancel_tasks(mailbox, &cause);
         }
         if mailbox.has_leftovers() && !mailbox.is_leaving() {
-            self.shared.engine.real_clock.timeout(TASK_GRACE, mailbox.leftovers_ended()).await;
+            self.shared.engine.own_clock().timeout(TASK_GRACE, mailbox.leftovers_ended()).await;
         }
     }
 
@@ -316,14 +320,15 @@ impl Supervisor {
     }
 
     /// There is no pause before the first restart in a row, and then a doubling one. There is none
-    /// while the plugin is leaving, when all that matters is its mail.
+    /// while the plugin is leaving, when all that matters is its mail, or in a test, where time stands still.
     async fn back_off(&self, in_a_row: u32) {
         if let Some(doublings) = in_a_row.checked_sub(2)
             && !self.mailbox().is_leaving()
+            && !self.shared.engine.is_under_test()
         {
             self.mailbox().set_activity(Activity::Hook(Hook::Recovery));
             let pause = FIRST_BACKOFF.saturating_mul(1 << doublings.min(16)).min(LONGEST_BACKOFF);
-            self.shared.engine.real_clock.sleep(pause).await;
+            self.shared.engine.own_clock().sleep(pause).await;
         }
     }
 

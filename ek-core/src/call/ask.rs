@@ -64,7 +64,7 @@ impl<R: 'static> AskCall<R> {
         self
     }
 
-    #[cfg(feature = "testing")]
+    #[cfg(feature = "simulation")]
     pub(crate) fn own_timeout(&self) -> Option<Duration> {
         self.ask.delivery.waiter.timeout
     }

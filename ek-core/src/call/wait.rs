@@ -13,9 +13,9 @@ use crate::error::{AskError, SendError};
 use crate::mailbox::deadlock::{self, Request, Wait};
 use crate::mailbox::{Mailbox, Permit};
 use crate::message::oneshot;
-use crate::runtime::{self, Current, Neighbours, Parker, Spin};
+use crate::runtime::{self, Current, Neighbours, Spin};
 use crate::sync::Part;
-use crate::time::{Alarm, Clock, after};
+use crate::time::{Alarm, Blocker, Clock, after};
 
 /// How long a blocked sender waits for half a mailbox of room, before any room will do.
 const PATIENCE: Duration = Duration::from_millis(1);
@@ -90,7 +90,7 @@ struct Sleep {
 struct Wakeup {
     waker: Waker,
     /// `None` if the call is awaited.
-    parker: Option<Arc<Parker>>,
+    blocker: Option<Blocker>,
 }
 
 impl Waiter {
@@ -106,7 +106,15 @@ impl Waiter {
     }
 
     fn limit(&self, at: &Mailbox, request: Option<&Request>) -> Limit {
+        let clock = &at.config.engine.clock;
         match (self.timeout, request) {
+            // The simulation may be waiting for this thread, so no wait here could end.
+            _ if clock.is_simulation() && !clock.governs_this_thread() => {
+                at.config
+                    .engine
+                    .refuse_in_simulation(at.config.plugin, "was called by another thread");
+                Limit::Absolute(Duration::ZERO)
+            }
             (Some(timeout), _) => Limit::Absolute(timeout),
             (None, Some(_)) => Limit::WithoutProgress(at.config.engine.limits.ask_timeout),
             (None, None) => Limit::None,
@@ -126,13 +134,13 @@ impl Waiter {
         }
         let limit = self.limit(mailbox, request.as_ref());
         let clock = mailbox.config.engine.clock_for_call();
-        let wakeup = Wakeup::new(mode);
+        let wakeup = Wakeup::new(mode, clock);
         loop {
             let now = clock.now();
             let sleep = self.sleep.get_or_insert_with(|| Sleep::since(now));
             let wake_at = sleep.wake_at(limit, request);
             let patience = Some(sleep.timeout.since + PATIENCE).filter(|&until| {
-                let is_real_thread = wakeup.parker.is_some() && !clock.is_virtual();
+                let is_real_thread = wakeup.blocker.is_some() && !clock.is_virtual();
                 is_real_thread && now < until && wake_at.is_none_or(|at| until < at)
             });
             if permit.poll(&wakeup.waker, patience.is_none()).is_ready() {
@@ -179,7 +187,7 @@ impl Waiter {
     ) -> Poll<Result<Woken, Box<AskError>>> {
         let limit = self.limit(from, Some(&request));
         let clock = from.config.engine.clock_for_call();
-        let wakeup = Wakeup::new(mode);
+        let wakeup = Wakeup::new(mode, clock);
         while reply.poll(&wakeup.waker).is_pending() {
             let now = clock.now();
             let sleep = self.sleep.get_or_insert_with(|| Sleep::since(now));
@@ -216,7 +224,14 @@ impl Waiter {
             return Poll::Ready(done());
         }
         let spin = at.config.engine.limits.spin;
+        let clock = &at.config.engine.clock;
         match mode {
+            Mode::Await(waker) if clock.governs_this_thread() && !clock.is_driven_here() => {
+                self.yields = YIELDS;
+                waker.wake_by_ref();
+                return Poll::Pending;
+            }
+            _ if clock.governs_this_thread() => clock.give_way(),
             Mode::Block => _ = runtime::spin_blocked(spin, &done),
             Mode::Await(waker) => match (runtime::neighbours(), spin) {
                 // The one that will answer is most likely next on this thread, or on another.
@@ -246,12 +261,14 @@ fn state_of(mailbox: &Mailbox) -> (String, u64, String) {
 }
 
 impl Wakeup {
-    fn new(mode: Mode<'_>) -> Self {
+    fn new(mode: Mode<'_>, clock: &Clock) -> Self {
         match mode {
-            Mode::Await(waker) => Self { waker: waker.clone(), parker: None },
-            Mode::Block => {
-                let parker = Parker::current();
-                Self { waker: parker.clone().into(), parker: Some(parker) }
+            Mode::Await(waker) if !clock.is_driven_here() => {
+                Self { waker: waker.clone(), blocker: None }
+            }
+            _ => {
+                let blocker = clock.blocker();
+                Self { waker: blocker.waker(), blocker: Some(blocker) }
             }
         }
     }
@@ -317,19 +334,15 @@ impl Sleep {
 
     /// Sleeps until woken, or until the deadline.
     fn until(&mut self, deadline: Option<Instant>, clock: &Arc<Clock>, on: &Wakeup) -> Poll<()> {
-        // A test must hear of every call that is asleep, with a deadline or without.
-        let needs_alarm = clock.is_virtual() || (on.parker.is_none() && deadline.is_some());
-        if let (true, Some(_), Some(wait)) = (clock.is_virtual(), &on.parker, &self.recorded) {
-            wait.note_blocking();
+        self.alarm = None;
+        if let Some(blocker) = &on.blocker {
+            clock.block(blocker, deadline);
+            return Poll::Ready(());
         }
-        if needs_alarm {
-            // A test moves its clock only once an earlier alarm has gone.
-            self.alarm = None;
-            let at = deadline.unwrap_or_else(|| after(self.timeout.since, Duration::MAX));
-            self.alarm = Some(clock.wake_at(at, Current::get().instance, on.waker.clone()));
-        }
-        let Some(parker) = &on.parker else { return Poll::Pending };
-        runtime::park_blocked(parker, deadline.filter(|_| !needs_alarm));
-        Poll::Ready(())
+        // A virtual clock must hear of every call that is asleep, with a deadline or without.
+        let never = || clock.is_virtual().then(|| after(clock.now(), Duration::MAX));
+        let wake_at = |at| clock.wake_at(at, Current::get().instance, on.waker.clone());
+        self.alarm = deadline.or_else(never).map(wake_at);
+        Poll::Pending
     }
 }

@@ -34,6 +34,8 @@ pub(crate) struct Known<'a> {
     pub(crate) plugins: &'a [&'a str],
     /// Further names that may have a table.
     pub(crate) absent: &'a [&'a str],
+    /// Those of the plugins that are fakes. One takes the place of an entry with its name.
+    pub(crate) fakes: &'a [String],
     pub(crate) connectors: &'a [&'a str],
     /// It is a test's engine, which passes over what the file says of plugins that it lacks.
     pub(crate) is_partial: bool,
@@ -86,6 +88,7 @@ impl File {
                     self.read_entry(&place, entry, known.connectors).and_then(|declared| {
                         let key = &declared.key;
                         if declared.connector.is_some()
+                            && !known.fakes.contains(key)
                             && (known.plugins.binary_search(&&**key).is_ok()
                                 || places.insert(key.clone(), (name, at)).is_some())
                         {

@@ -2,6 +2,7 @@
 
 use std::any::{TypeId, type_name};
 use std::fmt;
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -49,13 +50,31 @@ pub struct EngineBuilder {
     reload_on_sighup: bool,
     store: Option<OpenStore>,
     handle_signals: bool,
-    bus: Option<Arc<EventEngine>>,
-    environment: Environment,
-    settings: Settings,
-    pub(crate) virtual_clock: Option<Arc<Clock>>,
+    pub(super) bus: Option<Arc<EventEngine>>,
+    pub(super) environment: Environment,
+    pub(super) settings: Settings,
+    /// The application has said how many.
+    pub(super) has_workers: bool,
+    #[cfg(feature = "simulation")]
+    pub(crate) pace: Pace,
+    /// The date at which virtual time begins.
+    #[cfg(feature = "simulation")]
+    pub(crate) opening_time: Option<std::time::SystemTime>,
     /// What the test kit keeps between a test's fakes and its start.
-    #[cfg(feature = "testing")]
+    #[cfg(feature = "simulation")]
     pub(crate) test_record: Option<Arc<dyn std::any::Any + Send + Sync>>,
+}
+
+/// What makes an engine go on.
+#[cfg(feature = "simulation")]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Pace {
+    #[default]
+    Live,
+    Test,
+    Simulation {
+        seed: u64,
+    },
 }
 
 impl MainEngine {
@@ -195,7 +214,7 @@ impl EngineBuilder {
     }
 
     /// Has `deps` and `get` mean this plugin by the service, unless another has been chosen.
-    #[cfg(feature = "testing")]
+    #[cfg(feature = "simulation")]
     pub(crate) fn prefer(&mut self, service: crate::message::TypeTag, name: &str) {
         self.settings.chosen.entry(service.id).or_insert((service.name, name.to_owned()));
     }
@@ -234,9 +253,16 @@ impl EngineBuilder {
         self
     }
 
-    #[cfg(feature = "testing")]
-    pub(crate) fn has_store(&self) -> bool {
-        self.store.is_some()
+    /// Puts the engine on virtual time. Unless it has a store, it gets one in memory.
+    #[cfg(feature = "simulation")]
+    pub(crate) fn paced(mut self, pace: Pace) -> Self {
+        self.pace = pace;
+        self.settings.under_test = pace == Pace::Test;
+        if self.store.is_some() {
+            self
+        } else {
+            self.open_store(|| Ok(crate::store::Memory::default()))
+        }
     }
 
     /// Uses an existing ek-event engine as the bus. `start` starts it; only
@@ -272,6 +298,7 @@ impl EngineBuilder {
     /// is also the number of shared workers, and is at least one. Default: one for each core.
     pub fn workers(mut self, count: usize) -> Self {
         self.settings.workers = count.max(1);
+        self.has_workers = true;
         self
     }
 
@@ -332,10 +359,13 @@ impl EngineBuilder {
         // From here on only the engine holds a value that was handed over.
         self.handed_over.clear();
         problems.into_iter().try_for_each(Err)?;
-        let spawner = Spawner::new(self.environment).map_err(no_thread)?;
+        let spawner = Spawner::new(std::mem::take(&mut self.environment)).map_err(no_thread)?;
         let clock = Clock::start().map_err(no_thread)?;
-        let state = EngineState::new(settings.limits, clock, self.virtual_clock);
+        let virtual_clock = self.virtual_clock(&spawner).map_err(no_thread)?;
+        let state = EngineState::new(settings.limits, clock, virtual_clock);
         let core = Core::new(settings, Router::new(state, self.bus), spawner);
+        #[cfg(feature = "simulation")]
+        core.take_reviews();
         // From here on, an early return closes the engine by dropping it.
         let engine = MainEngine::new(core.clone());
         watchdog::start(&core).map_err(no_thread)?;
@@ -354,6 +384,25 @@ impl EngineBuilder {
         #[cfg(feature = "config")]
         core.allow_reloads();
         Ok(engine)
+    }
+
+    #[cfg(not(feature = "simulation"))]
+    fn virtual_clock(&self, _: &Arc<Spawner>) -> io::Result<Option<Arc<Clock>>> {
+        Ok(None)
+    }
+
+    #[cfg(feature = "simulation")]
+    fn virtual_clock(&self, spawner: &Arc<Spawner>) -> io::Result<Option<Arc<Clock>>> {
+        use crate::runtime::Simulator;
+        let simulator = match self.pace {
+            Pace::Live => return Ok(None),
+            Pace::Test => Simulator::for_test(spawner)?,
+            Pace::Simulation { seed } => {
+                Simulator::driven(seed, self.settings.settle_timeout, spawner)
+            }
+        };
+        let date = self.opening_time.unwrap_or_else(std::time::SystemTime::now);
+        Ok(Some(Clock::simulated(simulator, date)))
     }
 
     /// [`start`](Self::start)s the engine and [`run`](MainEngine::run)s it. SIGINT and SIGTERM are
@@ -385,7 +434,7 @@ impl EngineBuilder {
 
     fn dry_run(&self, problems: &mut Vec<PluginError>) -> Plan {
         let Chosen { settings, plugins, file, .. } = self.choose(problems);
-        let state = EngineState::new(settings.limits, Clock::new(false), None);
+        let state = EngineState::new(settings.limits, Clock::unstarted(), None);
         let mut registry = Registry::default();
         registry.file = file;
         registry.plan(&settings, &state, &plugins, problems)
@@ -407,10 +456,7 @@ impl EngineBuilder {
         };
         #[cfg_attr(not(feature = "config"), expect(unused_mut))]
         let mut chosen = Chosen {
-            settings: Settings {
-                under_test: self.virtual_clock.is_some(),
-                ..self.settings.clone()
-            },
+            settings: self.settings.clone(),
             plugins: gathered.into_iter().map(candidate).collect(),
             file: None,
             #[cfg(feature = "config")]

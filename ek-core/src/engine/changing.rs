@@ -11,7 +11,7 @@ use crate::error::{BoxError, PluginError};
 use crate::message::TypeTag;
 use crate::plugin::handlers::Construct;
 use crate::plugin::{Ctx, Plugin};
-use crate::runtime::{Current, Role, unblock};
+use crate::runtime::{Current, Role};
 
 /// Changing plugins while running. Each call returns when the change is complete. Any thread may
 /// make it, except a `shared` plugin or the plugin concerned.
@@ -237,6 +237,6 @@ impl MainEngine {
             caller.role = Role::Blocking;
         }
         let engine = self.clone();
-        unblock(move || caller.during(move || change(&engine))).await
+        self.core().unblock(move || caller.during(move || change(&engine))).await
     }
 }

@@ -36,7 +36,10 @@ impl Catalog {
         names.sort_unstable();
         let earlier =
             self.names.iter().map(|it| &**it).filter(|it| names.binary_search(it).is_err());
+        let fakes = plugins.iter().filter(|it| it.descriptor.options.is_fake);
+        let fakes: Vec<_> = fakes.map(|it| it.name().to_string()).collect();
         let known = Known {
+            fakes: &fakes,
             plugins: &names,
             absent: &settings.later.iter().map(String::as_str).chain(earlier).collect::<Vec<_>>(),
             connectors: &self.connectors.iter().map(|it| &*it.name).collect::<Vec<_>>(),
@@ -50,7 +53,9 @@ impl Catalog {
         let descriptors: Vec<_> =
             self.connectors.iter().map(|it| Arc::new((it.describe)())).collect();
         for entry in declared {
-            let Some(at) = entry.connector else { continue };
+            let Some(at) = entry.connector.filter(|_| !fakes.contains(&entry.key)) else {
+                continue;
+            };
             let wiring = Override { inputs: entry.inputs, uses: entry.uses, ..Override::default() };
             let said = wiring.or(settings.overrides.get(&entry.key));
             let factory = Factory { name: entry.key.into(), ..self.connectors[at].clone() };

@@ -82,11 +82,11 @@ impl Entry {
         let spread = Spread {
             per_core: placement == Placement::PerCore,
             may_share_thread: !matches!(placement, Placement::Default | Placement::Thread),
-            // A test's own thread must stay free to move the time.
+            // On virtual time, the asker's thread must stay free to move that.
             runs_in_place: factory.can_run_in_place
                 && descriptor.routes.iter().any(|route| route.inline.is_some())
                 && can_move
-                && !settings.under_test,
+                && !engine.clock.is_virtual(),
         };
         let address = Address::new(config, spread, candidate.key_limits(), name_slot);
         let mailboxes = address.mailboxes.iter().cloned().enumerate();
@@ -232,7 +232,9 @@ impl Entry {
         let keys = self.address.keys.as_ref().map(|keys| {
             instances = vec![(self.state(), counts)];
             let (retired, created) = (keys.retired.load(Relaxed), keys.created.load(Relaxed));
-            KeyStats { live: created.saturating_sub(retired), created, retired }
+            // One that has retired counts against the limit for a moment longer.
+            let live = created.saturating_sub(retired).max(keys.counted() as u64);
+            KeyStats { live, created, retired }
         });
         let mut routes = Vec::new();
         for (at, (route, counts)) in self.address.routes.iter().zip(by_route).enumerate() {

@@ -11,7 +11,6 @@ use crate::error::PluginError;
 use crate::mailbox::PluginState;
 use crate::message::{Broadcast, Message, TypeTag};
 use crate::plugin::bounds::Addressable;
-use crate::runtime::unblock;
 
 /// A running set of plugins. Clones share one engine, and dropping the last closes it.
 #[derive(Clone)]
@@ -29,11 +28,22 @@ impl Drop for CloseOnDrop {
 /// Closes here, or on another thread if this one belongs to the engine.
 fn close(core: &Arc<Core>, timeout: Duration) -> Result<(), PluginError> {
     if core.insider().is_none() {
+        #[cfg(feature = "simulation")]
+        if core.is_simulation() {
+            return core.close_simulation(timeout);
+        }
         return core.close(timeout);
     }
     let closing = core.clone();
     core.close_elsewhere(Box::new(move || _ = closing.close(timeout)));
     Err(PluginError::FromInside("close"))
+}
+
+fn settle(core: &Core) -> Result<(), PluginError> {
+    let settled = core.settle();
+    #[cfg(feature = "simulation")]
+    core.check_simulation()?;
+    settled
 }
 
 impl MainEngine {
@@ -102,7 +112,7 @@ impl MainEngine {
     /// Returns when no mail is queued or running, on the bus either, and no task is under way. After 30 s it fails, naming
     /// who is busy.
     pub fn settle(&self) -> Result<(), PluginError> {
-        self.core().settle()
+        settle(self.core())
     }
 
     /// Blocks until a plugin calls [`request_close`](crate::PluginContext::request_close), or
@@ -110,6 +120,11 @@ impl MainEngine {
     pub fn run(&self) -> Result<(), PluginError> {
         if self.core().insider().is_some() {
             return Err(PluginError::FromInside("run"));
+        }
+        #[cfg(feature = "simulation")]
+        if self.core().is_simulation() {
+            self.core().simulate_until_close_is_wanted();
+            return self.close();
         }
         self.core().handle_signals()?;
         let _ = self.core().router.close_wanted.channel().recv();
@@ -149,7 +164,7 @@ impl MainEngine {
     pub async fn settle_async(&self) -> Result<(), PluginError> {
         self.core().may_settle()?;
         let core = self.core().clone();
-        unblock(move || core.settle()).await
+        self.core().unblock(move || settle(&core)).await
     }
 
     /// [`close`](Self::close), without blocking the caller's executor.
@@ -158,7 +173,7 @@ impl MainEngine {
             return self.close();
         }
         let engine = self.clone();
-        unblock(move || engine.close()).await
+        self.core().unblock(move || engine.close()).await
     }
 }
 

@@ -26,6 +26,10 @@ mod replace;
 mod settings;
 mod settle;
 mod signals;
+#[cfg(feature = "simulation")]
+mod simulated;
+#[cfg(feature = "simulation")]
+mod simulation;
 mod slots;
 mod spec;
 mod start;
@@ -34,15 +38,19 @@ mod stop;
 mod stop_order;
 mod storing;
 mod tally;
-#[cfg(feature = "testing")]
+#[cfg(feature = "simulation")]
 mod under_test;
 mod watchdog;
 
 pub use builder::EngineBuilder;
+#[cfg(feature = "simulation")]
+pub(crate) use builder::Pace;
 pub use graph::Graph;
 pub use handle::MainEngine;
 pub use log::LogPlugin;
 #[cfg(feature = "config")]
 pub use reload::Reloaded;
+#[cfg(feature = "simulation")]
+pub use simulation::Simulation;
 pub use spec::PluginSpec;
 pub use stats::{KeyStats, Latency, PluginStats, RouteStats, Stats};

@@ -63,6 +63,13 @@ impl Override {
     }
 }
 
+impl Settings {
+    /// How often the watchdog looks.
+    pub(super) fn watchdog_tick(&self) -> Duration {
+        (self.alarm_after / 5).clamp(Duration::from_millis(1), Duration::from_secs(1))
+    }
+}
+
 impl Default for Settings {
     fn default() -> Self {
         Self {

@@ -3,32 +3,31 @@
 //! Periodic timers go on meanwhile, since mail may be waiting for one. What any timer sets off is in the
 //! *background*. Once only that is left they are held back, or they might never let the engine settle.
 
-use std::cell::OnceCell;
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::core::Core;
 use crate::error::PluginError;
 use crate::mailbox::Mailbox;
 use crate::routing::Router;
-use crate::sources::{CHAINS_FOR, Hold, Recurrence};
+use crate::sources::{Hold, Recurrence};
 use crate::sync::InstanceId;
-use crate::time::Deadline;
+use crate::time::{CHAINS_FOR, Chains, Deadline};
 
 /// Runs the one-off timers that are due, for one wait. A timer that keeps setting itself would never let
 /// that end, so those that were set in the background are run only for a while. For plugins that are
 /// about to stop, so is the input that has arrived for their watches.
 pub(super) struct Due<'a> {
     core: &'a Core,
-    chains_for: Duration,
+    chains: RefCell<Chains>,
     takes_input: bool,
-    first_fired: OnceCell<Instant>,
 }
 
 impl<'a> Due<'a> {
     pub(super) fn new(core: &'a Core, chains_for: Duration) -> Self {
-        Self { core, chains_for, takes_input: false, first_fired: OnceCell::new() }
+        Self { core, chains: RefCell::new(Chains::for_at_most(chains_for)), takes_input: false }
     }
 
     pub(super) fn with_input(self) -> Self {
@@ -38,14 +37,13 @@ impl<'a> Due<'a> {
     /// Returns whether these instances have any that have yet to run.
     pub(super) fn fire(&self, of: impl Fn(InstanceId) -> bool) -> bool {
         let Router { watches, engine, .. } = &*self.core.router;
-        let so_far = self.first_fired.get().map_or(Duration::ZERO, Instant::elapsed);
-        let follows_chains = so_far < self.chains_for;
+        let follows_chains = self.chains.borrow().may_go_on(&engine.clock);
         let is_wanted =
             |id, recurrence| of(id) && (follows_chains || recurrence == Recurrence::Once);
         let has_input = self.takes_input && follows_chains && watches.fire_input(&of);
         let has_fired = watches.fire_due(engine.clock.now(), is_wanted) || has_input;
         if has_fired {
-            self.first_fired.get_or_init(Instant::now);
+            self.chains.borrow_mut().count_link();
         }
         has_fired
     }

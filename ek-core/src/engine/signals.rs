@@ -37,12 +37,15 @@ impl Core {
         Ok(())
     }
 
-    /// Calls back on the event loop's thread, until the engine has closed.
+    /// Calls back on the event loop's thread, until the engine has closed. A simulation leaves signals alone.
     pub(super) fn listen_for(
         &self,
         signal: Signal,
         callback: impl Fn(Signal) + Send + 'static,
     ) -> io::Result<()> {
+        if self.is_simulation() {
+            return Ok(());
+        }
         let key = WatchKey { lifetime: Lifetime::Engine, number: signal as u64 };
         self.router.watches.add_source(key, None, move |event_loop| {
             event_loop.add_signal(signal, move |_, signal| {

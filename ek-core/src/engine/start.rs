@@ -139,6 +139,8 @@ impl Core {
         // Its requests to a `per_core` pool are to stay on their thread.
         let stays = needs.first.iter().any(|dep| dep.placement == Placement::PerCore);
         Some(match &entry.placement {
+            // A simulation's pool has only one thread.
+            Placement::Default if self.is_simulation() => Home::Pool,
             // A test must see when a handler is awaiting, which it cannot while that holds a thread.
             Placement::Default if self.settings.under_test && !futures_are_send => Home::OwnThread,
             Placement::Default if state_is_send => Home::Pool,

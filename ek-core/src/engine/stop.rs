@@ -85,7 +85,7 @@ impl Core {
         watchdog::stop(self);
         let finished = self.scheduler().close();
         finished.iter().for_each(|executor| executor.join());
-        engine.real_clock.close();
+        engine.close_clocks();
         self.spawner.close();
         undone
     }
@@ -107,7 +107,7 @@ impl Core {
     /// Gives a timer or another thread a moment to use the `Reply`s that these owe. It is only a moment,
     /// since a plugin may be keeping them for its `on_stop`.
     fn await_replies(&self, mailboxes: &[Arc<Mailbox>], until: &Deadline) {
-        if !self.settings.under_test {
+        if !self.router.engine.is_under_test() {
             let moment =
                 mailboxes.iter().map(|it| self.until_timers_fire(it)).fold(GRACE, Ord::max);
             until.wait_at_most(moment, async {
@@ -122,7 +122,7 @@ impl Core {
     fn until_timers_fire(&self, mailbox: &Mailbox) -> Duration {
         let Some(asker) = mailbox.owed_reply() else { return Duration::ZERO };
         let engine = &self.router.engine;
-        let now = engine.real_clock.now();
+        let now = engine.own_clock().now();
         let left = asker.time_left(engine.limits.ask_timeout, now);
         let firings = self.router.watches.next_firings(Lifetime::Start(mailbox.id), now);
         let last = firings.into_iter().filter(|&firing| firing < left).max();

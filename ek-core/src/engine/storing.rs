@@ -23,8 +23,10 @@ impl Core {
             (Some(router), None) => router.log(Level::Info, "the store", "commits again".into()),
             (None, _) => {}
         };
+        let timing = (self.router.engine.own_clock().clone(), self.settings.limits.spin);
         let saver =
-            Saver::start(open().map_err(failed)?, alarm).map_err(|error| failed(error.into()))?;
+            Saver::start(open().map_err(failed)?, alarm, timing, |it| self.spawn("ek-store", it));
+        let saver = saver.map_err(|error| failed(error.into()))?;
         self.saver.get_or_init(|| saver);
         Ok(())
     }

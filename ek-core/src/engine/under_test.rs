@@ -3,15 +3,15 @@
 
 use std::any::TypeId;
 use std::future::poll_fn;
-use std::task::{Context, Poll, Waker, ready};
+use std::sync::Arc;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use super::handle::MainEngine;
+use super::simulated::awaits_outside;
 use crate::error::PluginError;
-use crate::mailbox::{Counts, Mailbox, Parked, deadlock};
 use crate::message::{Route, RouteKind};
 use crate::sources::{Callback, Recurrence, Trigger};
-use crate::sync::Part;
 use crate::time::Clock;
 
 impl MainEngine {
@@ -35,27 +35,24 @@ impl MainEngine {
             .fire(|_| ());
     }
 
-    /// Ready when each instance is at rest, or asleep in a call that only time can end. It looks
-    /// twice, for the reason that `settle` does. The waker also fires when next a call goes to sleep.
+    pub(crate) fn clock(&self) -> &Arc<Clock> {
+        &self.core().router.engine.clock
+    }
+
+    /// Ready when nothing is ready or running, and no handler awaits anything but the engine. The waker fires
+    /// when that next comes about, and when next a call goes to sleep.
     pub(crate) fn poll_still(&self, cx: &mut Context<'_>) -> Poll<()> {
-        let core = self.core();
-        let clock = &core.router.engine.clock;
+        let (core, clock) = (self.core(), self.clock());
+        let simulator = clock.simulator().expect("a test has one");
         clock.observe(cx.waker());
-        let waker = cx.waker().clone();
-        let still = |mailbox: &Mailbox| is_still(mailbox, clock, &waker).then(|| mailbox.counts());
-        let mut look = || -> Poll<Vec<Counts>> {
-            let mut counts = Vec::new();
-            for mailbox in core.mailboxes() {
-                counts.push(ready!(mailbox.poll_until(cx, |_| u64::MAX, still)));
-            }
-            Poll::Ready(counts)
-        };
-        let before = ready!(look());
+        let Some(steps) = simulator.steps_if_idle(cx.waker()) else { return Poll::Pending };
+        if core.mailboxes().iter().any(|mailbox| awaits_outside(mailbox)) {
+            return Poll::Pending;
+        }
         let until = core.deadline(core.settings.settle_timeout);
         // A failure has been logged, and has gone to its askers.
         let _ = core.flush_store(&until);
-        let is_bus_quiet = core.fence(&until) == Some(true);
-        if ready!(look()) == before && is_bus_quiet {
+        if core.fence(&until) == Some(true) && simulator.steps_if_idle(cx.waker()) == Some(steps) {
             return Poll::Ready(());
         }
         cx.waker().wake_by_ref();
@@ -66,25 +63,4 @@ impl MainEngine {
         let until = self.core().deadline(self.core().settings.settle_timeout);
         until.wait(poll_fn(|cx| self.poll_still(cx))).ok_or_else(|| self.core().who_is_busy())
     }
-}
-
-/// Whether an instance and its tasks can do nothing more for now. If a task is why not, `waker` fires
-/// when that next parks.
-fn is_still(mailbox: &Mailbox, clock: &Clock, waker: &Waker) -> bool {
-    let handlers = [mailbox.id, mailbox.id.part(Part::ConcurrentHandlers)];
-    let actor_is_still = || match mailbox.parked() {
-        Some(Parked::Idle) => true,
-        Some(Parked::Awaiting) => handlers.into_iter().any(|id| clock.is_asleep(id)),
-        None => {
-            handlers.into_iter().any(|id| clock.is_asleep(id) && deadlock::blocked_calls(id) > 0)
-        }
-    };
-    let tasks_are_still = || {
-        let awake = mailbox.running_tasks().iter().filter(|task| !task.is_parked(waker)).count();
-        // One that blocks in a call is never parked.
-        let tasks = mailbox.id.part(Part::Tasks);
-        awake == 0 || (clock.is_asleep(tasks) && awake <= deadlock::blocked_calls(tasks))
-    };
-    // Each can wake the other.
-    actor_is_still() && tasks_are_still() && actor_is_still()
 }

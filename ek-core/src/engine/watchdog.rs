@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::core::Core;
 use super::entry::Entry;
@@ -41,7 +41,14 @@ pub(super) fn start(core: &Arc<Core>) -> io::Result<()> {
         dispatched: 0,
         lacked_threads: false,
     };
-    *lock(&core.watchdog) = Some(spawn("ek-watchdog", move || watchdog.run())?);
+    let run = move || {
+        #[cfg(feature = "simulation")]
+        if watchdog.core.is_simulation() {
+            return watchdog.core.watch_steps();
+        }
+        watchdog.run();
+    };
+    *lock(&core.watchdog) = Some(spawn("ek-watchdog", run)?);
     Ok(())
 }
 
@@ -57,8 +64,7 @@ impl Watchdog {
     fn run(mut self) {
         let core = self.core.clone();
         let stop = &core.stop_watchdog;
-        let tick =
-            (core.settings.alarm_after / 5).clamp(Duration::from_millis(1), Duration::from_secs(1));
+        let tick = core.settings.watchdog_tick();
         let mut activity = None;
         while stop.sleep(tick) {
             let is_active = self.look_at_plugins() | self.look_at_bus() | self.look_at_threads();

@@ -115,6 +115,22 @@ pub enum PluginError {
     /// The operation was called from a plugin, and would have to wait for that plugin.
     #[error("`{0}` cannot wait inside a plugin that it would have to wait for")]
     FromInside(&'static str),
+    /// A simulation has met something that it cannot repeat, and goes no further.
+    #[cfg(feature = "simulation")]
+    #[non_exhaustive]
+    #[error(
+        "`{plugin}` {what}, which cannot be simulated; give the simulation a fake in its place"
+    )]
+    NotSimulated {
+        /// The plugin.
+        plugin: String,
+        /// What it did, or what happened to it.
+        what: &'static str,
+    },
+    /// The event that a simulation was given could not be published.
+    #[cfg(feature = "simulation")]
+    #[error("the event was not published: {0}")]
+    NotPublished(Box<super::calls::SendError>),
     /// The supplied ek-event bus has been stopped, and cannot start again.
     #[error("the bus has stopped")]
     BusStopped,

@@ -13,7 +13,7 @@ use crossbeam_channel::{Receiver, Sender};
 use crossbeam_utils::CachePadded;
 
 use crate::runtime::{Current, Role, Spin};
-use crate::sync::{EngineId, InstanceId, lock};
+use crate::sync::{EngineId, InstanceId, PluginId, lock};
 use crate::time::Clock;
 
 #[derive(Clone, Copy)]
@@ -54,9 +54,9 @@ type RaiseAlarm = Box<dyn Fn(&str, String) + Send + Sync>;
 pub(crate) struct EngineState {
     pub(crate) id: EngineId,
     pub(crate) limits: Limits,
-    /// What plugins' timers and calls go by. In a test it is virtual.
+    /// What plugins' timers and calls go by. In a test or a simulation it is virtual.
     pub(crate) clock: Arc<Clock>,
-    pub(crate) real_clock: Arc<Clock>,
+    real_clock: Arc<Clock>,
     phase: AtomicU8,
     closing_since: OnceLock<Instant>,
     /// By the name of the plugin that the mail was for.
@@ -123,7 +123,45 @@ impl EngineState {
     /// The clock for a call from this thread. A test's own calls go by real time, or they could
     /// never time out.
     pub(crate) fn clock_for_call(&self) -> &Arc<Clock> {
-        if Current::get().role.is_instance() { &self.clock } else { &self.real_clock }
+        if self.clock.governs_this_thread() { &self.clock } else { &self.real_clock }
+    }
+
+    /// The clock for the engine's own waits on this thread, such as for a plugin to stop. It is real in a test.
+    pub(crate) fn own_clock(&self) -> &Arc<Clock> {
+        if self.clock.is_simulation() { self.clock_for_call() } else { &self.real_clock }
+    }
+
+    pub(crate) fn is_under_test(&self) -> bool {
+        self.clock.is_virtual() && !self.clock.is_simulation()
+    }
+
+    /// Lets the clocks' threads end, and a simulator's.
+    pub(crate) fn close_clocks(&self) {
+        self.real_clock.close();
+        #[cfg(feature = "simulation")]
+        if let Some(simulator) = self.clock.simulator() {
+            if simulator.is_driver() {
+                self.clock.give_way();
+            }
+            simulator.close();
+        }
+    }
+
+    /// In a simulation, fails that with what the plugin has done, and returns `true`.
+    #[cfg_attr(not(feature = "simulation"), expect(unused_variables))]
+    pub(crate) fn refuse_in_simulation(&self, plugin: PluginId, what: &'static str) -> bool {
+        #[cfg(feature = "simulation")]
+        if let Some(simulator) = self.clock.simulator() {
+            simulator.report(crate::runtime::Problem::NotSimulated(Some(plugin), what));
+        }
+        self.clock.is_simulation()
+    }
+
+    /// tokio panics where it has no timers or sockets to offer, and a live engine would have gone on.
+    pub(crate) fn check_failure(&self, plugin: PluginId, failure: &str) {
+        if self.clock.is_simulation() && failure.contains("Tokio 1.x") {
+            self.refuse_in_simulation(plugin, "uses a timer or socket of tokio's");
+        }
     }
 
     pub(crate) fn enter(&self, phase: Phase) {

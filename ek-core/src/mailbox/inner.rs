@@ -101,6 +101,9 @@ pub(super) struct Inner {
     pub(super) arrivals: Box<[Arrivals]>,
     /// No request is left once this many messages have been taken.
     pub(super) last_request: u64,
+    /// `None` unless it is simulated.
+    #[cfg(feature = "simulation")]
+    pub(super) stamps: Option<Box<super::stamps::Stamps>>,
     pub(super) peak: u64,
     pub(super) buffers: Buffers,
     /// It is on the closing engine's list of instances to wait for.
@@ -141,6 +144,8 @@ impl Inner {
             queue: Queue::default(),
             arrivals: vec![Arrivals::default(); routes].into(),
             last_request: 0,
+            #[cfg(feature = "simulation")]
+            stamps: None,
             peak: 0,
             in_flight: None,
             listener: None,
@@ -179,6 +184,10 @@ impl Inner {
         self.entered += 1;
         if mail.reply_to.is_some() {
             self.last_request = self.entered;
+        }
+        #[cfg(feature = "simulation")]
+        if let Some(stamps) = &mut self.stamps {
+            stamps.add();
         }
     }
 

@@ -21,9 +21,9 @@
 use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
-use std::time::Instant;
 
 use crate::error::{Cause, Fault};
+use crate::time::Chains;
 
 /// Where a plugin is in its life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -78,7 +78,7 @@ pub(crate) enum Handover {
 pub(super) struct Pause {
     /// Its tasks, and the callbacks that are due, come first.
     pub(super) finishes_work: bool,
-    pub(super) asked_at: Instant,
+    pub(super) chains: Chains,
     pub(super) has_begun: bool,
     pub(super) orders: Arc<dyn Any + Send + Sync>,
     /// One that was asked for before this was over.

@@ -23,6 +23,8 @@ mod queue;
 mod receiver;
 mod sender;
 mod shared;
+#[cfg(feature = "simulation")]
+mod stamps;
 mod transitions;
 mod waiters;
 mod work;
@@ -34,8 +36,8 @@ pub(crate) use engine_state::{EngineState, Limits, Loss, Phase};
 pub(crate) use inner::{Actor, Wants};
 pub(crate) use lifecycle::Handover;
 pub use lifecycle::PluginState;
-#[cfg(feature = "testing")]
-pub(crate) use observe::Parked;
+#[cfg(feature = "simulation")]
+pub(crate) use owner::find as find_instance;
 pub(crate) use owner::{Listing, Owner};
 pub(crate) use permit::Permit;
 pub(crate) use receiver::{Front, Received, Receiver, Revival};

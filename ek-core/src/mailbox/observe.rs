@@ -192,17 +192,12 @@ impl Mailbox {
         std::future::poll_fn(move |cx| self.poll_until(cx, |it| it.foreground().max(1), is_done))
     }
 
-    /// Whether the actor is parked: with no mail, or until a waker fires.
-    #[cfg(feature = "testing")]
-    pub(crate) fn parked(&self) -> Option<Parked> {
+    /// Whether a hook or handler is awaiting something.
+    #[cfg(feature = "simulation")]
+    pub(crate) fn is_awaiting(&self) -> bool {
         let inner = self.lock();
         let is_held = inner.listener.as_ref().is_some_and(|it| it.wants != super::Wants::AnyMail);
-        match inner.slot.place() {
-            Place::Idle => Some(Parked::Idle),
-            Place::Suspended if is_held && self.activity() == Activity::Idle => Some(Parked::Idle),
-            Place::Suspended => Some(Parked::Awaiting),
-            Place::Away | Place::Borrowed => is_gone(&inner).then_some(Parked::Idle),
-        }
+        inner.slot.place() == Place::Suspended && !(is_held && self.activity() == Activity::Idle)
     }
 
     /// Whether it is at rest. If so, its next mail lists it as unsettled again.
@@ -262,16 +257,6 @@ impl Mailbox {
             }
         });
     }
-}
-
-/// Why an actor is parked.
-#[cfg(feature = "testing")]
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Parked {
-    /// It has no mail that it may take.
-    Idle,
-    /// A hook or handler is awaiting something.
-    Awaiting,
 }
 
 fn is_gone(inner: &Inner) -> bool {

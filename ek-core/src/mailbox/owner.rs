@@ -47,7 +47,7 @@ pub(crate) struct Owner {
 }
 
 /// The instance with this id, unless it is down.
-pub(super) fn find(instance: InstanceId) -> Option<Arc<Mailbox>> {
+pub(crate) fn find(instance: InstanceId) -> Option<Arc<Mailbox>> {
     lock(&INSTANCES).get(&instance).filter(|it| !it.is_down()).cloned()
 }
 

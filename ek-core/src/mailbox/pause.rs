@@ -3,10 +3,10 @@
 use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
 
 use super::lifecycle::{Handover, Pause};
 use super::shared::Mailbox;
+use crate::time::{CHAINS_FOR, Chains};
 
 impl Mailbox {
     pub(crate) fn set_handover(&self, handover: Handover) {
@@ -18,7 +18,7 @@ impl Mailbox {
     pub(crate) fn pause(&self, orders: Arc<dyn Any + Send + Sync>, finishes_work: bool) {
         let pause = Box::new(Pause {
             finishes_work,
-            asked_at: Instant::now(),
+            chains: Chains::for_at_most(CHAINS_FOR),
             has_begun: false,
             orders,
             next: None,
@@ -45,8 +45,13 @@ impl Mailbox {
         is_held && self.config.engine.changes.load(Relaxed) > 0
     }
 
-    pub(crate) fn pause_asked_at(&self) -> Option<Instant> {
-        self.lock().life.pause.as_ref().map(|pause| pause.asked_at)
+    /// Whether a pause has been asked for, and may still wait for timers that set further timers.
+    pub(crate) fn pause_follows_chains(&self) -> bool {
+        let clock = &self.config.engine.clock;
+        let mut inner = self.lock();
+        let Some(pause) = &mut inner.life.pause else { return false };
+        pause.chains.count_link();
+        pause.chains.may_go_on(clock)
     }
 
     /// Takes back the pause for these orders, if it is next and has not begun. Returns whether it did.

@@ -29,7 +29,7 @@ impl Permit {
     /// Joins the waiters. Any `mail` is let in as soon as its turn comes.
     pub(crate) fn request(mailbox: Arc<Mailbox>, mail: Option<Mail>) -> Self {
         let place = if mail.is_some() { MailIs::WithWaiters } else { MailIs::WithSender };
-        let joined = Instant::now();
+        let joined = mailbox.config.engine.own_clock().now();
         let id = mailbox.change(|inner, wakeups| {
             let id = inner.waiters.add(mail, joined);
             // The mailbox may have closed since this sender found it full.
@@ -81,7 +81,7 @@ impl Drop for Permit {
     fn drop(&mut self) {
         let mut mail = Mail::default();
         let is_accepted = self.is_accepted_or_take_back(&mut mail);
-        let waited = self.joined.elapsed();
+        let waited = self.mailbox.config.engine.own_clock().now() - self.joined;
         let _waiter = self.mailbox.change(|inner, _| {
             inner.waited += waited;
             let waiter = inner.waiters.waiting.remove(&self.id);

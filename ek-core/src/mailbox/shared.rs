@@ -329,7 +329,26 @@ impl Mailbox {
 /// The actor's comings and goings.
 impl Mailbox {
     pub(crate) fn launch(&self, executor: &Arc<Executor>, actor: Box<dyn Actor>) {
+        #[cfg(feature = "simulation")]
+        {
+            let stamps = self.witness().map(super::stamps::Stamps::new);
+            self.lock().stamps = stamps;
+        }
         self.executor.get_or_init(|| executor.clone()).spawn(actor);
+    }
+
+    #[cfg(feature = "simulation")]
+    pub(crate) fn witness(&self) -> Option<crate::runtime::Witness> {
+        Some(self.config.engine.clock.simulator()?.witness(self.config.plugin))
+    }
+
+    /// The stamp of its oldest message, if it is simulated and has any.
+    #[cfg(feature = "simulation")]
+    #[inline]
+    pub(crate) fn next_mail_sent_at(&self) -> Option<u64> {
+        let mut inner = self.lock();
+        let depth = inner.entered - self.receiver.taken.load(Acquire);
+        inner.stamps.as_mut()?.oldest(depth as usize)
     }
 
     /// Whether an actor whose run ended with `status` has more to do.

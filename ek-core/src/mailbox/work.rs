@@ -122,14 +122,6 @@ impl Mailbox {
         mails
     }
 
-    /// The tasks whose futures have yet to be dropped.
-    #[cfg(feature = "testing")]
-    pub(crate) fn running_tasks(&self) -> Vec<Arc<Spawned>> {
-        let inner = self.lock();
-        let tasks = inner.in_flight.iter().flat_map(|it| &it.tasks);
-        tasks.map(|(_, task)| task.handle.clone()).collect()
-    }
-
     /// It is not at rest until [`end_late_producer`](Self::end_late_producer).
     pub(crate) fn begin_late_producer(&self, is_background: bool) {
         let mut inner = self.lock();
@@ -179,9 +171,9 @@ impl Mailbox {
         let engine = &self.config.engine;
         while let Some(asker) = self.owed_reply() {
             // An asker whose future has been set aside never notices its deadline.
-            let left = asker.time_left(engine.limits.ask_timeout, engine.real_clock.now());
+            let left = asker.time_left(engine.limits.ask_timeout, engine.own_clock().now());
             let over = std::future::poll_fn(|cx| asker.poll_over(cx.waker()));
-            if engine.real_clock.timeout(left, over).await.is_none() {
+            if engine.own_clock().timeout(left, over).await.is_none() {
                 self.lock().in_flight().forget(asker);
             }
         }

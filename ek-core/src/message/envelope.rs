@@ -25,6 +25,9 @@ pub struct Envelope {
     answer: Option<Payload>,
     /// The handler has taken a `Reply`.
     deferred: bool,
+    /// For its `Reply`s, in a simulation.
+    #[cfg(feature = "simulation")]
+    pub(crate) witness: Option<crate::runtime::Witness>,
 }
 
 impl Envelope {
@@ -83,7 +86,11 @@ impl Envelope {
         self.expect_reply::<R>()?;
         let asker = self.mail.reply_to.ok_or("only a request can be answered")?;
         self.deferred = true;
-        Ok(Reply::new(asker))
+        #[cfg_attr(not(feature = "simulation"), expect(unused_mut))]
+        let mut reply = Reply::new(asker);
+        #[cfg(feature = "simulation")]
+        reply.witness.clone_from(&self.witness);
+        Ok(reply)
     }
 
     /// The payload of a broadcast.
@@ -156,7 +163,23 @@ impl Envelope {
 /// The actor's side.
 impl Envelope {
     pub(crate) fn empty(routes: Arc<[Route]>) -> Self {
-        Self { routes, mail: Mail::default(), rest: Vec::new(), answer: None, deferred: false }
+        Self {
+            routes,
+            mail: Mail::default(),
+            rest: Vec::new(),
+            answer: None,
+            deferred: false,
+            #[cfg(feature = "simulation")]
+            witness: None,
+        }
+    }
+
+    /// Takes the message out, and leaves this empty.
+    pub(crate) fn detach(&mut self) -> Self {
+        let detached = std::mem::replace(self, Self::empty(self.routes.clone()));
+        #[cfg(feature = "simulation")]
+        self.witness.clone_from(&detached.witness);
+        detached
     }
 
     /// The route of the message.

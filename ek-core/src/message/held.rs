@@ -15,8 +15,9 @@ pub(crate) struct HeldAnswer {
 }
 
 thread_local! {
-    /// The instance whose `Reply`s are being held, and those so far.
-    static HOLDING: RefCell<Option<(InstanceId, Vec<HeldAnswer>)>> = const { RefCell::new(None) };
+    /// The instances whose `Reply`s are being held, each with those so far. Handlers that block in a simulation
+    /// share a thread, and end in any order.
+    static HOLDING: RefCell<Vec<(InstanceId, Vec<HeldAnswer>)>> = const { RefCell::new(Vec::new()) };
 }
 
 impl HeldAnswer {
@@ -43,9 +44,8 @@ impl HeldAnswer {
     pub(super) fn send_or_hold(self) {
         let mut answer = Some(self);
         let _ = HOLDING.try_with(|holding| {
-            if let Some((instance, held)) = &mut *holding.borrow_mut()
-                && Current::get().handler() == Some(*instance)
-            {
+            let is_own = |(instance, _): &&mut (_, _)| Current::get().handler() == Some(*instance);
+            if let Some((_, held)) = holding.borrow_mut().iter_mut().rfind(is_own) {
                 held.extend(answer.take());
             }
         });
@@ -70,14 +70,19 @@ pub(crate) fn hold_replies<T>(
     held: &mut Vec<HeldAnswer>,
     step: impl FnOnce() -> T,
 ) -> T {
-    struct Restore<'a>(Option<(InstanceId, Vec<HeldAnswer>)>, &'a mut Vec<HeldAnswer>);
+    struct Collect<'a>(InstanceId, &'a mut Vec<HeldAnswer>);
 
-    impl Drop for Restore<'_> {
+    impl Drop for Collect<'_> {
         fn drop(&mut self) {
-            self.1.extend(HOLDING.replace(self.0.take()).into_iter().flat_map(|(_, held)| held));
+            HOLDING.with_borrow_mut(|holding| {
+                if let Some(at) = holding.iter().rposition(|(instance, _)| *instance == self.0) {
+                    self.1.append(&mut holding.remove(at).1);
+                }
+            });
         }
     }
 
-    let _outer = Restore(HOLDING.replace(Some((instance, Vec::new()))), held);
+    HOLDING.with_borrow_mut(|holding| holding.push((instance, Vec::new())));
+    let _collect = Collect(instance, held);
     step()
 }

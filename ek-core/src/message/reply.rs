@@ -16,11 +16,27 @@ use crate::error::Cause;
 pub struct Reply<T> {
     sender: Option<Sender>,
     reply: PhantomData<fn(T)>,
+    #[cfg(feature = "simulation")]
+    pub(super) witness: Option<crate::runtime::Witness>,
 }
 
 impl<T> Reply<T> {
     pub(super) fn new(sender: Sender) -> Self {
-        Self { sender: Some(sender), reply: PhantomData }
+        Self {
+            sender: Some(sender),
+            reply: PhantomData,
+            #[cfg(feature = "simulation")]
+            witness: None,
+        }
+    }
+
+    /// The way to the asker, the first time.
+    fn take_sender(&mut self) -> Option<Sender> {
+        #[cfg(feature = "simulation")]
+        if let Some(witness) = self.witness.take() {
+            witness.check("answered a request from another thread");
+        }
+        self.sender.take()
     }
 
     /// Answers. Never waits. If the asker has given up, the value is dropped.
@@ -28,7 +44,7 @@ impl<T> Reply<T> {
     where
         T: Message,
     {
-        if let Some(sender) = self.sender.take() {
+        if let Some(sender) = self.take_sender() {
             HeldAnswer::new(sender, Payload::new(value)).send_or_hold();
         }
     }
@@ -45,7 +61,7 @@ impl<T> Reply<T> {
     }
 
     fn end(mut self, failure: Failure) {
-        if let Some(sender) = self.sender.take() {
+        if let Some(sender) = self.take_sender() {
             sender.send(Payload::new(failure));
         }
     }
@@ -62,7 +78,7 @@ impl<T> Reply<T> {
 
 impl<T> Drop for Reply<T> {
     fn drop(&mut self) {
-        if let Some(sender) = self.sender.take() {
+        if let Some(sender) = self.take_sender() {
             sender.abandon();
         }
     }

@@ -69,7 +69,7 @@ pub struct Route {
     /// The plugin type or service that declares it, and its index there. Set by the engine.
     pub(crate) origin: Option<(TypeId, u32)>,
     /// The type of its stub method, by which a fake knows it.
-    #[cfg(feature = "testing")]
+    #[cfg(feature = "simulation")]
     pub(crate) method: Option<TypeId>,
 }
 
@@ -90,7 +90,7 @@ impl Route {
             only_reads: false,
             key_of: None,
             origin: None,
-            #[cfg(feature = "testing")]
+            #[cfg(feature = "simulation")]
             method: None,
         }
     }

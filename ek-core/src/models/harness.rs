@@ -68,7 +68,7 @@ pub(super) fn mailbox(capacity: u64) -> Arc<Mailbox> {
         routes: ["first", "second"].map(Route::notice::<u8>).into(),
         overflow: Overflow::Wait,
         is_keyed: false,
-        engine: EngineState::new(limits, Clock::new(false), None),
+        engine: EngineState::new(limits, Clock::unstarted(), None),
     };
     let mailbox = Mailbox::new(id, Arc::new(config));
     mailbox.started(false);

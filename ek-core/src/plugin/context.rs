@@ -80,9 +80,19 @@ impl PluginContext {
         self.wiring.config.read(self.name())
     }
 
-    /// The time that the plugin's timers go by: `Instant::now()`, but virtual in a test.
+    /// The time that the plugin's timers go by: `Instant::now()`, but virtual in a test or a simulation.
     pub fn now(&self) -> std::time::Instant {
         self.wiring.router.engine.clock.now()
+    }
+
+    /// The date and the time of day: `SystemTime::now()`, but virtual in a test or a simulation.
+    pub fn wall_time(&self) -> std::time::SystemTime {
+        self.wiring.router.engine.clock.wall_time()
+    }
+
+    /// In a simulation, fails that with what this plugin has done, and returns `true`.
+    pub(super) fn refuse_in_simulation(&self, what: &'static str) -> bool {
+        self.wiring.router.engine.refuse_in_simulation(self.wiring.address.id(), what)
     }
 
     /// Broadcasts on a topic of the bus.

@@ -68,6 +68,9 @@ impl<P> Ctx<P> {
     where
         P: 'static,
     {
+        if self.refuse_in_simulation("starts a producer thread") {
+            return;
+        }
         let ctx = self.clone();
         let work = move |stop| work(Producer { ctx, stop });
         let mailbox = self.instance.mailbox.clone();

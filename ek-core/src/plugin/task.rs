@@ -113,7 +113,7 @@ impl Ticket {
 }
 
 impl PluginContext {
-    /// A future that is ready this long from now, on the engine's clock. In a test that is virtual.
+    /// A future that is ready this long from now, on the engine's clock. In a test or a simulation that is virtual.
     ///
     /// It borrows nothing, and works on any executor. To sleep again and again inside a task, move a
     /// clone of `ctx` into it.

@@ -110,6 +110,7 @@ impl<P: 'static> Ctx<P> {
         + Send
         + 'static,
     ) -> io::Result<Watch> {
+        self.check_is_live("watches a descriptor")?;
         let duplicate = ek_reactor::__host::Duplicate::new(fd.as_fd())?;
         let watched = duplicate.clone();
         let (watch, trigger) =
@@ -144,6 +145,7 @@ impl<P: 'static> Ctx<P> {
         child: &mut std::process::Child,
         callback: impl FnOnce(&mut P, &Self) -> Done + Send + 'static,
     ) -> io::Result<Watch> {
+        self.check_is_live("watches a child process")?;
         let Some(exit) = ek_reactor::__host::Exit::of(child)? else {
             return self.after(Duration::ZERO, callback);
         };
@@ -167,6 +169,7 @@ impl<P: 'static> Ctx<P> {
         path: impl AsRef<std::path::Path>,
         mut callback: impl FnMut(&mut P, &Self, Vec<std::path::PathBuf>) -> Done + Send + 'static,
     ) -> io::Result<Watch> {
+        self.check_is_live("watches a path")?;
         let path = path.as_ref().to_owned();
         let (watch, trigger) = self.new_watch(Recurrence::Input, move |plugin, ctx, firings, _| {
             callback(plugin, ctx, firings.paths.into_iter().collect())
@@ -237,6 +240,14 @@ impl PluginContext {
         }
     }
 
+    fn check_is_live(&self, what: &'static str) -> io::Result<()> {
+        if self.refuse_in_simulation(what) {
+            let text = format!("`{}` {what}, which cannot be simulated", self.name());
+            return Err(io::Error::new(io::ErrorKind::Unsupported, text));
+        }
+        Ok(())
+    }
+
     fn check_running(&self) -> io::Result<()> {
         if self.instance.mailbox.is_down() {
             return Err(io::Error::other(format!("`{}` has stopped", self.name())));
@@ -271,6 +282,13 @@ impl PluginContext {
                         self.trigger(route, Recurrence::Periodic, None),
                         Timer::every(period),
                     )?;
+                }
+                RouteKind::Signals(_) if self.wiring.router.engine.clock.is_simulation() => {
+                    let text = format!(
+                        "`{}` never runs, since a simulation has no signals",
+                        declared.name
+                    );
+                    self.wiring.router.log(Level::Warn, self.name(), text);
                 }
                 RouteKind::Signals(signals) => {
                     signals.iter().try_for_each(|&signal| self.watch_signal(route, signal))?;

@@ -33,7 +33,7 @@ pub struct LogRecord {
     /// It tells of a failure to handle another record. Failing to handle this one is only counted.
     pub(crate) is_echo: bool,
     /// A plugin wrote it, and not the engine.
-    #[cfg_attr(not(feature = "testing"), allow(dead_code))]
+    #[cfg_attr(not(feature = "simulation"), allow(dead_code))]
     is_written: bool,
 }
 
@@ -54,7 +54,7 @@ impl LogRecord {
     }
 
     /// Whether the engine is reporting that something went wrong.
-    #[cfg(feature = "testing")]
+    #[cfg(feature = "simulation")]
     pub(crate) fn is_fault(&self) -> bool {
         self.level == Level::Error && !self.is_written
     }

@@ -143,7 +143,8 @@ impl Router {
         if topic == EVENT_TIMER && self.bus.is_none() && !self.engine.has_reached(Phase::Closing) {
             let directory = self.directory.clone();
             let tick = move |times| directory.tick(times);
-            let start = || self.engine.clock.timer(TIMER_PERIOD, Some(TIMER_PERIOD), None, tick);
+            let clock = &self.engine.clock;
+            let start = || clock.timer(clock.now() + TIMER_PERIOD, Some(TIMER_PERIOD), None, tick);
             lock(&self.timer).get_or_insert_with(start);
         }
     }

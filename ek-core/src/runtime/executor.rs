@@ -22,13 +22,11 @@ use crossbeam_utils::CachePadded;
 use super::backoff::Spin;
 use super::global_queue::{GlobalQueue, Recruits};
 use super::local_queue::LocalQueue;
+#[cfg(feature = "simulation")]
+use super::simulator::Lane;
 use super::task::Task;
-use super::threads::Thread;
+use super::threads::{StartThread, Thread};
 use crate::sync::{AtomicBool, SpinGuard, SpinLock, thread_local_const};
-
-/// Starts a thread for an executor.
-pub(crate) type StartThread =
-    Arc<dyn Fn(Box<dyn FnOnce() + Send>) -> io::Result<Thread> + Send + Sync>;
 
 pub(crate) struct Executor {
     global: CachePadded<SpinLock<GlobalQueue>>,
@@ -44,6 +42,9 @@ pub(crate) struct Executor {
     start_thread: StartThread,
     /// What each of its threads does.
     work: fn(Arc<Self>),
+    /// If it has one, it has no workers, and a simulator runs its tasks.
+    #[cfg(feature = "simulation")]
+    lane: Option<Lane>,
 }
 
 /// A worker, as the tasks that it runs can reach it.
@@ -143,8 +144,28 @@ impl Executor {
         start_thread: StartThread,
         work: fn(Arc<Self>),
     ) -> io::Result<Arc<Self>> {
+        let executor = Arc::new(Self::new(parallelism, spin, start_thread, work));
+        executor.start_worker()?;
+        Ok(executor)
+    }
+
+    #[cfg(feature = "simulation")]
+    pub(crate) fn simulated(lane: Lane, start_thread: StartThread) -> Arc<Self> {
+        let parallelism = (!lane.is_pinned()).then_some(1);
+        Arc::new(Self {
+            lane: Some(lane),
+            ..Self::new(parallelism, Spin::Never, start_thread, drop)
+        })
+    }
+
+    fn new(
+        parallelism: Option<usize>,
+        spin: Spin,
+        start_thread: StartThread,
+        work: fn(Arc<Self>),
+    ) -> Self {
         let global = GlobalQueue { active: 1, searching: 1, ..GlobalQueue::default() };
-        let executor = Arc::new(Self {
+        Self {
             global: CachePadded::new(SpinLock::new(global)),
             has_tasks: CachePadded::new(AtomicBool::new(false)),
             has_volunteer: CachePadded::new(AtomicBool::new(false)),
@@ -153,13 +174,17 @@ impl Executor {
             spin,
             start_thread,
             work,
-        });
-        executor.start_worker()?;
-        Ok(executor)
+            #[cfg(feature = "simulation")]
+            lane: None,
+        }
     }
 
     /// Takes a new task.
     pub(crate) fn spawn(self: &Arc<Self>, task: Box<dyn Task>) {
+        #[cfg(feature = "simulation")]
+        if let Some(lane) = &self.lane {
+            return lane.schedule(task);
+        }
         let mut global = self.global();
         global.unfinished += 1;
         global.tasks.push_back(task);
@@ -178,9 +203,17 @@ impl Executor {
                 self.push_local(&context.local, task);
             }
         });
-        if let Some(task) = task {
-            self.push_global([task]);
+        let Some(task) = task else { return };
+        #[cfg(feature = "simulation")]
+        if let Some(lane) = &self.lane {
+            return lane.schedule(task);
         }
+        self.push_global([task]);
+    }
+
+    #[cfg(feature = "simulation")]
+    pub(super) fn is_simulated(&self) -> bool {
+        self.lane.is_some()
     }
 
     /// The executor that this thread is a worker of.
@@ -211,6 +244,10 @@ impl Executor {
 
     /// Waits for the threads of a closed executor, all of whose tasks are finishing.
     pub(crate) fn join(&self) {
+        #[cfg(feature = "simulation")]
+        if let Some(lane) = &self.lane {
+            lane.join();
+        }
         let threads = std::mem::take(&mut self.global().threads);
         threads.into_iter().for_each(Thread::join);
     }

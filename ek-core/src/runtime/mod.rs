@@ -18,6 +18,8 @@ mod local_queue;
 mod monitor;
 mod park;
 mod pool;
+#[cfg(feature = "simulation")]
+mod simulator;
 mod spawned;
 mod stop;
 mod task;
@@ -27,9 +29,11 @@ mod worker;
 pub(crate) use backoff::{Spin, pause};
 pub(crate) use block_on::{block_on, block_until, park_blocked, spin_blocked, spin_in_poll};
 pub(crate) use current::{Current, Role};
-pub(crate) use executor::{Executor, Neighbours, StartThread, neighbours, yield_now};
+pub(crate) use executor::{Executor, Neighbours, neighbours, yield_now};
 pub(crate) use park::Parker;
 pub(crate) use pool::Pool;
+#[cfg(feature = "simulation")]
+pub(crate) use simulator::{Problem, Review, Simulator, Stall, Waiter, Witness};
 pub(crate) use spawned::Spawned;
 pub(crate) use stop::Pause;
 pub use stop::StopToken;
@@ -37,7 +41,7 @@ pub(crate) use task::{Profile, Status, Task};
 #[cfg(feature = "tracing")]
 pub(crate) use threads::subscriber;
 pub(crate) use threads::{
-    Environment, Spawner, Thread, cores, spawn, spawn_precise, try_spawn, unblock,
+    Environment, Spawner, StartThread, Thread, cores, spawn, spawn_precise, try_spawn, unblock,
 };
 pub(crate) use worker::start_executor;
 #[cfg(test)]

@@ -9,10 +9,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::backoff::Spin;
-use super::executor::{Executor, StartThread};
+use super::executor::Executor;
 use super::local_queue::LocalQueue;
 use super::park::Parker;
-use super::threads::spawn_precise;
+use super::threads::{StartThread, spawn_precise};
 use super::worker::start_executor;
 use crate::sync::SpinLock;
 

@@ -4,8 +4,9 @@ use std::io;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::backoff::Spin;
-use super::executor::{Executor, StartThread};
+use super::executor::Executor;
 use super::monitor::start_pool;
+use super::threads::StartThread;
 use crate::sync::lock;
 
 pub(crate) struct Pool {
@@ -21,6 +22,14 @@ impl Pool {
     pub(crate) fn new(parallelism: usize, spin: Spin, start_thread: StartThread) -> Arc<Self> {
         let (executor, starting) = Default::default();
         Arc::new(Self { parallelism, spin, start_thread, executor, starting })
+    }
+
+    /// One that has this executor from the first.
+    #[cfg(feature = "simulation")]
+    pub(crate) fn of(executor: Arc<Executor>, start_thread: StartThread) -> Arc<Self> {
+        let pool = Self::new(1, Spin::Never, start_thread);
+        pool.executor.get_or_init(|| executor);
+        pool
     }
 
     pub(crate) fn if_started(&self) -> Option<&Arc<Executor>> {

@@ -11,7 +11,7 @@ use std::task::{Context, Poll, Wake, Waker};
 use super::current::Current;
 use super::executor::Executor;
 use super::task::{Profile, Status, Task};
-use crate::sync::{AtomicBool, SpinLock, drop_safely, wake_safely};
+use crate::sync::{AtomicBool, SpinLock, drop_safely};
 
 /// A handle on a spawned future. It is also that future's waker.
 pub(crate) struct Spawned {
@@ -19,17 +19,11 @@ pub(crate) struct Spawned {
     /// is lost.
     is_woken: AtomicBool,
     is_cancelled: AtomicBool,
-    state: SpinLock<State>,
+    parked: SpinLock<Parked>,
 }
 
-#[derive(Default)]
-struct State {
-    /// Only a task that parks needs its executor, whose count of references all workers share.
-    parked: Option<(Box<FutureTask>, Arc<Executor>)>,
-    /// Who is to hear when it next parks.
-    #[cfg_attr(not(feature = "testing"), allow(dead_code))]
-    observer: Option<Waker>,
-}
+/// Only a task that parks needs its executor, whose count of references all workers share.
+type Parked = Option<(Box<FutureTask>, Arc<Executor>)>;
 
 struct FutureTask {
     /// `None` once it has finished or been cancelled.
@@ -38,6 +32,9 @@ struct FutureTask {
     waker: Waker,
     current: Current,
     profile: Profile,
+    /// Its executor, if that has no workers to tell which it is.
+    #[cfg(feature = "simulation")]
+    simulated: Option<Arc<Executor>>,
 }
 
 impl Spawned {
@@ -46,7 +43,7 @@ impl Spawned {
         Arc::new(Self {
             is_woken: AtomicBool::new(false),
             is_cancelled: AtomicBool::new(false),
-            state: SpinLock::new(State::default()),
+            parked: SpinLock::new(None),
         })
     }
 
@@ -59,7 +56,15 @@ impl Spawned {
     ) {
         let waker = Waker::from(self.clone());
         let profile = Profile::of_future(&waker);
-        let task = FutureTask { future: Some(future), handle: self, waker, current, profile };
+        let task = FutureTask {
+            future: Some(future),
+            handle: self,
+            waker,
+            current,
+            profile,
+            #[cfg(feature = "simulation")]
+            simulated: executor.is_simulated().then(|| executor.clone()),
+        };
         executor.schedule(Box::new(task));
     }
 
@@ -67,17 +72,6 @@ impl Spawned {
     pub(crate) fn cancel(self: &Arc<Self>) {
         self.is_cancelled.store(true, Release);
         self.wake_by_ref();
-    }
-
-    /// Whether it is waiting for a wake-up. If not, `observer` fires when it next does.
-    #[cfg(feature = "testing")]
-    pub(crate) fn is_parked(&self, observer: &Waker) -> bool {
-        let mut observer = Some(observer.clone());
-        let mut state = self.state.lock();
-        if state.parked.is_none() {
-            std::mem::swap(&mut state.observer, &mut observer);
-        }
-        state.parked.is_some()
     }
 }
 
@@ -87,10 +81,10 @@ impl Wake for Spawned {
     }
 
     fn wake_by_ref(self: &Arc<Self>) {
-        let mut state = self.state.lock();
+        let mut place = self.parked.lock();
         self.is_woken.store(true, Release);
-        let parked = state.parked.take();
-        drop(state);
+        let parked = place.take();
+        drop(place);
         if let Some((task, executor)) = parked {
             executor.schedule(task);
         }
@@ -105,7 +99,7 @@ impl Task for FutureTask {
     fn run(&mut self, _: u32) -> Status {
         self.current.set();
         if self.handle.is_woken.load(Relaxed) {
-            let _state = self.handle.state.lock();
+            let _place = self.handle.parked.lock();
             self.handle.is_woken.store(false, Relaxed);
         }
         if let Some(future) = &mut self.future
@@ -132,18 +126,29 @@ impl Task for FutureTask {
 
     fn park(self: Box<Self>) -> Option<Box<dyn Task>> {
         let handle = self.handle.clone();
-        let mut state = handle.state.lock();
+        let mut place = handle.parked.lock();
         if self.is_ready() {
             return Some(self);
         }
-        let observer = state.observer.take();
         if self.future.is_some() {
-            state.parked = Some((self, Executor::of_this_worker()));
-        }
-        drop(state);
-        if let Some(observer) = observer {
-            wake_safely(observer);
+            let executor = self.executor();
+            *place = Some((self, executor));
         }
         None
+    }
+
+    #[cfg(feature = "simulation")]
+    fn plugin(&self) -> Option<crate::sync::PluginId> {
+        self.current.plugin
+    }
+}
+
+impl FutureTask {
+    fn executor(&self) -> Arc<Executor> {
+        #[cfg(feature = "simulation")]
+        if let Some(executor) = &self.simulated {
+            return executor.clone();
+        }
+        Executor::of_this_worker()
     }
 }

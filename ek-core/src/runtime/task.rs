@@ -43,6 +43,18 @@ pub(crate) trait Task: Send {
 
     /// Leaves it with whoever will wake it. Returns it if it is ready after all.
     fn park(self: Box<Self>) -> Option<Box<dyn Task>>;
+
+    /// The plugin that it works for.
+    #[cfg(feature = "simulation")]
+    fn plugin(&self) -> Option<crate::sync::PluginId> {
+        None
+    }
+
+    /// The stamp of the message that its next run will take, if that is what it will do.
+    #[cfg(feature = "simulation")]
+    fn next_mail_sent_at(&self) -> Option<u64> {
+        None
+    }
 }
 
 /// Why a run ended.

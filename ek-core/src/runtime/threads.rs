@@ -12,16 +12,19 @@ use crate::sync::lock;
 
 /// In a debug build a plugin's state is copied several times on its way into its box, so whatever
 /// fits on an ordinary thread's 2 MiB needs more here. Only the pages that are touched take memory.
-const STACK_SIZE: usize = 16 << 20;
+pub(super) const STACK_SIZE: usize = 16 << 20;
 
 type Body = Box<dyn FnOnce() + Send>;
+
+/// Starts a thread for an executor.
+pub(crate) type StartThread = Arc<dyn Fn(Body) -> io::Result<Thread> + Send + Sync>;
 
 /// A thread that has been started. Dropping this detaches it.
 pub(crate) struct Thread(Option<JoinHandle<()>>);
 
 impl Thread {
-    /// One that a model has started for itself.
-    #[cfg(test)]
+    /// Stands for what runs like a thread in a model or a simulation, and needs no joining.
+    #[cfg(any(test, feature = "simulation"))]
     pub(crate) fn modelled() -> Self {
         Self(None)
     }
@@ -108,6 +111,9 @@ pub(crate) struct Environment {
     pub(crate) runtime: Option<tokio::runtime::Handle>,
     #[cfg(feature = "tracing")]
     subscriber: Option<tracing::Dispatch>,
+    /// A simulation's runtime is its own, and has no timers or sockets.
+    #[cfg(feature = "tokio")]
+    pub(crate) is_simulation: bool,
 }
 
 impl Environment {
@@ -153,9 +159,12 @@ impl Spawner {
     #[cfg(feature = "tokio")]
     pub(crate) fn new(mut environment: Environment) -> io::Result<Arc<Self>> {
         let mut own_runtime = None;
-        if environment.runtime.is_none() {
+        if environment.runtime.is_none() || environment.is_simulation {
             let mut builder = tokio::runtime::Builder::new_multi_thread();
-            builder.worker_threads(1).thread_name("ek-tokio").enable_all();
+            builder.worker_threads(1).thread_name("ek-tokio");
+            if !environment.is_simulation {
+                builder.enable_all();
+            }
             // tokio panics if it cannot start the thread.
             let runtime =
                 crate::sync::catch_panic(|| builder.build()).map_err(io::Error::other)??;

@@ -8,11 +8,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::backoff::{Backoff, Spin, Tactic, pause};
-use super::executor::{Executor, StartThread, clear_effects, has_yielded};
+use super::executor::{Executor, clear_effects, has_yielded};
 use super::local_queue::LocalQueue;
 use super::park::Parker;
 use super::task::{Profile, Status, Task};
-use super::threads::Thread;
+use super::threads::{StartThread, Thread};
 use crate::sync::{SpinLock, drop_safely};
 
 /// How long a spare thread sleeps before it ends. The last one stays.

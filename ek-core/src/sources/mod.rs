@@ -6,4 +6,4 @@ mod trigger;
 mod watches;
 
 pub(crate) use trigger::{Callback, Fired, Firings, Hold, Recurrence, TickGate, Trigger};
-pub(crate) use watches::{CHAINS_FOR, Lifetime, WatchKey, Watches};
+pub(crate) use watches::{Lifetime, WatchKey, Watches};

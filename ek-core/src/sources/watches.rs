@@ -17,9 +17,6 @@ use crate::runtime::Thread;
 use crate::sync::{InstanceId, lock};
 use crate::time::{Alarm, Clock, after};
 
-/// For how long `settle` and a replacement follow timers that set further timers which are due at once.
-pub(crate) const CHAINS_FOR: Duration = Duration::from_millis(50);
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct WatchKey {
     pub(crate) lifetime: Lifetime,
@@ -111,7 +108,8 @@ impl Watches {
         clock: &Arc<Clock>,
     ) -> io::Result<()> {
         let fired = trigger.clone();
-        let due = timer.period().is_none().then(|| after(clock.now(), timer.delay()));
+        let first = first_firing(timer, clock);
+        let due = timer.period().is_none().then_some(first);
         if timer.clock() != ek_reactor::Clock::Monotonic && !clock.is_virtual() {
             self.add_source(key, Some(trigger), move |event_loop| {
                 event_loop.add_timer(timer, move |_, tick| {
@@ -132,15 +130,13 @@ impl Watches {
         if state.closed {
             return Err(closed());
         }
-        let schedule =
-            Some(Schedule { first: after(clock.now(), timer.delay()), period: timer.period() });
+        let schedule = Some(Schedule { first, period: timer.period() });
         state
             .active
             .insert(key, Active { trigger: Some(trigger), alarm: None, due: None, schedule });
         state.set_due(key, due);
         drop(state);
-        let alarm =
-            clock.timer(timer.delay(), timer.period(), owner, move |times| fired.tick(times));
+        let alarm = clock.timer(first, timer.period(), owner, move |times| fired.tick(times));
         if let Some(active) = lock(&self.state).active.get_mut(&key) {
             active.alarm = Some(alarm);
         }
@@ -298,6 +294,22 @@ impl Active {
     fn cancel(self) -> bool {
         let is_unfired = self.trigger.is_some_and(|trigger| trigger.cancel());
         is_unfired && self.due.is_some()
+    }
+}
+
+fn first_firing(timer: Timer, clock: &Clock) -> Instant {
+    let now = clock.now();
+    let Some(time) = ek_reactor::__host::time_of_day(&timer).filter(|_| clock.is_virtual()) else {
+        return after(now, timer.delay());
+    };
+    match (time.duration_since(clock.wall_time()), timer.period()) {
+        (Ok(ahead), _) => after(now, ahead),
+        (Err(_), None) => now,
+        // Its later firings keep to the multiples of its period, as on a real clock.
+        (Err(behind), Some(period)) => {
+            let last = Duration::from_nanos_u128(behind.duration().as_nanos() % period.as_nanos());
+            now.checked_sub(behind.duration()).or(now.checked_sub(last)).unwrap_or(now)
+        }
     }
 }
 

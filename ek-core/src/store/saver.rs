@@ -6,10 +6,11 @@
 use std::collections::{BTreeMap, HashMap};
 use std::future::poll_fn;
 use std::io;
-use std::sync::atomic::{AtomicU64, Ordering::Acquire, Ordering::Release};
-use std::sync::{Arc, Condvar, Mutex, PoisonError, RwLock};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Mutex, MutexGuard, RwLock};
 use std::task::{Poll, Waker};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use foldhash::fast::RandomState;
 
@@ -17,8 +18,9 @@ use super::traits::{Store, Write};
 use crate::error::{BoxError, Cause, Fault, Undone};
 use crate::message::HeldAnswer;
 use crate::message::oneshot::Failure;
-use crate::runtime::{Thread, spawn};
+use crate::runtime::{Spin, Thread};
 use crate::sync::{catch_panic, drop_safely, lock, read, write};
+use crate::time::{Clock, after};
 
 /// With this many bytes gathered, plugins wait before they take more mail.
 const MOST_GATHERED: usize = 32 << 20;
@@ -38,7 +40,10 @@ pub(crate) struct Saver {
     /// `None` once the engine has closed.
     store: RwLock<Option<Box<dyn Store>>>,
     state: Mutex<State>,
-    has_work: Condvar,
+    /// Whether so much is gathered that plugins must wait.
+    is_full: AtomicBool,
+    clock: Arc<Clock>,
+    spin: Spin,
     /// The last group that is on disk, with all before it.
     durable: AtomicU64,
     thread: Mutex<Option<Thread>>,
@@ -57,7 +62,8 @@ struct State {
     failure: Option<(u64, Fault)>,
     /// Those who wait for a commit to end.
     waiting: Vec<Waker>,
-    is_asleep: bool,
+    /// Its thread, while that is asleep.
+    sleeper: Option<Waker>,
     is_closed: bool,
 }
 
@@ -66,12 +72,14 @@ impl Saver {
     pub(crate) fn start(
         store: Box<dyn Store>,
         alarm: impl Fn(Option<&Fault>) + Send + 'static,
+        (clock, spin): (Arc<Clock>, Spin),
+        spawn: impl FnOnce(Box<dyn FnOnce() + Send>) -> io::Result<Thread>,
     ) -> io::Result<Arc<Self>> {
-        let (state, has_work, durable, thread) = Default::default();
-        let saver =
-            Arc::new(Self { store: RwLock::new(Some(store)), state, has_work, durable, thread });
+        let (state, is_full, durable, thread) = Default::default();
+        let store = RwLock::new(Some(store));
+        let saver = Arc::new(Self { store, state, is_full, clock, spin, durable, thread });
         let own = saver.clone();
-        *lock(&saver.thread) = Some(spawn("ek-store", move || own.run(alarm))?);
+        *lock(&saver.thread) = Some(spawn(Box::new(move || own.run(alarm)))?);
         Ok(saver)
     }
 
@@ -90,14 +98,14 @@ impl Saver {
     /// Returns the group that it will be on disk with.
     pub(crate) fn save(&self, id: RecordId, record: Option<Vec<u8>>) -> u64 {
         let mut state = lock(&self.state);
-        state.gathered_bytes += size(&record);
+        let bytes = state.gathered_bytes + size(&record);
         let earlier = state.gathered.insert(id, record);
-        state.gathered_bytes =
-            state.gathered_bytes.saturating_sub(earlier.as_ref().map_or(0, size));
+        self.set_gathered_bytes(&mut state, bytes.saturating_sub(earlier.as_ref().map_or(0, size)));
+        let group = state.begun + 1;
         if state.failure.is_none() {
-            self.wake(&mut state);
+            wake_thread(state);
         }
-        state.begun + 1
+        group
     }
 
     #[inline]
@@ -113,18 +121,22 @@ impl Saver {
             return answer.send();
         }
         state.answers.entry(group).or_default().push(answer);
-        self.wake(&mut state);
+        wake_thread(state);
     }
 
-    fn wake(&self, state: &mut State) {
-        if std::mem::take(&mut state.is_asleep) {
-            self.has_work.notify_one();
+    fn set_gathered_bytes(&self, state: &mut State, bytes: usize) {
+        state.gathered_bytes = bytes;
+        if self.is_full.load(Relaxed) != (bytes >= MOST_GATHERED) {
+            self.is_full.store(bytes >= MOST_GATHERED, Relaxed);
         }
     }
 
     /// Waits while too much is gathered.
     pub(crate) fn room(&self) -> impl Future<Output = ()> {
         poll_fn(|cx| {
+            if !self.is_full.load(Relaxed) {
+                return Poll::Ready(());
+            }
             let mut state = lock(&self.state);
             if state.gathered_bytes < MOST_GATHERED || state.is_closed {
                 return Poll::Ready(());
@@ -148,7 +160,7 @@ impl Saver {
                 }
                 _ => state.waiting.push(cx.waker().clone()),
             }
-            self.wake(&mut state);
+            wake_thread(state);
             Poll::Pending
         })
     }
@@ -162,8 +174,7 @@ impl Saver {
     pub(crate) fn close(&self, waits: bool) {
         let mut state = lock(&self.state);
         state.is_closed = true;
-        self.wake(&mut state);
-        drop(state);
+        wake_thread(state);
         let thread = lock(&self.thread).take();
         if let Some(thread) = thread.filter(|_| waits) {
             thread.join();
@@ -173,15 +184,14 @@ impl Saver {
     fn run(&self, alarm: impl Fn(Option<&Fault>)) {
         let mut was_failing = false;
         while let Some((group, writes)) = self.next_group() {
-            let begun = Instant::now();
+            let begun = self.clock.now();
             let outcome = self.commit(&writes);
             if std::mem::replace(&mut was_failing, outcome.is_err()) != outcome.is_err() {
                 alarm(outcome.as_ref().err());
             }
             self.conclude(group, writes, outcome);
             if was_failing {
-                let rest = REST + begun.elapsed();
-                drop(self.has_work.wait_timeout_while(lock(&self.state), rest, |it| !it.is_closed));
+                self.sleep(Some(REST + (self.clock.now() - begun)), |_| false);
             }
         }
         let store = write(&self.store).take();
@@ -197,29 +207,32 @@ impl Saver {
         waiting.into_iter().for_each(Waker::wake);
     }
 
+    /// Sleeps until it `has_work` or is closed, or for this long.
+    fn sleep(&self, longest: Option<Duration>, has_work: impl Fn(&State) -> bool) {
+        let deadline = longest.map(|longest| after(self.clock.now(), longest));
+        let woken = poll_fn(|cx| {
+            let mut state = lock(&self.state);
+            if state.is_closed || has_work(&state) {
+                return Poll::Ready(());
+            }
+            state.sleeper = Some(cx.waker().clone());
+            Poll::Pending
+        });
+        self.clock.block_until(self.spin, woken, |_| deadline);
+    }
+
     /// Waits until there is something to commit. `None` once it is closed.
     fn next_group(&self) -> Option<(u64, Arc<Writes>)> {
+        let is_wanted = |it: &State| !it.answers.is_empty() || !it.waiting.is_empty();
+        self.sleep(Some(RETRY), |state| state.failure.is_none() || is_wanted(state));
+        self.sleep(None, |state| !state.gathered.is_empty());
         let mut state = lock(&self.state);
-        if state.failure.is_some()
-            && state.answers.is_empty()
-            && state.waiting.is_empty()
-            && !state.is_closed
-        {
-            state.is_asleep = true;
-            state =
-                self.has_work.wait_timeout(state, RETRY).unwrap_or_else(PoisonError::into_inner).0;
-        }
-        while state.gathered.is_empty() && !state.is_closed {
-            state.is_asleep = true;
-            state = self.has_work.wait(state).unwrap_or_else(PoisonError::into_inner);
-        }
         if state.is_closed {
             return None;
         }
-        state.is_asleep = false;
         state.begun += 1;
         state.writing = Arc::new(std::mem::take(&mut state.gathered));
-        state.gathered_bytes = 0;
+        self.set_gathered_bytes(&mut state, 0);
         Some((state.begun, state.writing.clone()))
     }
 
@@ -247,7 +260,8 @@ impl Saver {
         } else {
             let newer = std::mem::replace(&mut state.gathered, Arc::unwrap_or_clone(writes));
             state.gathered.extend(newer);
-            state.gathered_bytes = state.gathered.values().map(size).sum();
+            let bytes = state.gathered.values().map(size).sum();
+            self.set_gathered_bytes(&mut state, bytes);
         }
         state.failure = outcome.clone().err().map(|fault| (group, fault));
         let answers: Vec<_> = state.answers.extract_if(..=group, |_, _| true).collect();
@@ -271,6 +285,14 @@ impl State {
             reason,
             source,
         }
+    }
+}
+
+fn wake_thread(mut state: MutexGuard<'_, State>) {
+    let sleeper = state.sleeper.take();
+    drop(state);
+    if let Some(sleeper) = sleeper {
+        sleeper.wake();
     }
 }
 

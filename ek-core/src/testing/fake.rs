@@ -40,7 +40,8 @@ pub trait Fakeable<Which> {
 impl<P: Plugin + Addressable> Fakeable<()> for P {
     fn fake() -> Fake<P> {
         Fake::of(P::name().to_owned(), TypeTag::of::<P>(), || {
-            let options = Options { provides: P::options().provides, ..Options::new() };
+            let Options { provides, publishes, .. } = P::options();
+            let options = Options { provides, publishes, ..Options::new() };
             describe(TypeTag::of::<P>(), P::name(), P::routes(), options)
         })
     }
@@ -179,6 +180,9 @@ impl Plugin for Faking {
         let (method, handler) =
             expected.ok_or("an unexpected call; to expect it, give the fake an `on`")?;
         let arguments = handler(mail)?;
+        if !ctx.wiring.router.engine.is_under_test() {
+            return Ok(());
+        }
         lock(&self.1.calls).entry(method).or_default().push(arguments);
         if let Some(asker) =
             mail.mail.reply_to.filter(|_| mail.is_deferred() && !self.1.is_running(ctx))

@@ -20,7 +20,6 @@
 //! The repository's `docs/testing.md` is the manual.
 
 mod fake;
-mod memory;
 mod method;
 mod recorder;
 mod test;

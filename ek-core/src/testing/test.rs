@@ -7,12 +7,12 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use super::fake::Fake;
-use super::memory::Memory;
 use super::method::StubMethod;
 use super::recorder::{self, Record, Recorder};
+use crate::engine::Pace;
 use crate::runtime::{Spin, block_on, unblock};
 use crate::sources::Callback;
 use crate::sync::lock;
@@ -46,6 +46,12 @@ impl EngineBuilder {
         self
     }
 
+    /// Sets the date at which a test begins. By default it is the real one.
+    pub fn opening_time(mut self, date: SystemTime) -> Self {
+        self.opening_time = Some(date);
+        self
+    }
+
     fn record(&mut self) -> Arc<Record> {
         let record = self.test_record.get_or_insert_with(|| Arc::new(Record::default()));
         record.clone().downcast().expect("only this function sets it")
@@ -70,18 +76,13 @@ impl EngineBuilder {
 impl<P: Plugin> Test<P> {
     #[track_caller]
     fn start(mut builder: EngineBuilder) -> Self {
-        let clock = Clock::new(true);
         let record = builder.record();
-        builder.virtual_clock = Some(clock.clone());
-        if !builder.has_store() {
-            builder = builder.open_store(|| Ok(Memory::default()));
-        }
         // The watchdog goes by real time, so it would take a wait for `advance` to be stuck.
-        let builder = builder.without_log().alarm_after(Duration::MAX);
+        let builder = builder.paced(Pace::Test).without_log().alarm_after(Duration::MAX);
         match builder.plugin(Recorder::<P>::new(&record)).start() {
             Ok(engine) => {
                 record.started.store(true, std::sync::atomic::Ordering::Relaxed);
-                Self { engine, clock, record, plugin: PhantomData }
+                Self { clock: engine.clock().clone(), engine, record, plugin: PhantomData }
             }
             Err(error) => panic!("{error}"),
         }
@@ -238,6 +239,7 @@ impl<P: Plugin> Test<P> {
                 "time cannot move: {MOST_AT_ONCE} timers have fired at one moment"
             );
         }
+        self.clock.move_to(until);
         None
     }
 

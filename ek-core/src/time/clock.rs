@@ -2,21 +2,23 @@
 //! needs a timer from an executor or from the system.
 //!
 //! A real clock has a thread that sleeps until the next alarm. A virtual one stands still until a
-//! test moves it. Of one moment, deadlines come before timers.
+//! test or a simulation moves it. Of one moment, deadlines come before timers.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::Waker;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use slab::Slab;
 
 use crate::runtime::{Parker, park_blocked, spawn_precise};
+#[cfg(feature = "simulation")]
+use crate::runtime::{Review, Simulator};
 use crate::sync::{InstanceId, catch_panic, lock};
 
 /// Longer waits are cut to this, so that none overflows.
-const FOR_EVER: Duration = Duration::from_secs(30 * 365 * 24 * 3600);
+pub(super) const FOR_EVER: Duration = Duration::from_secs(30 * 365 * 24 * 3600);
 
 /// Room for more alarms than this is given back after the burst that needed it.
 const KEPT_CAPACITY: usize = 1024;
@@ -27,20 +29,33 @@ pub(crate) fn after(from: Instant, wait: Duration) -> Instant {
 }
 
 pub(crate) struct Clock {
-    is_virtual: bool,
+    /// `None` if it is real.
+    #[cfg(feature = "simulation")]
+    pub(super) simulated: Option<Virtual>,
     state: Mutex<State>,
 }
 
-struct State {
+#[cfg(feature = "simulation")]
+pub(super) struct Virtual {
+    pub(super) simulator: Arc<Simulator>,
+    /// Its first moment, and the date of that.
+    pub(super) origin: Instant,
+    pub(super) date: SystemTime,
+    pub(super) review: std::sync::OnceLock<Box<dyn Fn(Review) + Send + Sync>>,
+}
+
+pub(super) struct State {
     /// The time, if it is virtual.
-    now: Instant,
+    pub(super) now: Instant,
     /// An alarm stays here after it has fired, until its owner drops it.
-    alarms: Slab<Entry>,
+    pub(super) alarms: Slab<Entry>,
     /// Those that have yet to fire.
-    queue: BTreeSet<Key>,
+    pub(super) queue: BTreeSet<Key>,
+    /// How many deadlines each waiter has, if it is virtual.
+    pub(super) sleepers: BTreeMap<InstanceId, usize>,
     serial: u64,
     /// Who is to hear of a change: a real clock's thread, or whoever moves a virtual one.
-    observers: Vec<Waker>,
+    pub(super) observers: Vec<Waker>,
     /// When a real clock's thread will look again unprompted. Later alarms need not wake it.
     next_look: Option<Instant>,
     has_thread: bool,
@@ -50,21 +65,21 @@ struct State {
 
 /// The order of firing.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Key {
-    at: Instant,
-    is_timer: bool,
+pub(super) struct Key {
+    pub(super) at: Instant,
+    pub(super) is_timer: bool,
     owner: Option<InstanceId>,
     serial: u64,
-    index: usize,
+    pub(super) index: usize,
 }
 
-struct Entry {
-    key: Key,
-    action: Action,
+pub(super) struct Entry {
+    pub(super) key: Key,
+    pub(super) action: Action,
 }
 
 #[derive(Clone)]
-enum Action {
+pub(super) enum Action {
     Wake(Waker),
     /// It is given the number of times that it has fallen due.
     Fire {
@@ -82,32 +97,77 @@ pub(crate) struct Alarm {
 impl Clock {
     /// A real clock. Its thread starts now, since a call that needed it could not report a failure.
     pub(crate) fn start() -> io::Result<Arc<Self>> {
-        let clock = Self::new(false);
+        let clock = Self::unstarted();
         clock.start_thread(clock.state())?;
         Ok(clock)
     }
 
     /// One that has no thread, and so fires nothing by itself.
-    pub(crate) fn new(is_virtual: bool) -> Arc<Self> {
+    pub(crate) fn unstarted() -> Arc<Self> {
         let state = State {
             now: Instant::now(),
             alarms: Slab::new(),
             queue: BTreeSet::new(),
+            sleepers: BTreeMap::new(),
             serial: 0,
             observers: Vec::new(),
             next_look: None,
             has_thread: false,
             closed: false,
         };
-        Arc::new(Self { is_virtual, state: Mutex::new(state) })
+        Arc::new(Self {
+            #[cfg(feature = "simulation")]
+            simulated: None,
+            state: Mutex::new(state),
+        })
     }
 
+    /// What runs the tasks that go by it, if it is virtual.
+    #[cfg(feature = "simulation")]
+    #[inline]
+    pub(crate) fn simulator(&self) -> Option<&Arc<Simulator>> {
+        self.simulated.as_ref().map(|it| &it.simulator)
+    }
+
+    #[inline]
     pub(crate) fn is_virtual(&self) -> bool {
-        self.is_virtual
+        #[cfg(feature = "simulation")]
+        if self.simulated.is_some() {
+            return true;
+        }
+        false
+    }
+
+    /// Whether it is a simulation's, and not a test's or a real one.
+    #[inline]
+    pub(crate) fn is_simulation(&self) -> bool {
+        #[cfg(feature = "simulation")]
+        if let Some(simulator) = self.simulator() {
+            return simulator.is_driven();
+        }
+        false
+    }
+
+    /// Whether it is virtual, and this thread's waits go by it.
+    #[inline]
+    pub(crate) fn governs_this_thread(&self) -> bool {
+        #[cfg(feature = "simulation")]
+        if let Some(simulator) = self.simulator() {
+            return simulator.is_inside();
+        }
+        false
     }
 
     pub(crate) fn now(&self) -> Instant {
-        if self.is_virtual { self.state().now } else { Instant::now() }
+        if self.is_virtual() { self.state().now } else { Instant::now() }
+    }
+
+    pub(crate) fn wall_time(&self) -> SystemTime {
+        #[cfg(feature = "simulation")]
+        if let Some(Virtual { origin, date, .. }) = &self.simulated {
+            return *date + (self.now() - *origin);
+        }
+        SystemTime::now()
     }
 
     /// Wakes a call of `owner` at its deadline.
@@ -120,15 +180,15 @@ impl Clock {
         self.add(at, owner, Action::Wake(waker))
     }
 
-    /// Calls `fire` after `delay`, and then at each multiple of the period. It must not block.
+    /// Calls `fire` at `first`, and then at each multiple of the period. It must not block.
     pub(crate) fn timer(
         self: &Arc<Self>,
-        delay: Duration,
+        first: Instant,
         period: Option<Duration>,
         owner: Option<InstanceId>,
         fire: impl Fn(u64) + Send + Sync + 'static,
     ) -> Alarm {
-        self.add(after(self.now(), delay), owner, Action::Fire { fire: Arc::new(fire), period })
+        self.add(first, owner, Action::Fire { fire: Arc::new(fire), period })
     }
 
     /// Lets the thread end with the last alarm.
@@ -138,7 +198,7 @@ impl Clock {
         notify(state);
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    pub(super) fn state(&self) -> MutexGuard<'_, State> {
         lock(&self.state)
     }
 
@@ -150,10 +210,13 @@ impl Clock {
         let key = Key { at, is_timer, owner, serial: state.serial, index };
         state.alarms.insert(Entry { key, action });
         state.queue.insert(key);
-        if state.closed && !state.has_thread && !self.is_virtual {
+        if let Some(owner) = owner.filter(|_| self.is_virtual() && !is_timer) {
+            *state.sleepers.entry(owner).or_default() += 1;
+        }
+        if state.closed && !state.has_thread && !self.is_virtual() {
             // Only a plugin that was left behind comes this late, and there is nobody to tell.
             let _ = self.start_thread(state);
-        } else if self.is_virtual || state.next_look.is_none_or(|next| at < next) {
+        } else if self.is_virtual() || state.next_look.is_none_or(|next| at < next) {
             state.next_look = Some(at);
             notify(state);
         }
@@ -194,7 +257,7 @@ impl Clock {
     }
 
     /// Fires the first alarm, if it is due at `now`. Returns whether it was.
-    fn fire_next(&self, now: Instant) -> bool {
+    pub(super) fn fire_next(&self, now: Instant) -> bool {
         let mut state = self.state();
         let Some(mut key) = state.queue.first().copied().filter(|key| key.at <= now) else {
             return false;
@@ -231,6 +294,14 @@ impl Drop for Alarm {
         let mut state = self.clock.state();
         let entry = state.alarms.remove(self.index);
         state.queue.remove(&entry.key);
+        if let Some(owner) = entry.key.owner.filter(|_| !entry.key.is_timer)
+            && let Some(count) = state.sleepers.get_mut(&owner)
+        {
+            *count -= 1;
+            if *count == 0 {
+                state.sleepers.remove(&owner);
+            }
+        }
         if state.alarms.is_empty() && state.alarms.capacity() > KEPT_CAPACITY {
             state.alarms = Slab::new();
         }
@@ -240,71 +311,5 @@ impl Drop for Alarm {
             drop(state);
         }
         drop(entry);
-    }
-}
-
-/// Moving a virtual clock.
-#[cfg(feature = "testing")]
-impl Clock {
-    /// Fires `waker` when the next alarm is set.
-    pub(crate) fn observe(&self, waker: &Waker) {
-        let mut state = self.state();
-        if !state.observers.iter().any(|other| other.will_wake(waker)) {
-            state.observers.push(waker.clone());
-        }
-    }
-
-    /// The moment `wait` from now, short of the deadlines of calls that have none.
-    pub(crate) fn in_time(&self, wait: Duration) -> Instant {
-        self.now() + wait.min(FOR_EVER / 2)
-    }
-
-    /// Whether an instance has a call asleep, and none whose deadline has come.
-    pub(crate) fn is_asleep(&self, instance: InstanceId) -> bool {
-        let state = self.state();
-        let keys = state.alarms.iter().map(|(_, entry)| entry.key);
-        let first = keys.filter(|key| !key.is_timer && key.owner == Some(instance)).min();
-        first.is_some_and(|key| key.at > state.now)
-    }
-
-    /// Moves to the next timer, or the next moment with deadlines, and fires it. If none is due by
-    /// `until` it moves there, and returns `false`.
-    pub(crate) fn step(&self, until: Instant) -> bool {
-        let mut state = self.state();
-        let next = state.queue.first().copied().filter(|key| key.at <= until);
-        state.now = state.now.max(next.map_or(until, |key| key.at));
-        let now = state.now;
-        drop(state);
-        match next {
-            Some(key) if key.is_timer => _ = self.fire_next(now),
-            Some(_) => self.wake_due_calls(),
-            None => return false,
-        }
-        true
-    }
-
-    /// Moves to the next deadline, past any timers, unless a call has yet to notice an earlier one.
-    pub(crate) fn skip_to_deadline(&self) {
-        let mut state = self.state();
-        let deadlines = state.alarms.iter().map(|(_, entry)| entry.key).filter(|key| !key.is_timer);
-        let first = deadlines.map(|key| key.at).min();
-        if let Some(at) = first.filter(|&at| at < state.now + FOR_EVER / 2) {
-            state.now = state.now.max(at);
-            drop(state);
-            self.wake_due_calls();
-        }
-    }
-
-    fn wake_due_calls(&self) {
-        let mut state = self.state();
-        let State { now, queue, alarms, .. } = &mut *state;
-        let due = queue.extract_if(.., |key| !key.is_timer && key.at <= *now);
-        let actions: Vec<_> = due.map(|key| alarms[key.index].action.clone()).collect();
-        drop(state);
-        for action in actions {
-            if let Action::Wake(waker) = action {
-                waker.wake();
-            }
-        }
     }
 }

@@ -1,20 +1,22 @@
-//! A limit on one of the engine's own waits, such as for a plugin to stop. It goes by real time.
+//! A limit on one of the engine's own waits, such as for a plugin to stop.
 
 use std::sync::{Arc, Mutex};
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-use super::clock::after;
-use crate::runtime::{Spin, block_until};
+use super::clock::{Clock, after};
+use crate::runtime::Spin;
 use crate::sync::lock;
 
 /// A deadline that another thread can bring forward.
+#[derive(Clone)]
 pub(crate) struct Deadline {
     shared: Arc<Mutex<Shared>>,
     /// It is no sooner than this.
     floor: Option<Instant>,
     /// It is no later than this.
     ceiling: Option<Instant>,
+    clock: Arc<Clock>,
     spin: Spin,
 }
 
@@ -25,14 +27,20 @@ struct Shared {
 }
 
 impl Deadline {
-    pub(crate) fn after(wait: Duration, spin: Spin) -> Self {
-        let shared = Shared { at: after(Instant::now(), wait), waiter: Waker::noop().clone() };
-        Self { shared: Arc::new(Mutex::new(shared)), floor: None, ceiling: None, spin }
+    pub(crate) fn after(wait: Duration, clock: &Arc<Clock>, spin: Spin) -> Self {
+        let shared = Shared { at: after(clock.now(), wait), waiter: Waker::noop().clone() };
+        Self {
+            shared: Arc::new(Mutex::new(shared)),
+            floor: None,
+            ceiling: None,
+            clock: clock.clone(),
+            spin,
+        }
     }
 
     pub(crate) fn bring_within(&self, wait: Duration) {
         let mut shared = lock(&self.shared);
-        shared.at = shared.at.min(after(Instant::now(), wait));
+        shared.at = shared.at.min(after(self.clock.now(), wait));
         let waiter = shared.waiter.clone();
         drop(shared);
         waiter.wake();
@@ -40,19 +48,19 @@ impl Deadline {
 
     /// The same deadline, but no sooner than `grace` from now.
     pub(crate) fn or_after(&self, grace: Duration) -> Self {
-        let floor = after(Instant::now(), grace);
+        let floor = after(self.clock.now(), grace);
         let ceiling = self.ceiling.map(|ceiling| ceiling.max(floor));
-        Self { shared: self.shared.clone(), floor: Some(floor), ceiling, spin: self.spin }
+        Self { floor: Some(floor), ceiling, ..self.clone() }
     }
 
     /// The same deadline, but no later than `wait` from now.
     pub(crate) fn within(&self, wait: Duration) -> Self {
-        Self { shared: self.shared.clone(), ceiling: Some(after(Instant::now(), wait)), ..*self }
+        Self { ceiling: Some(after(self.clock.now(), wait)), ..self.clone() }
     }
 
     /// Half of the time that is left.
     pub(crate) fn half_left(&self) -> Duration {
-        self.at(&lock(&self.shared)).saturating_duration_since(Instant::now()) / 2
+        self.at(&lock(&self.shared)).saturating_duration_since(self.clock.now()) / 2
     }
 
     /// [`wait`](Self::wait), for no longer than `limit`.
@@ -61,8 +69,8 @@ impl Deadline {
         limit: Duration,
         future: impl Future<Output = T>,
     ) -> Option<T> {
-        let latest = after(Instant::now(), limit);
-        block_until(self.spin, future, |waker| {
+        let latest = after(self.clock.now(), limit);
+        self.clock.block_until(self.spin, future, |waker| {
             let mut shared = lock(&self.shared);
             shared.waiter.clone_from(waker);
             Some(self.at(&shared).min(latest))
@@ -70,7 +78,7 @@ impl Deadline {
     }
 
     pub(crate) fn has_passed(&self) -> bool {
-        Instant::now() >= self.at(&lock(&self.shared))
+        self.clock.now() >= self.at(&lock(&self.shared))
     }
 
     /// Blocks until the future is done, or `None` at the deadline.

@@ -4,7 +4,7 @@
 //! 2. In the order of starting, plugins start or take their settings. They get no events yet.
 //! 3. Names, services and subscriptions change, and the events that were held back flow on.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -36,9 +36,9 @@ struct Reload<'a> {
     /// The plugins that were running, in the order of stopping.
     stop_order: Vec<Arc<Entry>>,
     shut: Vec<Arc<Channel>>,
-    stopped: HashMap<Arc<str>, Paused<'a>>,
+    stopped: BTreeMap<Arc<str>, Paused<'a>>,
     /// Those that are paused and not stopped, each with the file that it had.
-    paused: HashMap<Arc<str>, (Paused<'a>, Option<ConfigFile>)>,
+    paused: BTreeMap<Arc<str>, (Paused<'a>, Option<ConfigFile>)>,
     launched: HashSet<Arc<str>>,
 }
 
@@ -53,8 +53,8 @@ impl Core {
             diff: &diff,
             stop_order: self.in_stop_order(&diff.before),
             shut: Vec::new(),
-            stopped: HashMap::new(),
-            paused: HashMap::new(),
+            stopped: BTreeMap::new(),
+            paused: BTreeMap::new(),
             launched: HashSet::new(),
         };
         match reload.stop().and_then(|()| reload.start()).and_then(|()| reload.register()) {

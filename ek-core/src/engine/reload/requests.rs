@@ -6,7 +6,6 @@ use crate::engine::configure::Catalog;
 use crate::engine::core::Core;
 use crate::error::PluginError;
 use crate::routing::Level;
-use crate::runtime::spawn;
 use crate::sync::lock;
 
 impl Core {
@@ -50,10 +49,13 @@ impl Core {
         requests.is_free = false;
         drop(requests);
         let core = self.clone();
-        let started = spawn("ek-reload", move || {
-            core.log_reload();
-            core.allow_reloads();
-        });
+        let started = self.spawn(
+            "ek-reload",
+            Box::new(move || {
+                core.log_reload();
+                core.allow_reloads();
+            }),
+        );
         if let Err(error) = started {
             lock(&self.reload_requests).is_free = true;
             self.router.log(

@@ -32,8 +32,6 @@ pub(super) struct Edge {
     /// Which task or concurrent handler is waiting, if the waiter is made of those.
     pub(super) member: Option<NonZeroU64>,
     pub(super) awaited: Awaited,
-    /// It is a blocking call, and not an awaited one.
-    pub(super) holds_thread: bool,
 }
 
 pub(super) enum Awaited {

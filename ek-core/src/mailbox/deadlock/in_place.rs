@@ -68,7 +68,7 @@ pub(super) fn record_in_place(graph: &mut Graph) {
         for frame in frames.borrow_mut().iter_mut().filter(|frame| frame.wait.is_none()) {
             if let Some(asker) = frame.asker {
                 let awaited = Awaited::InPlace(Arc::clone(&frame.target));
-                let edge = Edge { member: frame.member, awaited, holds_thread: false };
+                let edge = Edge { member: frame.member, awaited };
                 frame.wait = Some(Box::new(graph.insert(asker, frame.target.id, edge)));
             }
         }

@@ -25,12 +25,6 @@ pub(crate) fn describe(instance: InstanceId) -> Option<String> {
     })
 }
 
-/// How many of a waiter's calls are holding a thread while they wait.
-#[cfg(feature = "testing")]
-pub(crate) fn blocked_calls(waiter: InstanceId) -> usize {
-    lock(&GRAPH).waits_of(waiter).filter(|(_, edge)| edge.holds_thread).count()
-}
-
 /// Whether any plugin is waiting for this instance.
 pub(crate) fn is_awaited(instance: InstanceId) -> bool {
     lock(&GRAPH).waiters.contains_key(&instance)

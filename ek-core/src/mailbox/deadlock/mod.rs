@@ -22,7 +22,5 @@ mod wait;
 
 pub(crate) use edge::Request;
 pub(crate) use in_place::InPlace;
-#[cfg(feature = "testing")]
-pub(crate) use inspect::blocked_calls;
 pub(crate) use inspect::{describe, is_awaited, is_awaited_by_tasks, progress};
 pub(crate) use wait::Wait;

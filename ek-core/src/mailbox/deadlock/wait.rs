@@ -101,16 +101,6 @@ impl Wait {
         graph.find(self.0, Cycle::Certain).is_some() && graph.is_stuck(self.0, Requests::Stay)
     }
 
-    /// Says that the waiter's thread sleeps through it, which a test cannot otherwise tell.
-    pub(crate) fn note_blocking(&self) {
-        let mut graph = lock(&GRAPH);
-        for key in [self.0, self.0.uncertain()] {
-            if let Some(edge) = graph.edges.get_mut(&key) {
-                edge.holds_thread = true;
-            }
-        }
-    }
-
     fn add(waiter: InstanceId, target: InstanceId, awaited: Awaited, if_stuck: IfStuck) -> Self {
         Self::try_add(waiter, target, awaited, if_stuck).expect("it was told not to refuse")
     }
@@ -125,7 +115,7 @@ impl Wait {
         let member = current.member.filter(|_| current.instance == Some(waiter));
         let mut graph = lock(&GRAPH);
         record_in_place(&mut graph);
-        let key = graph.insert(waiter, target, Edge { member, awaited, holds_thread: false });
+        let key = graph.insert(waiter, target, Edge { member, awaited });
         let mut victim = None;
         if if_stuck != IfStuck::Ignore
             && let Some(cycle) = graph.find(key, Cycle::Certain)

@@ -83,7 +83,8 @@ impl Keys {
     fn set_alarm(self: &Arc<Self>, delay: Duration) {
         let keys = Arc::downgrade(self);
         let sweep = move |_| keys.upgrade().iter().for_each(Self::sweep);
-        let alarm = self.front.config.engine.clock.timer(delay, None, None, sweep);
+        let clock = &self.front.config.engine.clock;
+        let alarm = clock.timer(after(clock.now(), delay), None, None, sweep);
         let _earlier = lock(&self.alarm).replace(alarm);
     }
 

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
+use hashlink::linked_hash_map::RawEntryMut;
+
 use super::table::{Entry, Keys, Place, Shard};
 use crate::error::Cause;
 use crate::mailbox::{Admission, Mailbox, OnFull, Origin, Refusal};
@@ -45,7 +47,9 @@ impl Keys {
             if let Some(Entry { place: Place::Bound(slot), .. }) = shard.get(key) {
                 let slot = slot.clone();
                 slot.push(mail, admission(&slot)).map_err(|refusal| (slot.clone(), refusal))?;
-                self.note_use(&mut shard, key);
+                if self.limits.keeps_order() {
+                    self.note_use(shard.to_back(key).expect("it has an entry"));
+                }
                 drop(shard);
                 self.after_use();
                 return Ok(slot);
@@ -129,27 +133,31 @@ impl Keys {
 
     /// The place of a key that is getting mail. A new one has no instance yet.
     fn enter<'a>(&self, shard: &'a mut Shard, key: &AnyKey) -> Result<&'a mut Place, Cause> {
-        let is_new = !shard.contains_key(key);
-        if is_new {
-            if self.live.fetch_add(1, Relaxed) >= self.limits.refuses_at() {
-                self.live.fetch_sub(1, Relaxed);
-                return Err(Cause::TooManyKeys(self.limits.live));
+        let entry = match shard.raw_entry_mut().from_key(key) {
+            RawEntryMut::Occupied(mut known) => {
+                if self.limits.keeps_order() {
+                    known.to_back();
+                }
+                known.into_mut()
             }
-            shard.insert(
-                key.clone(),
-                Entry { place: Place::Due(Box::default()), used: None, is_counted: true },
-            );
-        }
-        self.note_use(shard, key);
-        Ok(&mut shard[key].place)
+            RawEntryMut::Vacant(vacant) => {
+                if self.live.fetch_add(1, Relaxed) >= self.limits.refuses_at() {
+                    self.live.fetch_sub(1, Relaxed);
+                    return Err(Cause::TooManyKeys(self.limits.live));
+                }
+                let new = Entry { place: Place::Due(Box::default()), used: None, is_counted: true };
+                vacant.insert(key.clone(), new).1
+            }
+        };
+        self.note_use(entry);
+        Ok(&mut entry.place)
     }
 
     #[inline]
-    fn note_use(&self, shard: &mut Shard, key: &AnyKey) {
-        if self.limits.idle.is_none() && !self.limits.evicts {
+    fn note_use(&self, entry: &mut Entry) {
+        if !self.limits.keeps_order() {
             return;
         }
-        let entry = shard.to_back(key).expect("it has an entry");
         entry.used = Some(self.front.config.engine.clock.now());
         if !std::mem::replace(&mut entry.is_counted, true) {
             self.live.fetch_add(1, Relaxed);

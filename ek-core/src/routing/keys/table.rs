@@ -35,6 +35,12 @@ pub(crate) struct KeyLimits {
 }
 
 impl KeyLimits {
+    /// Whether it matters when each instance was last used.
+    #[inline]
+    pub(super) fn keeps_order(&self) -> bool {
+        self.idle.is_some() || self.evicts
+    }
+
     /// With this many live, a new key is refused. Those that are busy cannot be evicted, so that allows for some.
     pub(super) fn refuses_at(&self) -> usize {
         if self.evicts { self.live.saturating_add(self.live.max(1024)) } else { self.live }
@@ -97,7 +103,9 @@ pub(super) struct Due {
 impl Keys {
     /// It is frozen until it is [thawed](Self::thaw).
     pub(crate) fn new(front: &Arc<Mailbox>, limits: KeyLimits) -> Arc<Self> {
-        let shards = (4 * cores()).next_power_of_two();
+        // Which shard a key is in differs from one process to the next, and so would the order of a broadcast.
+        let is_virtual = front.config.engine.clock.is_virtual();
+        let shards = if is_virtual { 1 } else { (4 * cores()).next_power_of_two() };
         Arc::new(Self {
             front: front.clone(),
             limits,
@@ -121,6 +129,11 @@ impl Keys {
     #[inline]
     pub(super) fn shard(&self, key: &AnyKey) -> MutexGuard<'_, Shard> {
         lock(&self.shards[key.hash_code() as usize & (self.shards.len() - 1)])
+    }
+
+    /// How many count against the limit.
+    pub(crate) fn counted(&self) -> usize {
+        self.live.load(Relaxed)
     }
 
     /// Whether an idle instance should give up its slot.

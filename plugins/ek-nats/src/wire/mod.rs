@@ -3,7 +3,6 @@
 pub(crate) mod compose;
 mod json;
 mod limits;
-mod lossless;
 mod names;
 
 use std::borrow::Cow;
@@ -11,9 +10,11 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-pub use json::Portable;
-pub(crate) use json::{Json, decode, encode};
-pub(crate) use limits::{OVERHEAD, brief, within_limit};
+pub(crate) use ek_wire::brief;
+pub use ek_wire::json::Portable;
+pub(crate) use ek_wire::json::read as decode;
+pub(crate) use json::{Json, encode};
+pub(crate) use limits::{OVERHEAD, within_limit};
 pub(crate) use names::{label, token};
 
 use crate::Settings;

@@ -6,7 +6,7 @@ use serde_json::{Error, Result};
 
 /// A serializer that only looks.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Lossless {
+pub(crate) struct Lossless {
     in_some: bool,
 }
 

@@ -1,15 +1,16 @@
-//! The store that a test has unless it is given another.
+//! The store that a test or a simulation has unless it is given another.
 
 use std::collections::HashMap;
 use std::sync::Mutex;
 
+use super::traits::{Store, Write};
+use crate::error::BoxError;
 use crate::sync::lock;
-use crate::{BoxError, Store, Write};
 
 type RecordId = (String, Vec<u8>);
 
 #[derive(Default)]
-pub(super) struct Memory(Mutex<HashMap<RecordId, Vec<u8>>>);
+pub(crate) struct Memory(Mutex<HashMap<RecordId, Vec<u8>>>);
 
 impl Store for Memory {
     fn load(&self, plugin: &str, key: &[u8]) -> Result<Option<Vec<u8>>, BoxError> {

@@ -1,0 +1,262 @@
+//! Taking the steps: by a simulation's driver, or by a test's own thread for that.
+
+use std::future::poll_fn;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::{Poll, Waker};
+use std::time::{Duration, Instant};
+
+use super::boundary::{Boundary, Problem, Witness};
+use super::carrier::{self, Lane};
+use super::coroutine;
+use super::queue::{Blocked, Carrier, Order, Queue, Review, Work};
+use super::waiter::{Waiter, end_step};
+use crate::runtime::backoff::Spin;
+use crate::runtime::block_on::block_until;
+use crate::runtime::current::Current;
+use crate::runtime::park::Parker;
+use crate::runtime::threads::{Spawner, StartThread, spawn};
+use crate::sync::PluginId;
+
+/// How long a test waits for one step, before it lets others run beside it. The handler may be waiting for a
+/// thread, which is waiting for them.
+const OVERRUN: Duration = Duration::from_millis(100);
+
+/// How often a simulation looks at the real time, in steps.
+const STEPS_BETWEEN_LOOKS: u32 = 1024;
+
+pub(crate) struct Simulator {
+    queue: Arc<Queue>,
+    spawner: Arc<Spawner>,
+    /// For how long, in real time, the work of one moment may go on.
+    longest_moment: Duration,
+    /// The driver is taking steps.
+    is_stepping: AtomicBool,
+    /// From then on, any moment is cut short.
+    has_stalled: AtomicBool,
+}
+
+/// How long the work of one moment has gone on.
+#[derive(Default)]
+pub(crate) struct Stall {
+    steps: u32,
+    since: Option<Instant>,
+}
+
+impl Simulator {
+    /// One that this thread drives.
+    pub(crate) fn driven(seed: u64, longest_moment: Duration, spawner: &Arc<Spawner>) -> Arc<Self> {
+        let queue = Queue::new(Boundary::new(true), seed);
+        let (is_stepping, has_stalled) = Default::default();
+        Arc::new(Self { queue, spawner: spawner.clone(), longest_moment, is_stepping, has_stalled })
+    }
+
+    /// One that takes its own steps, in the plain order.
+    pub(crate) fn for_test(spawner: &Arc<Spawner>) -> io::Result<Arc<Self>> {
+        let simulator = Arc::new(Self {
+            queue: Queue::new(Boundary::new(false), 0),
+            spawner: spawner.clone(),
+            longest_moment: Duration::MAX,
+            is_stepping: AtomicBool::new(false),
+            has_stalled: AtomicBool::new(false),
+        });
+        let own = simulator.clone();
+        spawn("ek-test", move || own.step_for_test())?;
+        Ok(simulator)
+    }
+
+    pub(crate) fn lane(&self) -> Lane {
+        Lane::new(&self.queue, None)
+    }
+
+    /// One that has a thread of its own.
+    pub(crate) fn pinned_lane(&self, start: &StartThread) -> io::Result<Lane> {
+        Ok(Lane::new(&self.queue, Some(carrier::start(&self.queue, start)?)))
+    }
+
+    pub(crate) fn witness(&self, plugin: PluginId) -> Witness {
+        Witness { boundary: self.queue.boundary.clone(), plugin: Some(plugin) }
+    }
+
+    pub(crate) fn waiter(&self) -> Arc<Waiter> {
+        Waiter::new(&self.queue)
+    }
+
+    /// Whether it is a simulation's, and not a test's.
+    #[inline]
+    pub(crate) fn is_driven(&self) -> bool {
+        self.queue.boundary.is_driven()
+    }
+
+    /// Whether its seed is 0.
+    pub(crate) fn is_plain(&self) -> bool {
+        self.queue.is_plain()
+    }
+
+    /// Whether this thread is taking a step, or is the driver.
+    #[inline]
+    pub(crate) fn is_inside(&self) -> bool {
+        self.queue.boundary.is_inside()
+    }
+
+    /// Whether this is the driver, outside any step.
+    #[inline]
+    pub(crate) fn is_driver(&self) -> bool {
+        self.is_inside() && self.queue.boundary.step().is_none()
+    }
+
+    pub(crate) fn report(&self, problem: Problem) {
+        self.queue.boundary.report(problem);
+    }
+
+    /// The first that has been reported.
+    #[inline]
+    pub(crate) fn problem(&self) -> Option<Problem> {
+        self.queue.boundary.problem()
+    }
+
+    /// For a task. Lets the work that is ready go first.
+    pub(crate) fn give_way(&self) {
+        let queue = self.queue.clone();
+        end_step(&self.queue, move |blocked| queue.push_blocked(blocked));
+    }
+
+    /// The number of the step that the driver is in, if it is in one.
+    pub(crate) fn current_step(&self) -> Option<u64> {
+        self.is_stepping.load(Relaxed).then(|| self.queue.state().steps)
+    }
+
+    /// Lets a test's threads end.
+    pub(crate) fn close(&self) {
+        let mut carriers = Vec::new();
+        self.queue.change(|state| {
+            state.is_closed = true;
+            std::mem::swap(&mut state.idle_carriers, &mut carriers);
+        });
+    }
+}
+
+/// The driver's side.
+impl Simulator {
+    /// Takes steps until nothing is ready, or until it has stalled.
+    #[inline]
+    pub(crate) fn run(&self, stall: &mut Stall) -> Result<Option<Review>, Problem> {
+        let mut state = self.queue.state();
+        if state.is_idle() {
+            return Ok(state.take_review());
+        }
+        drop(state);
+        self.is_stepping.store(true, Relaxed);
+        let steps = || self.queue.boundary.stepping(None, || self.take_steps(stall));
+        let outcome = Current::get().during(|| self.spawner.enter(steps));
+        self.is_stepping.store(false, Relaxed);
+        outcome
+    }
+
+    fn take_steps(&self, stall: &mut Stall) -> Result<Option<Review>, Problem> {
+        loop {
+            let mut state = self.queue.state();
+            let Some(work) = state.pop() else { return Ok(state.take_review()) };
+            drop(state);
+            match work {
+                Work::Run(task, None) => {
+                    let queue = self.queue.clone();
+                    coroutine::start(move || queue.run(task, None));
+                }
+                Work::Resume(Blocked::Coroutine(key)) => coroutine::resume(key),
+                work => {
+                    let turn = self.queue.state().begin_turn();
+                    self.hand_over(work, turn, None);
+                }
+            }
+            stall.steps = stall.steps.wrapping_add(1);
+            if stall.steps.is_multiple_of(STEPS_BETWEEN_LOOKS) && self.is_stalled(stall) {
+                self.has_stalled.store(true, Relaxed);
+                self.report(Problem::Stalled);
+                return Err(Problem::Stalled);
+            }
+        }
+    }
+
+    fn is_stalled(&self, stall: &mut Stall) -> bool {
+        self.has_stalled.load(Relaxed)
+            || stall.since.get_or_insert_with(Instant::now).elapsed() > self.longest_moment
+    }
+
+    /// Sleeps until another thread has woken something, unless `is_done` by now.
+    pub(crate) fn await_outside(&self, is_done: impl Fn() -> bool) -> bool {
+        let parker = Parker::new();
+        let mut state = self.queue.state();
+        state.stepper = Some(parker.clone().into());
+        let is_idle = state.is_idle();
+        drop(state);
+        let is_done = is_done();
+        if is_idle && !is_done {
+            parker.park(None);
+        }
+        is_done
+    }
+}
+
+/// Steps on other threads.
+impl Simulator {
+    fn step_for_test(&self) {
+        let next =
+            || block_until(Spin::Briefly, poll_fn(|cx| self.poll_work(cx.waker())), |_| None);
+        while let Some((work, turn)) = next().flatten() {
+            self.hand_over(work, turn, Some(Instant::now() + OVERRUN));
+        }
+    }
+
+    /// The next step, with its turn begun. `None` once it is closed, and all is done.
+    fn poll_work(&self, waker: &Waker) -> Poll<Option<(Work, u64)>> {
+        let mut state = self.queue.state();
+        if let Some(work) = state.pop() {
+            return Poll::Ready(Some((work, state.begin_turn())));
+        }
+        state.stepper = Some(waker.clone());
+        if !state.is_idle() {
+            return Poll::Pending;
+        }
+        let (observers, is_closed) = (std::mem::take(&mut state.observers), state.is_closed);
+        drop(state);
+        observers.into_iter().for_each(Waker::wake);
+        if is_closed { Poll::Ready(None) } else { Poll::Pending }
+    }
+
+    /// Has another thread take a step, and waits until that is over.
+    fn hand_over(&self, work: Work, turn: u64, deadline: Option<Instant>) {
+        match work {
+            Work::Run(task, pinned) => {
+                let is_pinned = pinned.is_some();
+                let carrier = pinned.unwrap_or_else(|| self.idle_carrier());
+                let order = Order { task, turn, carrier: carrier.clone(), is_pinned };
+                // A task must not be dropped by another thread than its own.
+                std::mem::forget(carrier.send(Some(order)));
+            }
+            Work::Resume(Blocked::Thread(thread)) => _ = thread.send(turn),
+            Work::Resume(Blocked::Coroutine(_)) => unreachable!("the driver resumes those"),
+        }
+        let ended = poll_fn(|cx| self.queue.poll_turn_ended(turn, cx.waker()));
+        block_until(Spin::Briefly, ended, |_| deadline);
+    }
+
+    fn idle_carrier(&self) -> Carrier {
+        let idle = self.queue.state().idle_carriers.pop();
+        idle.unwrap_or_else(|| {
+            let spawner = self.spawner.clone();
+            let start: StartThread = Arc::new(move |body| spawner.spawn("ek-pool", body));
+            carrier::start(&self.queue, &start).expect("a test has run out of threads").0
+        })
+    }
+
+    /// How many steps it has taken, if nothing is ready or running. `waker` fires when that next comes about.
+    pub(crate) fn steps_if_idle(&self, waker: &Waker) -> Option<u64> {
+        let mut state = self.queue.state();
+        if !state.observers.iter().any(|other| other.will_wake(waker)) {
+            state.observers.push(waker.clone());
+        }
+        state.is_idle().then_some(state.steps)
+    }
+}
