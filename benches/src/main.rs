@@ -17,6 +17,7 @@ mod report;
 mod row;
 mod sampling;
 mod savina;
+mod simulation;
 mod store;
 mod work;
 
@@ -98,6 +99,7 @@ fn main() -> Result<(), BoxError> {
         changes::group(),
         keyed::group(),
         store::group(),
+        simulation::group(),
     ];
     for group in &mut groups {
         arguments.apply(group);

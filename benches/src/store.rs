@@ -1,9 +1,11 @@
 //! Persistent plugins, beside redb used by hand. The files are in the build directory, so that they are on a disk.
 
+use std::sync::mpsc::{Sender, channel};
 use std::time::Instant;
 
 use ek_core::prelude::*;
-use ek_store::WithStore;
+use ek_core::{EngineBuilder, Store, Write};
+use ek_store::{FileStore, WithStore};
 use futures::{StreamExt, stream};
 use redb::{Database, ReadableTable, TableDefinition};
 use serde::{Deserialize, Serialize};
@@ -22,9 +24,11 @@ pub fn group() -> Group {
         busy("1,000 in flight")
             .beside("redb, a commit each", |count| by_hand(1, count.div_ceil(200)))
             .times_as_fast(20.0),
-        busy("1,000 in flight, beside groups")
-            .beside("redb, 1,000 to a commit", |count| by_hand(IN_FLIGHT, count))
+        busy("1,000 in flight, beside the same groups")
+            .beside("redb", same_groups)
             .times_as_fast(1.0 / 1.5),
+        busy("1,000 in flight, beside full groups")
+            .beside("redb, 1,000 to a commit", |count| by_hand(IN_FLIGHT, count)),
         Row::new("A lone request", 1_000, |count| deposits(1, count))
             .beside("redb, a commit each", |count| by_hand(1, count)),
         Row::new("Ten million keys", 10_000_000, many_keys).always_slow().rounds(1),
@@ -72,11 +76,11 @@ fn expected(count: u64) -> u64 {
 
 fn deposits(in_flight: usize, count: u64) -> f64 {
     let directory = directory();
-    let engine = engines::builder()
-        .with::<Account>()
-        .store(directory.path().join("ours.db"))
-        .start()
-        .unwrap();
+    deposits_in(engines::builder().store(directory.path().join("ours.db")), in_flight, count)
+}
+
+fn deposits_in(builder: EngineBuilder, in_flight: usize, count: u64) -> f64 {
+    let engine = builder.with::<Account>().start().unwrap();
     let stub = engine.get::<Account>().unwrap();
     let asks =
         stream::iter(accounts(count)).map(|account| stub.at(account).deposit().into_future());
@@ -108,6 +112,44 @@ fn by_hand(group: usize, count: u64) -> f64 {
     let time = each(begun, count);
     assert_eq!(sum, expected(count));
     time
+}
+
+/// The keys and records of one commit.
+type Records = Vec<(Vec<u8>, Vec<u8>)>;
+
+/// ek-store, with a copy kept of each group.
+struct Copying(FileStore, Sender<Records>);
+
+impl Store for Copying {
+    fn load(&self, plugin: &str, key: &[u8]) -> Result<Option<Vec<u8>>, BoxError> {
+        self.0.load(plugin, key)
+    }
+
+    fn commit(&self, writes: &[Write<'_>]) -> Result<(), BoxError> {
+        self.1
+            .send(writes.iter().map(|it| (it.key.into(), it.record.unwrap().into())).collect())?;
+        self.0.commit(writes)
+    }
+}
+
+/// Has an engine make the deposits, and then times redb as it writes the groups that the engine did.
+fn same_groups(count: u64) -> f64 {
+    let (directory, (copies, groups)) = (directory(), channel());
+    let store = Copying(FileStore::open(directory.path().join("ours.db")).unwrap(), copies);
+    deposits_in(engines::builder().open_store(|| Ok(store)), IN_FLIGHT, count);
+    let groups: Vec<_> = groups.try_iter().collect();
+    let database = Database::create(directory.path().join("bare.db")).unwrap();
+    let begun = Instant::now();
+    for group in &groups {
+        let write = database.begin_write().unwrap();
+        let mut table = write.open_table(TableDefinition::<&[u8], &[u8]>::new("accounts")).unwrap();
+        for (key, record) in group {
+            table.insert(&**key, &**record).unwrap();
+        }
+        drop(table);
+        write.commit().unwrap();
+    }
+    each(begun, count)
 }
 
 /// Stores this many keys, and prints the resident memory after each fifth of them.

@@ -19,7 +19,7 @@ const CROWDING: usize = 16;
 
 /// For how many targets a thread keeps spare references: one that runs many instances, and one that
 /// runs one.
-const MANY_TARGETS: usize = 1024;
+pub(crate) const MANY_TARGETS: usize = 1024;
 const FEW_TARGETS: usize = 16;
 
 /// Where an instance is to run.
@@ -216,13 +216,18 @@ impl Scheduler {
     }
 }
 
+/// Makes this thread keep spare references for about this many targets.
+pub(crate) fn cache_handles(targets: usize) {
+    Handle::<Address>::enable_cache(targets);
+    Handle::<Mailbox>::enable_cache(targets);
+    Handle::<Channel>::enable_cache(targets.min(FEW_TARGETS));
+}
+
 fn start_thread(spawner: &Arc<Spawner>, name: String, targets: usize) -> StartThread {
     let spawner = spawner.clone();
     Arc::new(move |body| {
         let work = move || {
-            Handle::<Address>::enable_cache(targets);
-            Handle::<Mailbox>::enable_cache(targets);
-            Handle::<Channel>::enable_cache(FEW_TARGETS);
+            cache_handles(targets);
             body();
         };
         spawner.spawn(&name, Box::new(work))

@@ -12,6 +12,7 @@ use crate::routing::{Level, LogRecord};
 use crate::runtime::{Problem, Review};
 use crate::sources::Lifetime;
 use crate::sync::{Part, PluginId, lock};
+use crate::time::Until;
 
 /// Whether a hook or handler is awaiting something that the engine knows nothing of.
 pub(super) fn awaits_outside(mailbox: &Mailbox) -> bool {
@@ -128,7 +129,7 @@ impl Core {
     pub(super) fn simulate_until_close_is_wanted(&self) {
         let clock = &self.router.engine.clock;
         if clock.is_driven_here() {
-            clock.run_out(|| self.router.close_wanted.is_stopped());
+            clock.run_until(Until::NextAlarm, || self.router.close_wanted.is_stopped());
         }
     }
 

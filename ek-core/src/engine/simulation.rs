@@ -6,25 +6,27 @@ use std::collections::HashMap;
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use foldhash::fast::RandomState;
 
 use super::builder::{EngineBuilder, Pace};
 use super::entry::Entry;
 use super::handle::MainEngine;
+use crate::actor::{MANY_TARGETS, cache_handles};
 use crate::call::SendCall;
 use crate::error::PluginError;
+use crate::mailbox::Mailbox;
 use crate::message::{Broadcast, TypeTag};
 use crate::routing::Channel;
 use crate::sync::{Handle, lock};
-use crate::time::Clock;
+use crate::time::{Clock, Until};
 
 /// How many instances a `per_core` pool has, whatever the machine.
 const WORKERS: usize = 2;
 
-/// Time moves by no more than this at once, so that no date overflows.
-const LONGEST_ADVANCE: Duration = Duration::from_secs(1000 * 366 * 24 * 3600);
+/// Time goes no further than this from the opening, so that no date overflows.
+const LONGEST_RUN: Duration = Duration::from_secs(1000 * 366 * 24 * 3600);
 
 /// A whole engine on virtual time. It runs one handler at a time, in an order that depends only on the seed and
 /// the input. Nothing runs but inside one of its methods, or while this thread waits for a call.
@@ -80,6 +82,9 @@ const LONGEST_ADVANCE: Duration = Duration::from_secs(1000 * 366 * 24 * 3600);
 pub struct Simulation {
     engine: MainEngine,
     seed: u64,
+    last_moment: std::time::Instant,
+    /// This thread kept no spare references before, and will keep none afterwards.
+    has_own_caches: bool,
     /// Where each type has been published.
     channels: RefCell<HashMap<TypeId, Arc<Channel>, RandomState>>,
     /// Its plugins live on the thread that began it.
@@ -114,8 +119,20 @@ impl EngineBuilder {
         }
         self.opening_time = Some(opening_time);
         let engine = self.paced(Pace::Simulation { seed }).start()?;
-        let simulation =
-            Simulation { engine, seed, channels: RefCell::default(), not_send: PhantomData };
+        let last_moment = engine.core().router.engine.clock.now() + LONGEST_RUN;
+        let has_own_caches = !Handle::<Mailbox>::has_cache();
+        if has_own_caches {
+            cache_handles(MANY_TARGETS);
+        }
+        let channels = RefCell::default();
+        let simulation = Simulation {
+            engine,
+            seed,
+            last_moment,
+            has_own_caches,
+            channels,
+            not_send: PhantomData,
+        };
         simulation.advance(Duration::ZERO)?;
         Ok(simulation)
     }
@@ -133,14 +150,16 @@ impl Simulation {
         self.clock().wall_time()
     }
 
-    /// Moves time on, by 1,000 years at most. All that falls due meanwhile runs to its end, in order.
+    /// Moves time on. All that falls due meanwhile runs to its end, in order. It stops
+    /// 1,000 years after the opening.
     pub fn advance(&self, duration: Duration) -> Result<(), PluginError> {
-        self.run_until(self.clock().now() + duration.min(LONGEST_ADVANCE))
+        self.advance_to(self.wall_time() + duration.min(LONGEST_RUN))
     }
 
     /// [`advance`](Self::advance), to this date. Time never moves back, so a date that has passed stands for now.
     pub fn advance_to(&self, date: SystemTime) -> Result<(), PluginError> {
-        self.advance(date.duration_since(self.wall_time()).unwrap_or_default())
+        let moment = self.clock().moment_of(date).unwrap_or(self.last_moment);
+        self.run_until(Until::Moment(moment.min(self.last_moment)))
     }
 
     /// Publishes an event, and runs all that follows from it at this moment. If a fake stands in for the
@@ -177,7 +196,7 @@ impl Simulation {
     ) -> Result<(), PluginError> {
         self.engine.core().check_simulation()?;
         let sent = SendCall::publish(channel, event, None).send();
-        self.advance(Duration::ZERO)?;
+        self.run_until(Until::Now)?;
         sent.map_err(|error| PluginError::NotPublished(error.into()))
     }
 
@@ -218,12 +237,12 @@ impl Simulation {
         &self.engine.core().router.engine.clock
     }
 
-    fn run_until(&self, until: Instant) -> Result<(), PluginError> {
+    fn run_until(&self, until: Until) -> Result<(), PluginError> {
         let core = self.engine.core();
         if !self.clock().is_driven_here() {
             return Err(PluginError::FromInside("advance"));
         }
-        self.clock().run_until(until);
+        self.clock().run_until(until, || false);
         if core.router.close_wanted.is_stopped() {
             let close = lock(&core.postponed_close).take();
             close.into_iter().for_each(|close| close());
@@ -240,6 +259,9 @@ impl Drop for Simulation {
         }
         // Whatever a close leaves undone has been logged.
         let _ = self.engine.close();
+        if self.has_own_caches {
+            cache_handles(0);
+        }
     }
 }
 

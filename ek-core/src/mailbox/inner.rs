@@ -187,7 +187,7 @@ impl Inner {
         }
         #[cfg(feature = "simulation")]
         if let Some(stamps) = &mut self.stamps {
-            stamps.add();
+            stamps.add(self.slot.place() == Place::Idle);
         }
     }
 

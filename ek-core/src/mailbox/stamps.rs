@@ -18,7 +18,10 @@ impl Stamps {
     }
 
     #[inline(never)]
-    pub(super) fn add(&mut self) {
+    pub(super) fn add(&mut self, was_empty: bool) {
+        if was_empty {
+            self.sent_at.clear();
+        }
         self.sent_at.push_back(self.witness.stamp_mail());
     }
 

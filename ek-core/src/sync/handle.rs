@@ -1,8 +1,8 @@
 //! An `Arc` that a worker can clone and drop without an atomic operation.
 //!
 //! Every call owns a reference to its target, so that it can outlive the stub that made it. A worker
-//! keeps the references that it drops, and takes one back instead of cloning. Other threads keep
-//! none, so nothing outlives its engine's threads.
+//! keeps the references that it drops, and takes one back instead of cloning. So does the thread of
+//! a simulation, while that lasts. Other threads keep none, so nothing outlives its engine's threads.
 
 use std::cell::RefCell;
 use std::ops::Deref;
@@ -54,9 +54,16 @@ impl<T> HandleCache<T> {
 }
 
 impl<T: Cached> Handle<T> {
-    /// Makes this thread keep references to about `count` targets, which is a power of two.
+    /// Makes this thread keep references to about `count` targets, which is zero or a power of two.
     pub(crate) fn enable_cache(count: usize) {
-        T::CACHE.with(|cache| cache.0.borrow_mut().resize_with(count, Default::default));
+        let buckets = std::iter::repeat_with(Default::default).take(count).collect();
+        // What it has kept is dropped once the cache is no longer borrowed.
+        drop(T::CACHE.try_with(|cache| cache.0.replace(buckets)));
+    }
+
+    #[cfg(feature = "simulation")]
+    pub(crate) fn has_cache() -> bool {
+        T::CACHE.with(|cache| !cache.0.borrow().is_empty())
     }
 
     #[inline]

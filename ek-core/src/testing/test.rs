@@ -16,7 +16,7 @@ use crate::engine::Pace;
 use crate::runtime::{Spin, block_on, unblock};
 use crate::sources::Callback;
 use crate::sync::lock;
-use crate::time::Clock;
+use crate::time::{Clock, Until};
 use crate::{
     Addressable, AskCall, AskError, Broadcast, Construct, EngineBuilder, MainEngine, Plugin,
 };
@@ -224,7 +224,7 @@ impl<P: Plugin> Test<P> {
         longest: Duration,
         mut done: impl FnMut() -> Option<T>,
     ) -> Option<T> {
-        let until = self.clock.in_time(longest);
+        let until = Until::Moment(self.clock.in_time(longest));
         let mut moment = self.clock.now();
         let mut at_once = 0;
         while self.clock.step(until) {
@@ -239,7 +239,6 @@ impl<P: Plugin> Test<P> {
                 "time cannot move: {MOST_AT_ONCE} timers have fired at one moment"
             );
         }
-        self.clock.move_to(until);
         None
     }
 

@@ -12,3 +12,5 @@ pub(crate) use blocking::Blocker;
 pub(crate) use chains::{CHAINS_FOR, Chains};
 pub(crate) use clock::{Alarm, Clock, after};
 pub(crate) use deadline::Deadline;
+#[cfg(feature = "simulation")]
+pub(crate) use virtual_time::Until;

@@ -11,8 +11,17 @@ use super::clock::{Action, Clock, FOR_EVER, Virtual, after};
 use crate::runtime::{Current, Review, Simulator, Stall, Waiter};
 use crate::sync::InstanceId;
 
+/// How far virtual time may move.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Until {
+    Now,
+    /// To this moment, unless that is past.
+    Moment(Instant),
+    /// To an alarm, short of the deadlines of calls that have none.
+    NextAlarm,
+}
+
 /// Why [`Clock::drive`] has returned.
-#[derive(PartialEq, Eq)]
 enum Driven {
     Done,
     NothingIsDue,
@@ -32,6 +41,13 @@ impl Clock {
 
     fn virtual_time(&self) -> &Virtual {
         self.simulated.as_ref().expect("it is virtual")
+    }
+
+    /// The moment at which it shows this date, or its first if that is later. `None` if that is out of range.
+    #[inline]
+    pub(crate) fn moment_of(&self, date: SystemTime) -> Option<Instant> {
+        let Virtual { origin, date: first, .. } = self.virtual_time();
+        origin.checked_add(date.duration_since(*first).unwrap_or_default())
     }
 
     /// Says what the driver is to do with each review.
@@ -57,11 +73,20 @@ impl Clock {
         self.state().sleepers.contains_key(&waiter)
     }
 
-    /// Moves to the next timer, or the next moment with deadlines, and fires it. Returns `false` if none is due
-    /// by `until`.
-    pub(crate) fn step(&self, until: Instant) -> bool {
+    /// Moves to the next timer, or the next moment with deadlines, and fires it. If none is due by `until` it
+    /// returns `false`, having moved as far as that says.
+    #[inline]
+    pub(crate) fn step(&self, until: Until) -> bool {
         let mut state = self.state();
-        let Some(next) = state.queue.first().copied().filter(|key| key.at <= until) else {
+        let last = match until {
+            Until::Now => state.now,
+            Until::Moment(moment) => moment.max(state.now),
+            Until::NextAlarm => state.now + FOR_EVER / 2,
+        };
+        let Some(next) = state.queue.first().copied().filter(|key| key.at <= last) else {
+            if until != Until::NextAlarm {
+                state.now = last;
+            }
             return false;
         };
         state.now = state.now.max(next.at);
@@ -76,12 +101,6 @@ impl Clock {
             while self.fire_next(now) {}
         }
         true
-    }
-
-    /// Moves to a moment by which nothing is due, unless that is past.
-    pub(crate) fn move_to(&self, moment: Instant) {
-        let mut state = self.state();
-        state.now = state.now.max(moment);
     }
 
     /// Moves to the next deadline, past any timers, unless a call has yet to notice an earlier one.
@@ -113,21 +132,15 @@ impl Clock {
 
 /// The driver's side.
 impl Clock {
-    /// Runs all that is ready, and all that falls due by `until`. Then it is that moment, unless there is a problem.
-    pub(crate) fn run_until(&self, until: Instant) {
+    /// Runs all that is ready, and all that falls due by `until`. It stops early at a problem, or once `is_done`.
+    #[inline]
+    pub(crate) fn run_until(&self, until: Until, is_done: impl Fn() -> bool) {
         let simulator = &self.virtual_time().simulator;
-        if self.drive(until, || simulator.problem().is_some()) == Driven::NothingIsDue {
-            self.move_to(until);
-        }
+        self.drive(until, || simulator.problem().is_some() || is_done());
     }
 
-    /// Runs until `is_done`, there is a problem, or nothing more will fall due.
-    pub(crate) fn run_out(&self, is_done: impl Fn() -> bool) {
-        let simulator = &self.virtual_time().simulator;
-        self.drive(self.in_time(Duration::MAX), || simulator.problem().is_some() || is_done());
-    }
-
-    fn drive(&self, until: Instant, is_done: impl Fn() -> bool) -> Driven {
+    #[inline]
+    fn drive(&self, until: Until, is_done: impl Fn() -> bool) -> Driven {
         let Virtual { simulator, review, .. } = self.virtual_time();
         let (mut stall, mut moment) = (Stall::default(), None);
         loop {
@@ -150,7 +163,7 @@ impl Clock {
     pub(super) fn give_way_virtually(&self) {
         let simulator = &self.virtual_time().simulator;
         if simulator.is_driver() {
-            self.drive(self.now(), || true);
+            self.drive(Until::Now, || true);
         } else {
             simulator.give_way();
         }
@@ -169,7 +182,7 @@ impl Clock {
             return waiter.block();
         }
         loop {
-            match self.drive(self.in_time(Duration::MAX), || waiter.take_woken()) {
+            match self.drive(Until::NextAlarm, || waiter.take_woken()) {
                 Driven::Done => return,
                 // Otherwise no deadline would ever come.
                 Driven::Stalled => return self.skip_to_deadline(),

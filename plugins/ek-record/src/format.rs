@@ -129,9 +129,9 @@ impl Writer {
             size => Err(format!("its line has {size} bytes, and the limit is {LONGEST_LINE}")),
         });
         // A `RawValue` keeps the white space that it came with.
-        to[before_data..]
-            .iter_mut()
-            .for_each(|byte| *byte = if *byte == b'\n' { b' ' } else { *byte });
+        for at in memchr::memchr_iter(b'\n', &to[before_data..]).collect::<Vec<_>>() {
+            to[before_data + at] = b' ';
+        }
         if let Err(why) = &outcome {
             to.truncate(before_data);
             to.extend(format!(r#","error":{}"#, serde_json::Value::from(&**why)).bytes());

@@ -39,6 +39,7 @@ use std::path::PathBuf;
 pub use contents::{Contents, Record};
 use ek_core::EngineBuilder;
 pub use error::StoreError;
+pub use store::FileStore;
 
 /// Adds [`store`](Self::store) to the engine's builder.
 pub trait WithStore {
@@ -51,6 +52,6 @@ pub trait WithStore {
 impl WithStore for EngineBuilder {
     fn store(self, path: impl Into<PathBuf>) -> Self {
         let path = path.into();
-        self.open_store(move || Ok(store::FileStore::open(&path)?))
+        self.open_store(move || Ok(FileStore::open(&path)?))
     }
 }

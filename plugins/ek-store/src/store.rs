@@ -9,7 +9,10 @@ use redb::{Database, ReadableDatabase, ReadableTable, TableError};
 use crate::StoreError;
 use crate::file::{self, Records, table_name};
 
-pub(crate) struct FileStore {
+/// The store that [`WithStore::store`](crate::WithStore::store) gives an engine. Open one yourself to wrap it in
+/// a [`Store`] of your own, as one that counts or fails commits.
+#[derive(Debug)]
+pub struct FileStore {
     path: PathBuf,
     /// After an I/O error, redb refuses everything until it is opened again. This is `None` while that fails.
     database: RwLock<Option<Database>>,
@@ -18,7 +21,12 @@ pub(crate) struct FileStore {
 }
 
 impl FileStore {
-    pub(crate) fn open(path: &Path) -> Result<Self, StoreError> {
+    /// Opens the file, and makes it if there is none.
+    ///
+    /// # Errors
+    /// If it is no store, or is in use.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, StoreError> {
+        let path = path.as_ref();
         let open = || -> Result<Self, BoxError> {
             let path = std::path::absolute(path)?;
             file::create_if_missing(&path)?;

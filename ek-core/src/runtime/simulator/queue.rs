@@ -70,6 +70,8 @@ pub(super) struct State {
     random: fastrand::Rng,
     pushes: u64,
     pub(super) steps: u64,
+    /// The step at which the driver next looks at the real time.
+    pub(super) look_up_at: u64,
     tidied_at: u64,
     waiting: BTreeSet<InstanceId>,
     /// The latest turn, until it ends.
@@ -91,6 +93,7 @@ impl Queue {
             random: fastrand::Rng::with_seed(seed),
             pushes: 0,
             steps: 0,
+            look_up_at: 0,
             tidied_at: 0,
             waiting: BTreeSet::new(),
             turn: None,
@@ -124,11 +127,11 @@ impl Queue {
         }
     }
 
+    /// For a task that has just been woken. If that is by mail, it had none before.
     #[inline]
     pub(super) fn push_task(&self, task: Box<dyn Task>, carrier: Option<Carrier>) {
         self.check_waker(|| task.plugin());
-        let sent_at = task.next_mail_sent_at();
-        self.push(Work::Run(task, carrier), sent_at);
+        self.push(Work::Run(task, carrier), None);
     }
 
     pub(super) fn push_blocked(&self, blocked: Blocked) {
@@ -166,7 +169,21 @@ impl Queue {
             _ => task.park(),
         };
         if let Some(task) = ready {
-            self.push_task(task, carrier);
+            let sent_at = task.next_mail_sent_at();
+            self.push(Work::Run(task, carrier), sent_at);
+        }
+    }
+
+    /// For a coroutine. Takes steps until the next is not for it, or it is time for the driver to look up.
+    pub(super) fn run_while_possible(&self) {
+        loop {
+            let mut state = self.state();
+            let is_for_it =
+                matches!(state.ready.peek(), Some(Ranked { work: Work::Run(_, None), .. }));
+            let next = if is_for_it && state.steps < state.look_up_at { state.pop() } else { None };
+            drop(state);
+            let Some(Work::Run(task, _)) = next else { return };
+            self.run(task, None);
         }
     }
 

@@ -24,7 +24,7 @@ use crate::sync::PluginId;
 const OVERRUN: Duration = Duration::from_millis(100);
 
 /// How often a simulation looks at the real time, in steps.
-const STEPS_BETWEEN_LOOKS: u32 = 1024;
+const STEPS_BETWEEN_LOOKS: u64 = 1024;
 
 pub(crate) struct Simulator {
     queue: Arc<Queue>,
@@ -37,12 +37,14 @@ pub(crate) struct Simulator {
     has_stalled: AtomicBool,
 }
 
-/// How long the work of one moment has gone on.
-#[derive(Default)]
-pub(crate) struct Stall {
-    steps: u32,
-    since: Option<Instant>,
+enum Next {
+    Step(Work),
+    Idle(Option<Review>),
 }
+
+/// Since when, in real time, the work of one moment is known to have gone on.
+#[derive(Default)]
+pub(crate) struct Stall(Option<Instant>);
 
 impl Simulator {
     /// One that this thread drives.
@@ -142,46 +144,60 @@ impl Simulator {
     /// Takes steps until nothing is ready, or until it has stalled.
     #[inline]
     pub(crate) fn run(&self, stall: &mut Stall) -> Result<Option<Review>, Problem> {
-        let mut state = self.queue.state();
-        if state.is_idle() {
-            return Ok(state.take_review());
+        let mut next = self.next(stall)?;
+        if let Next::Idle(review) = next {
+            return Ok(review);
         }
-        drop(state);
+        let steps = || loop {
+            match next {
+                Next::Idle(review) => return Ok(review),
+                Next::Step(work) => self.take_steps(work),
+            }
+            next = self.next(stall)?;
+        };
         self.is_stepping.store(true, Relaxed);
-        let steps = || self.queue.boundary.stepping(None, || self.take_steps(stall));
-        let outcome = Current::get().during(|| self.spawner.enter(steps));
+        let inside = || self.queue.boundary.stepping(None, steps);
+        let outcome = Current::get().during(|| self.spawner.enter(inside));
         self.is_stepping.store(false, Relaxed);
         outcome
     }
 
-    fn take_steps(&self, stall: &mut Stall) -> Result<Option<Review>, Problem> {
-        loop {
-            let mut state = self.queue.state();
-            let Some(work) = state.pop() else { return Ok(state.take_review()) };
-            drop(state);
-            match work {
-                Work::Run(task, None) => {
-                    let queue = self.queue.clone();
-                    coroutine::start(move || queue.run(task, None));
-                }
-                Work::Resume(Blocked::Coroutine(key)) => coroutine::resume(key),
-                work => {
-                    let turn = self.queue.state().begin_turn();
-                    self.hand_over(work, turn, None);
-                }
-            }
-            stall.steps = stall.steps.wrapping_add(1);
-            if stall.steps.is_multiple_of(STEPS_BETWEEN_LOOKS) && self.is_stalled(stall) {
+    #[inline]
+    fn next(&self, stall: &mut Stall) -> Result<Next, Problem> {
+        let mut state = self.queue.state();
+        if state.steps >= state.look_up_at {
+            state.look_up_at = state.steps + STEPS_BETWEEN_LOOKS;
+            if self.is_stalled(stall) {
                 self.has_stalled.store(true, Relaxed);
                 self.report(Problem::Stalled);
                 return Err(Problem::Stalled);
+            }
+        }
+        Ok(state.pop().map_or_else(|| Next::Idle(state.take_review()), Next::Step))
+    }
+
+    /// Takes this step, and perhaps those that follow.
+    #[inline]
+    fn take_steps(&self, first: Work) {
+        match first {
+            Work::Run(task, None) => {
+                let queue = self.queue.clone();
+                coroutine::start(move || {
+                    queue.run(task, None);
+                    queue.run_while_possible();
+                });
+            }
+            Work::Resume(Blocked::Coroutine(key)) => coroutine::resume(key),
+            work => {
+                let turn = self.queue.state().begin_turn();
+                self.hand_over(work, turn, None);
             }
         }
     }
 
     fn is_stalled(&self, stall: &mut Stall) -> bool {
         self.has_stalled.load(Relaxed)
-            || stall.since.get_or_insert_with(Instant::now).elapsed() > self.longest_moment
+            || stall.0.get_or_insert_with(Instant::now).elapsed() > self.longest_moment
     }
 
     /// Sleeps until another thread has woken something, unless `is_done` by now.
