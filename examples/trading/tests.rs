@@ -24,7 +24,7 @@ fn nothing_is_ordered_while_risk_is_silent() {
     test.publish(Tick { sequence: 100, price: 7 });
     test.advance(Duration::from_secs(5));
     assert!(test.failures()[0].contains("did not answer within 5s"));
-    assert_eq!(test.calls(BrokerRef::place), []);
+    assert!(test.calls(BrokerRef::place).is_empty());
 }
 
 #[test]

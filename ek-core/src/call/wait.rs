@@ -20,6 +20,9 @@ use crate::time::{Alarm, Blocker, Clock, after};
 /// How long a blocked sender waits for half a mailbox of room, before any room will do.
 const PATIENCE: Duration = Duration::from_millis(1);
 
+/// For how long, in virtual time, a simulation's driver waits for room in a plugin that makes no progress.
+const DRIVERS_PATIENCE: Duration = Duration::from_secs(3600);
+
 /// How often an awaited call yields before it sleeps.
 const YIELDS: u8 = 16;
 
@@ -117,6 +120,8 @@ impl Waiter {
             }
             (Some(timeout), _) => Limit::Absolute(timeout),
             (None, Some(_)) => Limit::WithoutProgress(at.config.engine.limits.ask_timeout),
+            // Nobody else could end its wait, or notice that it has none.
+            (None, None) if clock.is_driver() => Limit::WithoutProgress(DRIVERS_PATIENCE),
             (None, None) => Limit::None,
         }
     }
@@ -133,7 +138,7 @@ impl Waiter {
             return Poll::Ready(Ok(Woken::Done));
         }
         let limit = self.limit(mailbox, request.as_ref());
-        let clock = mailbox.config.engine.clock_for_call();
+        let clock = mailbox.config.engine.clock_for_sleep();
         let wakeup = Wakeup::new(mode, clock);
         loop {
             let now = clock.now();
@@ -186,7 +191,7 @@ impl Waiter {
         mode: Mode<'_>,
     ) -> Poll<Result<Woken, Box<AskError>>> {
         let limit = self.limit(from, Some(&request));
-        let clock = from.config.engine.clock_for_call();
+        let clock = from.config.engine.clock_for_sleep();
         let wakeup = Wakeup::new(mode, clock);
         while reply.poll(&wakeup.waker).is_pending() {
             let now = clock.now();
@@ -226,7 +231,7 @@ impl Waiter {
         let spin = at.config.engine.limits.spin;
         let clock = &at.config.engine.clock;
         match mode {
-            Mode::Await(waker) if clock.governs_this_thread() && !clock.is_driven_here() => {
+            Mode::Await(waker) if clock.governs_this_thread() && !clock.is_driver() => {
                 self.yields = YIELDS;
                 waker.wake_by_ref();
                 return Poll::Pending;
@@ -263,7 +268,7 @@ fn state_of(mailbox: &Mailbox) -> (String, u64, String) {
 impl Wakeup {
     fn new(mode: Mode<'_>, clock: &Clock) -> Self {
         match mode {
-            Mode::Await(waker) if !clock.is_driven_here() => {
+            Mode::Await(waker) if !clock.is_driver() => {
                 Self { waker: waker.clone(), blocker: None }
             }
             _ => {

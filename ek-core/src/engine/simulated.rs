@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::io::Write;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::core::Core;
+use super::entry::Entry;
 use crate::error::PluginError;
-use crate::mailbox::{Activity, Hook, Mailbox, find_instance};
+use crate::mailbox::{Activity, Hook, Mailbox, PluginState, find_instance};
 use crate::routing::{Level, LogRecord};
 use crate::runtime::{Problem, Review};
 use crate::sources::Lifetime;
@@ -106,7 +107,7 @@ impl Core {
                 let limit = self.settings.settle_timeout;
                 let mut busy = vec![format!("virtual time has stood still for {limit:?}")];
                 for entry in self.registry().all() {
-                    let has_timer = |it: &std::sync::Arc<Mailbox>| self.has_timer_due(it);
+                    let has_timer = |it: &Arc<Mailbox>| self.has_timer_due(it);
                     if entry.busy().next().is_some()
                         || entry.address.all_mailboxes().iter().any(has_timer)
                     {
@@ -128,19 +129,35 @@ impl Core {
     /// Time goes on until a plugin asks for the close, or nothing more can happen.
     pub(super) fn simulate_until_close_is_wanted(&self) {
         let clock = &self.router.engine.clock;
-        if clock.is_driven_here() {
+        if clock.is_driver() {
             clock.run_until(Until::NextAlarm, || self.router.close_wanted.is_stopped());
         }
     }
 
+    /// Once the plugins have been dropped, a `Reply` can only be with somebody else, who has not used it in time.
+    fn report_stray_reply(&self) {
+        let Some(simulator) = self.router.engine.clock.simulator() else { return };
+        let (owing, entries) = (simulator.plugins_with_replies(), self.registry().all());
+        let is_gone =
+            |it: &&Arc<Entry>| !it.descriptor.options.is_fake && it.state() == PluginState::Exited;
+        // A plugin that was left behind may hold any other's.
+        let has_stuck = entries.iter().any(|it| it.state() == PluginState::Stopping);
+        let mut plugins = entries.iter().filter(is_gone).map(|entry| entry.address.id());
+        if let Some(plugin) = plugins.find(|plugin| owing.contains(plugin) && !has_stuck) {
+            let what = "has given a `Reply` to something outside the simulation";
+            simulator.report(Problem::NotSimulated(Some(plugin), what));
+        }
+    }
+
     pub(super) fn close_simulation(&self, timeout: Duration) -> Result<(), PluginError> {
-        if self.closed.get().is_none() && !self.router.engine.clock.is_driven_here() {
+        if self.closed.get().is_none() && !self.router.engine.clock.is_driver() {
             let problem = "can be closed only by the thread that began it".into();
             return Err(PluginError::Invalid { plugin: "the simulation".into(), problem });
         }
         // First, while the plugins are as the problem has left them.
         let checked = self.check_simulation();
         let closed = self.close(timeout);
+        self.report_stray_reply();
         checked.and(self.check_simulation()).and(closed)
     }
 }

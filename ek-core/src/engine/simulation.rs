@@ -18,15 +18,18 @@ use crate::call::SendCall;
 use crate::error::PluginError;
 use crate::mailbox::Mailbox;
 use crate::message::{Broadcast, TypeTag};
-use crate::routing::Channel;
+use crate::routing::{Channel, Level, LogRecord};
 use crate::sync::{Handle, lock};
 use crate::time::{Clock, Until};
+
+const NAME: &str = "the simulation";
 
 /// How many instances a `per_core` pool has, whatever the machine.
 const WORKERS: usize = 2;
 
 /// Time goes no further than this from the opening, so that no date overflows.
-const LONGEST_RUN: Duration = Duration::from_secs(1000 * 366 * 24 * 3600);
+const MOST_YEARS: u64 = 4000;
+const LONGEST_RUN: Duration = Duration::from_secs(MOST_YEARS * 365 * 24 * 3600);
 
 /// A whole engine on virtual time. It runs one handler at a time, in an order that depends only on the seed and
 /// the input. Nothing runs but inside one of its methods, or while this thread waits for a call.
@@ -85,8 +88,8 @@ pub struct Simulation {
     last_moment: std::time::Instant,
     /// This thread kept no spare references before, and will keep none afterwards.
     has_own_caches: bool,
-    /// Where each type has been published.
-    channels: RefCell<HashMap<TypeId, Arc<Channel>, RandomState>>,
+    /// The types that have been published, each with its channel if that will not change.
+    channels: RefCell<HashMap<TypeId, Option<Arc<Channel>>, RandomState>>,
     /// Its plugins live on the thread that began it.
     not_send: PhantomData<*const ()>,
 }
@@ -108,7 +111,7 @@ impl EngineBuilder {
         if self.bus.is_some() {
             let problem =
                 "cannot use a supplied bus, which has threads and a timer of its own".into();
-            return Err(PluginError::Invalid { plugin: "the simulation".into(), problem });
+            return Err(invalid(problem));
         }
         if !self.has_workers {
             self.settings.workers = WORKERS;
@@ -150,16 +153,22 @@ impl Simulation {
         self.clock().wall_time()
     }
 
-    /// Moves time on. All that falls due meanwhile runs to its end, in order. It stops
-    /// 1,000 years after the opening.
+    /// Moves time on. All that falls due meanwhile runs to its end, in order.
+    ///
+    /// # Errors
+    /// If that is more than 4,000 years after the opening.
     pub fn advance(&self, duration: Duration) -> Result<(), PluginError> {
-        self.advance_to(self.wall_time() + duration.min(LONGEST_RUN))
+        self.advance_to(self.wall_time() + duration.min(2 * LONGEST_RUN))
     }
 
     /// [`advance`](Self::advance), to this date. Time never moves back, so a date that has passed stands for now.
     pub fn advance_to(&self, date: SystemTime) -> Result<(), PluginError> {
-        let moment = self.clock().moment_of(date).unwrap_or(self.last_moment);
-        self.run_until(Until::Moment(moment.min(self.last_moment)))
+        let Some(moment) = self.clock().moment_of(date).filter(|it| *it <= self.last_moment) else {
+            return Err(invalid(format!(
+                "cannot go further than {MOST_YEARS} years from its opening"
+            )));
+        };
+        self.run_until(Until::Moment(moment))
     }
 
     /// Publishes an event, and runs all that follows from it at this moment. If a fake stands in for the
@@ -168,7 +177,11 @@ impl Simulation {
     /// # Errors
     /// If the event is refused, or several fakes are among the `inputs` for its type.
     pub fn publish<T: Broadcast>(&self, event: T) -> Result<(), PluginError> {
-        let known = self.channels.borrow().get(&TypeId::of::<T>()).map(Handle::new);
+        let known = self
+            .channels
+            .borrow()
+            .get(&TypeId::of::<T>())
+            .and_then(|it| it.as_ref().map(Handle::new));
         let channel = match known {
             Some(channel) => channel,
             None => self.find_channel(TypeTag::of::<T>())?,
@@ -187,6 +200,11 @@ impl Simulation {
             return Err(PluginError::Invalid { plugin: publisher.to_owned(), problem });
         };
         self.publish_on(Handle::new(&channel), event)
+    }
+
+    /// Puts a line on `eLog`, in the name of the simulation. It is printed when that next runs.
+    pub fn log(&self, level: Level, text: impl fmt::Display) {
+        self.engine.core().router.log_record(LogRecord::written(level, NAME, text.to_string()));
     }
 
     fn publish_on<T: Broadcast>(
@@ -213,7 +231,9 @@ impl Simulation {
         let mut fakes: Vec<_> = fakes
             .filter_map(|entry| Some((entry.name(), self.channel_of(entry, event)?)))
             .collect();
-        if fakes.len() > 1 {
+        // With several, a reload may change which is meant.
+        let is_settled = fakes.len() <= 1;
+        if !is_settled {
             fakes.retain(|(_, channel)| !channel.wired_subscribers().is_empty());
         }
         let channel = match &fakes[..] {
@@ -226,10 +246,17 @@ impl Simulation {
                     names.join(", "),
                     event.name
                 );
-                return Err(PluginError::Invalid { plugin: "the simulation".into(), problem });
+                return Err(invalid(problem));
             }
         };
-        self.channels.borrow_mut().insert(event.id, Arc::clone(&channel));
+        let kept = is_settled.then(|| Arc::clone(&channel));
+        let is_first = self.channels.borrow_mut().insert(event.id, kept).is_none();
+        if is_first && channel.subscribers().0.is_empty() {
+            self.log(
+                Level::Warn,
+                format!("publishes `{}`, and no plugin takes it from there", event.name),
+            );
+        }
         Ok(channel)
     }
 
@@ -239,16 +266,22 @@ impl Simulation {
 
     fn run_until(&self, until: Until) -> Result<(), PluginError> {
         let core = self.engine.core();
-        if !self.clock().is_driven_here() {
+        if !self.clock().is_driver() {
             return Err(PluginError::FromInside("advance"));
         }
-        self.clock().run_until(until, || false);
-        if core.router.close_wanted.is_stopped() {
+        let must_close =
+            || core.router.close_wanted.is_stopped() && lock(&core.postponed_close).is_some();
+        self.clock().run_until(until, must_close);
+        if must_close() {
             let close = lock(&core.postponed_close).take();
             close.into_iter().for_each(|close| close());
         }
         core.check_simulation()
     }
+}
+
+fn invalid(problem: String) -> PluginError {
+    PluginError::Invalid { plugin: NAME.into(), problem }
 }
 
 impl Drop for Simulation {

@@ -122,8 +122,17 @@ impl EngineState {
 
     /// The clock for a call from this thread. A test's own calls go by real time, or they could
     /// never time out.
-    pub(crate) fn clock_for_call(&self) -> &Arc<Clock> {
+    fn clock_for_call(&self) -> &Arc<Clock> {
         if self.clock.governs_this_thread() { &self.clock } else { &self.real_clock }
+    }
+
+    /// The same, for a call that is about to sleep.
+    pub(crate) fn clock_for_sleep(&self) -> &Arc<Clock> {
+        #[cfg(feature = "simulation")]
+        if let Some(simulator) = self.clock.simulator().filter(|it| !it.is_inside()) {
+            simulator.note_awaited();
+        }
+        self.clock_for_call()
     }
 
     /// The clock for the engine's own waits on this thread, such as for a plugin to stop. It is real in a test.
@@ -157,7 +166,8 @@ impl EngineState {
         self.clock.is_simulation()
     }
 
-    /// tokio panics where it has no timers or sockets to offer, and a live engine would have gone on.
+    /// tokio panics where it has no timers or sockets to offer, and a live engine would have gone on. This cannot
+    /// see such a panic if the plugin catches it.
     pub(crate) fn check_failure(&self, plugin: PluginId, failure: &str) {
         if self.clock.is_simulation() && failure.contains("Tokio 1.x") {
             self.refuse_in_simulation(plugin, "uses a timer or socket of tokio's");

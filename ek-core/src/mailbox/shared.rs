@@ -408,6 +408,10 @@ impl Wake for Mailbox {
     fn wake_by_ref(self: &Arc<Self>) {
         let mut inner = self.lock();
         self.senders.is_woken.store(true, Release);
+        #[cfg(feature = "simulation")]
+        if let Some(stamps) = &inner.stamps {
+            stamps.witness.note_woken();
+        }
         let actor = inner.slot.take(Place::Suspended, Place::Away);
         drop(inner);
         self.schedule(actor);

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use crate::runtime::Witness;
 
 pub(super) struct Stamps {
-    witness: Witness,
+    pub(super) witness: Witness,
     /// Oldest first. Those at the front may be for mail that has left.
     sent_at: VecDeque<u64>,
 }

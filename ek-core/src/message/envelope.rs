@@ -89,7 +89,10 @@ impl Envelope {
         #[cfg_attr(not(feature = "simulation"), expect(unused_mut))]
         let mut reply = Reply::new(asker);
         #[cfg(feature = "simulation")]
-        reply.witness.clone_from(&self.witness);
+        if let Some(witness) = &self.witness {
+            witness.note_reply_taken();
+            reply.witness = Some(witness.clone());
+        }
         Ok(reply)
     }
 

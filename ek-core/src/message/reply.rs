@@ -34,7 +34,7 @@ impl<T> Reply<T> {
     fn take_sender(&mut self) -> Option<Sender> {
         #[cfg(feature = "simulation")]
         if let Some(witness) = self.witness.take() {
-            witness.check("answered a request from another thread");
+            witness.note_reply_used();
         }
         self.sender.take()
     }

@@ -1,6 +1,6 @@
 //! Who has which name, and who takes which topic. The engines on one bus share one directory.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, RwLock};
 
 use ek_event::EVENT_TIMER;
@@ -22,7 +22,7 @@ pub(crate) struct Directory {
 struct Topics {
     subscribers: HashMap<Arc<str>, Subscribers, RandomState>,
     /// The subscribers to `eTimer`. Each instance gets it as it would a timer of its own.
-    ticks: HashMap<PluginId, Vec<Arc<Trigger>>>,
+    ticks: BTreeMap<PluginId, Vec<Arc<Trigger>>>,
     by_plugin: HashMap<PluginId, HashSet<Arc<str>>>,
 }
 

@@ -212,8 +212,8 @@ impl Executor {
     }
 
     #[cfg(feature = "simulation")]
-    pub(super) fn is_simulated(&self) -> bool {
-        self.lane.is_some()
+    pub(super) fn lane(&self) -> Option<&Lane> {
+        self.lane.as_ref()
     }
 
     /// The executor that this thread is a worker of.

@@ -33,7 +33,7 @@ pub(crate) use executor::{Executor, Neighbours, neighbours, yield_now};
 pub(crate) use park::Parker;
 pub(crate) use pool::Pool;
 #[cfg(feature = "simulation")]
-pub(crate) use simulator::{Problem, Review, Simulator, Stall, Waiter, Witness};
+pub(crate) use simulator::{Problem, Review, Simulator, Stall, Suspension, Witness};
 pub(crate) use spawned::Spawned;
 pub(crate) use stop::Pause;
 pub use stop::StopToken;

@@ -20,6 +20,8 @@ pub(crate) struct Spawned {
     is_woken: AtomicBool,
     is_cancelled: AtomicBool,
     parked: SpinLock<Parked>,
+    #[cfg(feature = "simulation")]
+    witness: std::sync::OnceLock<super::simulator::Witness>,
 }
 
 /// Only a task that parks needs its executor, whose count of references all workers share.
@@ -44,6 +46,8 @@ impl Spawned {
             is_woken: AtomicBool::new(false),
             is_cancelled: AtomicBool::new(false),
             parked: SpinLock::new(None),
+            #[cfg(feature = "simulation")]
+            witness: Default::default(),
         })
     }
 
@@ -54,6 +58,10 @@ impl Spawned {
         current: Current,
         future: Pin<Box<dyn Future<Output = ()> + Send>>,
     ) {
+        #[cfg(feature = "simulation")]
+        if let Some((lane, plugin)) = executor.lane().zip(current.plugin) {
+            self.witness.get_or_init(|| lane.witness(plugin));
+        }
         let waker = Waker::from(self.clone());
         let profile = Profile::of_future(&waker);
         let task = FutureTask {
@@ -63,7 +71,7 @@ impl Spawned {
             current,
             profile,
             #[cfg(feature = "simulation")]
-            simulated: executor.is_simulated().then(|| executor.clone()),
+            simulated: executor.lane().map(|_| executor.clone()),
         };
         executor.schedule(Box::new(task));
     }
@@ -81,6 +89,10 @@ impl Wake for Spawned {
     }
 
     fn wake_by_ref(self: &Arc<Self>) {
+        #[cfg(feature = "simulation")]
+        if let Some(witness) = self.witness.get() {
+            witness.note_woken();
+        }
         let mut place = self.parked.lock();
         self.is_woken.store(true, Release);
         let parked = place.take();

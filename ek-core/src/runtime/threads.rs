@@ -111,7 +111,7 @@ pub(crate) struct Environment {
     pub(crate) runtime: Option<tokio::runtime::Handle>,
     #[cfg(feature = "tracing")]
     subscriber: Option<tracing::Dispatch>,
-    /// A simulation's runtime is its own, and has no timers or sockets.
+    /// A simulation's runtime is its own. It has no timers or sockets, and nothing runs its tasks.
     #[cfg(feature = "tokio")]
     pub(crate) is_simulation: bool,
 }
@@ -160,10 +160,11 @@ impl Spawner {
     pub(crate) fn new(mut environment: Environment) -> io::Result<Arc<Self>> {
         let mut own_runtime = None;
         if environment.runtime.is_none() || environment.is_simulation {
-            let mut builder = tokio::runtime::Builder::new_multi_thread();
-            builder.worker_threads(1).thread_name("ek-tokio");
+            use tokio::runtime::Builder;
+            let mut builder = Builder::new_current_thread();
             if !environment.is_simulation {
-                builder.enable_all();
+                builder = Builder::new_multi_thread();
+                builder.worker_threads(1).thread_name("ek-tokio").enable_all();
             }
             // tokio panics if it cannot start the thread.
             let runtime =
@@ -190,6 +191,30 @@ impl Spawner {
         #[cfg(feature = "tokio")]
         let _inside = self.environment.runtime.as_ref().map(tokio::runtime::Handle::enter);
         work()
+    }
+
+    /// Whether a task has been spawned on a simulation's runtime.
+    #[cfg(feature = "simulation")]
+    #[inline]
+    pub(super) fn has_stranded_tasks(&self) -> bool {
+        #[cfg(feature = "tokio")]
+        if let Environment { is_simulation: true, runtime: Some(runtime), .. } = &self.environment {
+            return runtime.metrics().num_alive_tasks() > 0;
+        }
+        false
+    }
+
+    /// [`enter`](Self::enter), for a thread that may be in the middle of a task of tokio's. What that has left
+    /// of its budget must not decide when `work` has to wait.
+    #[cfg(feature = "simulation")]
+    #[inline]
+    pub(super) fn enter_afresh<T>(&self, work: impl FnOnce() -> T) -> T {
+        #[cfg(feature = "tokio")]
+        let work = || {
+            let unconstrained = tokio::task::unconstrained(async { work() });
+            futures_util::FutureExt::now_or_never(unconstrained).expect("it does not await")
+        };
+        self.enter(work)
     }
 
     /// Stops the runtime, if it is our own.

@@ -12,7 +12,7 @@ use crate::runtime::{self, Parker, Spin};
 pub(crate) enum Blocker {
     Thread(Arc<Parker>),
     #[cfg(feature = "simulation")]
-    Simulated(Arc<runtime::Waiter>),
+    Simulated(Arc<runtime::Suspension>),
 }
 
 impl Blocker {
@@ -29,14 +29,14 @@ impl Clock {
     pub(crate) fn blocker(&self) -> Blocker {
         #[cfg(feature = "simulation")]
         if let Some(simulator) = self.simulator() {
-            return Blocker::Simulated(simulator.waiter());
+            return Blocker::Simulated(simulator.suspension());
         }
         Blocker::Thread(Parker::current())
     }
 
     /// Whether this thread drives the simulation, so that nothing happens unless it blocks.
     #[inline]
-    pub(crate) fn is_driven_here(&self) -> bool {
+    pub(crate) fn is_driver(&self) -> bool {
         #[cfg(feature = "simulation")]
         if let Some(simulator) = self.simulator() {
             return simulator.is_driver();

@@ -18,7 +18,7 @@ use crate::runtime::{Review, Simulator};
 use crate::sync::{InstanceId, catch_panic, lock};
 
 /// Longer waits are cut to this, so that none overflows.
-pub(super) const FOR_EVER: Duration = Duration::from_secs(30 * 365 * 24 * 3600);
+pub(super) const FOR_EVER: Duration = Duration::from_secs(10_000 * 365 * 24 * 3600);
 
 /// Room for more alarms than this is given back after the burst that needed it.
 const KEPT_CAPACITY: usize = 1024;
@@ -143,7 +143,7 @@ impl Clock {
     pub(crate) fn is_simulation(&self) -> bool {
         #[cfg(feature = "simulation")]
         if let Some(simulator) = self.simulator() {
-            return simulator.is_driven();
+            return simulator.is_simulation();
         }
         false
     }

@@ -12,12 +12,15 @@ pub(crate) struct Sleep {
     clock: Arc<Clock>,
     until: Instant,
     alarm: Option<Alarm>,
+    /// It lasts no virtual time, and a loop of such would never end its step.
+    must_yield: bool,
 }
 
 impl Clock {
     /// Its time runs from this call.
     pub(crate) fn sleep(self: &Arc<Self>, duration: Duration) -> Sleep {
-        Sleep { clock: self.clone(), until: after(self.now(), duration), alarm: None }
+        let must_yield = duration.is_zero() && self.is_simulation();
+        Sleep { clock: self.clone(), until: after(self.now(), duration), alarm: None, must_yield }
     }
 
     /// Waits for the future, or `None` once `limit` has passed.
@@ -40,6 +43,10 @@ impl Future for Sleep {
     type Output = ();
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        if std::mem::take(&mut self.must_yield) {
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        }
         self.alarm = None;
         if self.clock.now() < self.until {
             let owner = Current::get().instance;

@@ -8,7 +8,7 @@ use std::task::Waker;
 use std::time::{Duration, Instant, SystemTime};
 
 use super::clock::{Action, Clock, FOR_EVER, Virtual, after};
-use crate::runtime::{Current, Review, Simulator, Stall, Waiter};
+use crate::runtime::{Current, Review, Simulator, Stall, Suspension};
 use crate::sync::InstanceId;
 
 /// How far virtual time may move.
@@ -32,6 +32,10 @@ impl Clock {
     /// A virtual clock, which shows `date` at first.
     pub(crate) fn simulated(simulator: Arc<Simulator>, date: SystemTime) -> Arc<Self> {
         let mut clock = Self::unstarted();
+        if simulator.is_simulation() {
+            // On some systems no `Instant` is earlier than the machine's start, and a timer may count from 1970.
+            clock.state().now += FOR_EVER / 2;
+        }
         let origin = clock.state().now;
         let review = Default::default();
         Arc::get_mut(&mut clock).expect("it is new").simulated =
@@ -144,17 +148,21 @@ impl Clock {
         let Virtual { simulator, review, .. } = self.virtual_time();
         let (mut stall, mut moment) = (Stall::default(), None);
         loop {
-            let outcome = simulator.run(&mut stall);
-            if let Ok(Some(wanted)) = outcome {
-                review.get().expect("it is set before any plugin starts")(wanted);
-            } else if outcome.is_err() {
-                return Driven::Stalled;
-            } else if is_done() {
-                return Driven::Done;
-            } else if !self.step(until) {
-                return Driven::NothingIsDue;
-            } else if moment.replace(self.now()) != moment {
-                stall = Stall::default();
+            match simulator.run(&mut stall) {
+                Ok(Some(wanted)) => {
+                    review.get().expect("it is set before any plugin starts")(wanted)
+                }
+                Err(_) => return Driven::Stalled,
+                Ok(None) if is_done() => return Driven::Done,
+                Ok(None) => {
+                    if !self.step(until) {
+                        return Driven::NothingIsDue;
+                    }
+                    let now = Some(self.now());
+                    if moment != now {
+                        (stall, moment) = (Stall::default(), now);
+                    }
+                }
             }
         }
     }
@@ -172,7 +180,7 @@ impl Clock {
     /// Returns once the waiter has been woken, which it is at the deadline.
     pub(super) fn block_virtually(
         self: &Arc<Self>,
-        waiter: &Arc<Waiter>,
+        waiter: &Arc<Suspension>,
         deadline: Option<Instant>,
     ) {
         let simulator = &self.virtual_time().simulator;
@@ -181,14 +189,12 @@ impl Clock {
         if !simulator.is_driver() {
             return waiter.block();
         }
-        loop {
-            match self.drive(Until::NextAlarm, || waiter.take_woken()) {
-                Driven::Done => return,
-                // Otherwise no deadline would ever come.
-                Driven::Stalled => return self.skip_to_deadline(),
-                Driven::NothingIsDue if simulator.await_outside(|| waiter.take_woken()) => return,
-                Driven::NothingIsDue => {}
-            }
+        match self.drive(Until::NextAlarm, || waiter.take_woken()) {
+            Driven::Done => {}
+            // Otherwise no deadline would ever come.
+            Driven::Stalled => self.skip_to_deadline(),
+            // Nothing else can end the wait, however far off its deadline is.
+            Driven::NothingIsDue => _ = self.step(Until::Moment(at)),
         }
     }
 }

@@ -23,12 +23,17 @@ struct Header<'a> {
     start: Option<Cow<'a, str>>,
 }
 
+/// Whether it is a header, of whatever version.
+pub(crate) fn is_header(line: &[u8]) -> bool {
+    serde_json::from_slice::<Header<'_>>(line).is_ok()
+}
+
 /// Reads a header, and returns its `start`.
 pub(crate) fn read_header(line: &[u8]) -> Result<Option<SystemTime>, String> {
     let header = serde_json::from_slice::<Header<'_>>(line).ok();
     let Some(header) = header.filter(|it| it.format.eq_ignore_ascii_case(FORMAT)) else {
         return Err(format!(
-            r#"a recording begins with {{"format":"{FORMAT}","version":{VERSION}}}"#
+            r#"a recording is UTF-8 text with a newline after each line, and begins with {{"format":"{FORMAT}","version":{VERSION}}}"#
         ));
     };
     match header.version {
@@ -47,7 +52,8 @@ pub(crate) struct Line<'a> {
     #[serde(borrow, default, deserialize_with = "present")]
     data: Option<&'a RawValue>,
     /// Why there is no `data`.
-    error: Option<String>,
+    #[serde(borrow)]
+    error: Option<&'a RawValue>,
 }
 
 fn present<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<&'de RawValue>, D::Error> {
@@ -56,7 +62,8 @@ fn present<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<&'de RawV
 
 impl<'a> Line<'a> {
     pub(crate) fn read(line: &'a [u8]) -> Result<Self, String> {
-        serde_json::from_slice(line).map_err(describe)
+        serde_json::from_slice(line)
+            .map_err(|error| format!("{} at column {}", describe(&error), error.column()))
     }
 
     pub(crate) fn time(&self) -> Result<SystemTime, String> {
@@ -67,7 +74,7 @@ impl<'a> Line<'a> {
         match (self.data, &self.error) {
             (Some(data), _) => Ok(data.get()),
             (None, Some(error)) => {
-                Err(format!("the event could not be recorded: {}", brief(error)))
+                Err(format!("the event could not be recorded: {}", brief(error.get())))
             }
             (None, None) => Err("missing field `data`".into()),
         }
@@ -75,17 +82,15 @@ impl<'a> Line<'a> {
 }
 
 /// The error, without serde_json's own count of lines.
-pub(crate) fn describe(error: serde_json::Error) -> String {
+pub(crate) fn describe(error: &serde_json::Error) -> String {
     let text = error.to_string();
     brief(text.rsplit_once(" at line ").map_or(&text, |(text, _)| text))
 }
 
 fn read_time(text: &str) -> Result<SystemTime, String> {
-    let time: Timestamp = text.parse().map_err(|_| {
-        format!(
-            "{:?} is not a time with an offset, such as \"2027-01-04T09:30:00.25Z\"",
-            brief(text)
-        )
+    let time: Timestamp = text.parse().map_err(|error: jiff::Error| {
+        let (text, why) = (brief(text), brief(&error.to_string()));
+        format!("{text:?} is not a valid time with an offset, such as \"2027-01-04T09:30:00.25Z\": {why}")
     })?;
     time.try_into().map_err(|_| format!("{time} is out of this system's range"))
 }

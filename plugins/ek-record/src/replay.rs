@@ -4,9 +4,9 @@ use std::fmt;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use ek_core::Simulation;
+use ek_core::{Level, Simulation};
 use ek_wire::brief;
 
 use crate::error::ReplayError;
@@ -36,6 +36,8 @@ pub struct Replayed {
     pub events: u64,
     /// The number of the last line, if the file ends in the middle of that. It is logged too.
     pub torn_line: Option<u64>,
+    /// How late an event was at worst, because the simulation had passed its time. The first such is logged.
+    pub longest_lag: Duration,
 }
 
 impl Replay {
@@ -119,7 +121,9 @@ impl Replay {
         let line = match Line::read(self.lines.text()) {
             Ok(line) => line,
             // Files that have been joined have a header each.
-            Err(_) if format::read_header(self.lines.text()).is_ok() => return Ok(false),
+            Err(_) if format::is_header(self.lines.text()) => {
+                return format::read_header(self.lines.text()).map(|_| false).map_err(bad);
+            }
             Err(problem) => return Err(bad(problem)),
         };
         let time = line.time().map_err(bad)?;
@@ -129,6 +133,16 @@ impl Replay {
             );
         }
         self.latest = Some(time);
+        if let Ok(lag) = simulation.wall_time().duration_since(time)
+            && lag > self.replayed.longest_lag
+            && std::mem::replace(&mut self.replayed.longest_lag, lag).is_zero()
+        {
+            let line = self.lines.number;
+            simulation.log(
+                Level::Warn,
+                format!("replays line {line} {lag:?} late, and perhaps more after it"),
+            );
+        }
         let simulation_failed = |error| ReplayError::Simulation { line: self.lines.number, error };
         if self.skipped.iter().any(|name| name.eq_ignore_ascii_case(&line.kind)) {
             return simulation.advance_to(time).map(|()| false).map_err(simulation_failed);
@@ -143,7 +157,7 @@ impl Replay {
         };
         let publisher = Publisher { simulation, plugin: self.publisher.as_deref(), time };
         let published = (kind.publish)(line.data().map_err(bad)?, &publisher).map_err(|error| {
-            bad(format!("its data is no `{}`: {}", kind.type_name, format::describe(error)))
+            bad(format!("its data is no `{}`: {}", kind.type_name, format::describe(&error)))
         })?;
         published.map(|()| true).map_err(simulation_failed)
     }
@@ -152,9 +166,8 @@ impl Replay {
         let line = self.lines.number;
         self.replayed.torn_line = Some(line);
         let text = format!("the recording ends in the middle of line {line}, which is left out");
-        // The caller hears of it in any case.
-        let _ = simulation.engine().put("eLog", text).send();
-        let logged = simulation.advance(std::time::Duration::ZERO);
+        simulation.log(Level::Warn, text);
+        let logged = simulation.advance(Duration::ZERO);
         logged.map_err(|error| ReplayError::Simulation { line, error })
     }
 }

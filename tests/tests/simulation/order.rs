@@ -192,3 +192,27 @@ fn two_simulations_share_a_thread() {
     other.advance(SECOND * 2).unwrap();
     assert_eq!([a, b].map(|puppet| puppet.runs(|ctx| millis(ctx.wall_time()))), [1000, 2000]);
 }
+
+#[plugin(manual)]
+struct Ticking(Trace);
+
+#[handlers]
+impl Ticking {
+    #[on_event("eTimer")]
+    fn tick(&mut self, ctx: &Ctx<Self>) {
+        self.0.push(ctx.name());
+    }
+}
+
+#[test]
+fn the_buss_timer_reaches_its_subscribers_in_one_order() {
+    let order = |_| {
+        let trace = Trace::default();
+        let add = |builder: EngineBuilder, name| builder.plugin_as(name, Ticking(trace.clone()));
+        let sim =
+            ["a", "b", "c", "d"].into_iter().fold(quiet(), add).simulate(opening(), 0).unwrap();
+        sim.advance(SECOND).unwrap();
+        trace.all().concat()
+    };
+    assert_eq!(Vec::from_iter((0..10).map(order).collect::<BTreeSet<_>>()), ["abcd"]);
+}

@@ -55,6 +55,24 @@ impl Odd {
         from.await.unwrap();
     }
 
+    #[on_notice]
+    fn detach(&mut self) {
+        tokio::spawn(async {});
+    }
+
+    #[on_notice]
+    async fn lock_often(&mut self) {
+        let mutex = tokio::sync::Mutex::new(1);
+        for _ in 0..1000 {
+            self.0 += *mutex.lock().await;
+        }
+    }
+
+    #[on_req]
+    fn hand_over(&mut self, to: std::sync::mpsc::Sender<Reply<()>>, reply: Reply<()>) {
+        to.send(reply).unwrap();
+    }
+
     #[on_signal(SIGTERM)]
     fn signalled(&mut self) {}
 }
@@ -178,4 +196,32 @@ fn a_fake_stands_in_for_an_instance_of_the_file() {
     sim.publish_as("west", Ping(2)).unwrap();
     let total = |name| sim.engine().get_named::<Odd>(name).unwrap().total().wait().unwrap();
     assert_eq!([total("e"), total("w")], [0, 2]);
+}
+
+#[test]
+fn a_task_on_tokio_is_refused_at_once() {
+    let (sim, odd, _) = with_odd();
+    odd.detach().send().unwrap();
+    assert_refused(sim.advance(SECOND), "`odd` spawns a task on tokio");
+}
+
+#[tokio::test]
+async fn tokios_locks_work_though_the_driver_is_a_task_of_tokios() {
+    let (_sim, odd, _) = with_odd();
+    odd.lock_often().send().unwrap();
+    assert_eq!(odd.total().wait(), Ok(1000));
+}
+
+#[test]
+fn a_reply_that_is_still_outside_at_the_close_is_named() {
+    let ((sim, odd, _), (to, _kept)) = (with_odd(), std::sync::mpsc::channel());
+    assert!(odd.hand_over(to).wait().is_err());
+    assert_refused(sim.engine().close(), "`odd` has given a `Reply` to something outside");
+}
+
+#[test]
+fn an_event_that_reaches_nobody_is_logged() {
+    let (sim, [], log) = stage_of(quiet(), [], 0);
+    sim.publish(Ping(1)).unwrap();
+    assert!(log.mentions(&["Ping", "no plugin"]));
 }

@@ -43,7 +43,7 @@ fn a_file_from_another_tool_reads_the_same() {
         "",
         r#"  {"data": {"price": 3, "symbol": "\u0041", "venue": 7}, "type": "Quote", "time": "2027-01-04 10:30:00.5+01:00"}"#,
         HEADER,
-        r#"{"time":"2027-01-04t09:30:01z","type":"h\u0061lt","data":null,"id":2}"#,
+        r#"{"time":"2027-01-04t09:30:01z","type":"h\u0061lt","data":null,"error":false}"#,
     ];
     for end in ["", "\r\n", "\r\n\r\n "] {
         let (seen, outcome) = replay(text.join("\r\n") + end);
@@ -127,4 +127,12 @@ fn a_file_without_end_is_replayed_as_it_is_read_and_a_line_without_end_is_refuse
             .to_string()
             .contains("line 4 of the recording: it has more than")
     );
+}
+
+#[test]
+fn events_that_are_replayed_late_are_reported() {
+    let (sim, [], log) = stage_of(quiet(), [], 0);
+    sim.advance(SECOND * 3).unwrap();
+    Replay::new(SAMPLE.as_bytes(), &events()).unwrap().run(&sim).unwrap();
+    assert!(log.mentions(&["WARN", "line 2", "2.75s late"]), "{:?}", log.all());
 }

@@ -87,11 +87,62 @@ fn a_day_of_timers_fires_at_the_right_dates() {
 }
 
 #[test]
-fn time_can_go_from_1970_to_today_in_one_step() {
-    let sim = quiet().simulate(SystemTime::UNIX_EPOCH, 0).unwrap();
+fn timers_and_deadlines_hold_from_1970_to_today() {
+    let sim = quiet().plugin(Puppet::default()).simulate(SystemTime::UNIX_EPOCH, 0).unwrap();
+    let (puppet, fired) = (sim.engine().get::<Puppet>().unwrap(), Trace::<SystemTime>::default());
+    let theirs = fired.clone();
+    puppet.runs(|ctx| {
+        ctx.timer(Timer::at(opening()), move |_, ctx, _| Ok(theirs.push(ctx.wall_time()))).unwrap();
+    });
     sim.advance_to(opening()).unwrap();
-    assert_eq!(sim.wall_time(), opening());
-    sim.advance(Duration::MAX).unwrap();
+    assert_eq!(fired.all(), [opening()]);
+    assert!(sim.advance(Duration::MAX).unwrap_err().to_string().contains("4000 years"));
+    puppet.runs(|ctx| ctx.task(ctx.sleep(SECOND * 5), |_, _, ()| Ok(())));
+    sim.engine().close().unwrap();
+}
+
+#[test]
+fn a_wait_that_nothing_can_end_fails() {
+    let (sim, puppet, clerk, ..) = with_clerk(quiet().mailbox("a", 1).mailbox("clerk", 1));
+    let kept = clerk.next_ping().timeout(Duration::MAX).wait();
+    assert!(matches!(kept, Err(AskError::Timeout { .. })));
+    drop((sim, puppet));
+
+    let (sim, puppet, clerk, ..) = with_clerk(quiet().mailbox("a", 1));
+    puppet.runs(|ctx| ctx.every(SECOND, |_, _, _| Ok(())).unwrap());
+    puppet.starts(move |_| clerk.next_ping().timeout(Duration::MAX).wait());
+    let refused = (0..5).find_map(|number| puppet.note(number).send().err()).unwrap();
+    assert!(matches!(&refused, SendError::Timeout { target, .. } if target == "a"), "{refused}");
+    drop(sim);
+}
+
+#[test]
+fn a_task_that_sleeps_for_no_time_for_ever_is_named() {
+    let (sim, [puppet], _) = stage_of(quiet().settle_timeout(BRIEFLY), ["a"], 0);
+    puppet.starts(|ctx| {
+        let own = ctx.clone();
+        let spin = async move {
+            loop {
+                own.sleep(Duration::ZERO).await;
+            }
+        };
+        ctx.task(spin, |_, _, ()| Ok(()));
+    });
+    assert!(sim.advance(SECOND).unwrap_err().to_string().contains("`a`"));
+}
+
+#[test]
+fn a_close_from_inside_does_not_wait_for_the_end_of_an_advance() {
+    let (sim, [puppet], _) = stage_of(quiet(), ["a"], 0);
+    let (mut engine, ticks) = (Some(sim.engine().clone()), Trace::<u128>::default());
+    let theirs = ticks.clone();
+    let tick = move |_: &mut Puppet, ctx: &Ctx<Puppet>, _| {
+        theirs.push(millis(ctx.wall_time()));
+        Ok(drop(engine.take().map(|engine| engine.close())))
+    };
+    puppet.runs(|ctx| ctx.every(SECOND, tick).unwrap());
+    sim.advance(SECOND * 100).unwrap();
+    assert_eq!(ticks.all(), [1000]);
 }
 
 #[test]
@@ -226,4 +277,17 @@ fn in_a_test_a_handler_may_wait_for_a_thread_that_asks_another_plugin() {
         test.stub().does(|_| std::thread::spawn(move || other.does(|_| 7)).join().unwrap()),
         7
     );
+}
+
+#[test]
+fn in_a_test_a_handler_that_waits_for_a_thread_holds_the_others_up_only_briefly() {
+    let builder = MainEngine::builder().plugin_as("other", Puppet::default());
+    let test = builder.test_plugin(Puppet::default());
+    let (puppet, other) = (test.stub(), test.engine().get_named::<Puppet>("other").unwrap());
+    // At 100 ms each, they would take longer than a test waits.
+    for _ in 0..400 {
+        let other = other.clone();
+        puppet.starts(|_| std::thread::spawn(move || other.echo(1).wait()).join());
+    }
+    assert_eq!(test.engine().stats()["other"].handled, 400);
 }

@@ -3,17 +3,22 @@
 use std::io;
 use std::sync::{Arc, Mutex};
 
-use super::queue::{Carrier, Order, Queue};
+use super::boundary::Witness;
+use super::queue::{Carrier, Command, Order, Queue};
 use crate::runtime::current::Current;
 use crate::runtime::task::Task;
 use crate::runtime::threads::{StartThread, Thread};
-use crate::sync::lock;
+use crate::sync::{PluginId, lock};
 
 /// Starts a carrier. It also ends when nothing can reach it any more.
 pub(super) fn start(queue: &Arc<Queue>, start: &StartThread) -> io::Result<(Carrier, Thread)> {
     let (carrier, orders) = crossbeam_channel::unbounded();
     let queue = queue.clone();
-    let work = move || orders.iter().map_while(|order| order).for_each(|it| carry_out(&queue, it));
+    let work = move || {
+        while let Ok(Command::Step(order)) = orders.recv() {
+            carry_out(&queue, order);
+        }
+    };
     Ok((carrier, start(Box::new(work))?))
 }
 
@@ -48,7 +53,11 @@ impl Lane {
 
     /// Whether its tasks never change thread.
     pub(crate) fn is_pinned(&self) -> bool {
-        self.carrier.is_some() || self.queue.boundary.is_driven()
+        self.carrier.is_some() || self.queue.boundary.is_simulation()
+    }
+
+    pub(crate) fn witness(&self, plugin: PluginId) -> Witness {
+        Witness { boundary: self.queue.boundary.clone(), plugin }
     }
 
     #[inline]
@@ -60,7 +69,7 @@ impl Lane {
     pub(crate) fn join(&self) {
         let thread = lock(&self.thread).take();
         if let Some((carrier, thread)) = self.carrier.as_ref().zip(thread) {
-            let _ = carrier.send(None);
+            let _ = carrier.send(Command::End);
             thread.join();
         }
     }

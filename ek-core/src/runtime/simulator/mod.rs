@@ -16,10 +16,10 @@ mod carrier;
 mod coroutine;
 mod queue;
 mod stepper;
-mod waiter;
+mod suspension;
 
 pub(crate) use boundary::{Problem, Witness};
 pub(crate) use carrier::Lane;
 pub(crate) use queue::Review;
 pub(crate) use stepper::{Simulator, Stall};
-pub(crate) use waiter::Waiter;
+pub(crate) use suspension::Suspension;

@@ -10,19 +10,22 @@ use std::task::{Poll, Waker};
 
 use crossbeam_channel::Sender;
 
-use super::boundary::{Boundary, Problem};
+use super::boundary::{Boundary, Problem, WOKEN_FROM_OUTSIDE};
 use crate::runtime::current::Current;
 use crate::runtime::task::{Status, Task};
+use crate::runtime::threads::Spawner;
 use crate::sync::{InstanceId, PluginId, SpinGuard, SpinLock, drop_safely};
 
 /// After this many steps, what they have left behind is cleared away.
 const STEPS_BETWEEN_TIDYINGS: u64 = 1 << 18;
 
-pub(super) const WOKEN_FROM_OUTSIDE: &str =
-    "was woken by another thread, as by a timer or socket of tokio's";
+/// The way to a thread that runs tasks.
+pub(super) type Carrier = Sender<Command>;
 
-/// The way to a thread that runs tasks. `None` ends it.
-pub(super) type Carrier = Sender<Option<Order>>;
+pub(super) enum Command {
+    Step(Order),
+    End,
+}
 
 /// One step, for a carrier.
 pub(super) struct Order {
@@ -61,6 +64,7 @@ struct Ranked {
 
 pub(super) struct Queue {
     pub(super) boundary: Arc<Boundary>,
+    pub(super) spawner: Arc<Spawner>,
     is_plain: bool,
     state: SpinLock<State>,
 }
@@ -83,11 +87,13 @@ pub(super) struct State {
     pub(super) stepper: Option<Waker>,
     /// Who is to hear when next there is nothing to do.
     pub(super) observers: Vec<Waker>,
+    /// A thread outside has been waiting in a call, since there was last nothing to do.
+    pub(super) is_awaited: bool,
     pub(super) is_closed: bool,
 }
 
 impl Queue {
-    pub(super) fn new(boundary: Arc<Boundary>, seed: u64) -> Arc<Self> {
+    pub(super) fn new(boundary: Arc<Boundary>, seed: u64, spawner: &Arc<Spawner>) -> Arc<Self> {
         let state = State {
             ready: BinaryHeap::new(),
             random: fastrand::Rng::with_seed(seed),
@@ -101,9 +107,15 @@ impl Queue {
             idle_carriers: Vec::new(),
             stepper: None,
             observers: Vec::new(),
+            is_awaited: false,
             is_closed: false,
         };
-        Arc::new(Self { boundary, is_plain: seed == 0, state: SpinLock::new(state) })
+        Arc::new(Self {
+            boundary,
+            spawner: spawner.clone(),
+            is_plain: seed == 0,
+            state: SpinLock::new(state),
+        })
     }
 
     pub(super) fn is_plain(&self) -> bool {
@@ -160,6 +172,9 @@ impl Queue {
     #[inline]
     pub(super) fn run(&self, mut task: Box<dyn Task>, carrier: Option<Carrier>) {
         let status = task.run(1);
+        if self.spawner.has_stranded_tasks() {
+            self.boundary.report(Problem::NotSimulated(task.plugin(), "spawns a task on tokio"));
+        }
         if status == Status::Suspended {
             self.note_waiting();
         }
@@ -189,7 +204,7 @@ impl Queue {
 
     /// The instance on this thread is about to wait.
     pub(super) fn note_waiting(&self) {
-        if let Some(instance) = Current::get().instance.filter(|_| self.boundary.is_driven()) {
+        if let Some(instance) = Current::get().instance.filter(|_| self.boundary.is_simulation()) {
             self.state().waiting.insert(instance.whole());
         }
     }

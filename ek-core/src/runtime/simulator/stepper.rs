@@ -10,12 +10,11 @@ use std::time::{Duration, Instant};
 use super::boundary::{Boundary, Problem, Witness};
 use super::carrier::{self, Lane};
 use super::coroutine;
-use super::queue::{Blocked, Carrier, Order, Queue, Review, Work};
-use super::waiter::{Waiter, end_step};
+use super::queue::{Blocked, Carrier, Command, Order, Queue, Review, Work};
+use super::suspension::{Suspension, end_step, outside_spans};
 use crate::runtime::backoff::Spin;
 use crate::runtime::block_on::block_until;
 use crate::runtime::current::Current;
-use crate::runtime::park::Parker;
 use crate::runtime::threads::{Spawner, StartThread, spawn};
 use crate::sync::PluginId;
 
@@ -23,12 +22,14 @@ use crate::sync::PluginId;
 /// thread, which is waiting for them.
 const OVERRUN: Duration = Duration::from_millis(100);
 
+/// The same, once a thread is known to be waiting for them.
+const OVERRUN_IF_AWAITED: Duration = Duration::from_millis(2);
+
 /// How often a simulation looks at the real time, in steps.
 const STEPS_BETWEEN_LOOKS: u64 = 1024;
 
 pub(crate) struct Simulator {
     queue: Arc<Queue>,
-    spawner: Arc<Spawner>,
     /// For how long, in real time, the work of one moment may go on.
     longest_moment: Duration,
     /// The driver is taking steps.
@@ -49,16 +50,15 @@ pub(crate) struct Stall(Option<Instant>);
 impl Simulator {
     /// One that this thread drives.
     pub(crate) fn driven(seed: u64, longest_moment: Duration, spawner: &Arc<Spawner>) -> Arc<Self> {
-        let queue = Queue::new(Boundary::new(true), seed);
+        let queue = Queue::new(Boundary::new(true), seed, spawner);
         let (is_stepping, has_stalled) = Default::default();
-        Arc::new(Self { queue, spawner: spawner.clone(), longest_moment, is_stepping, has_stalled })
+        Arc::new(Self { queue, longest_moment, is_stepping, has_stalled })
     }
 
     /// One that takes its own steps, in the plain order.
     pub(crate) fn for_test(spawner: &Arc<Spawner>) -> io::Result<Arc<Self>> {
         let simulator = Arc::new(Self {
-            queue: Queue::new(Boundary::new(false), 0),
-            spawner: spawner.clone(),
+            queue: Queue::new(Boundary::new(false), 0, spawner),
             longest_moment: Duration::MAX,
             is_stepping: AtomicBool::new(false),
             has_stalled: AtomicBool::new(false),
@@ -78,17 +78,17 @@ impl Simulator {
     }
 
     pub(crate) fn witness(&self, plugin: PluginId) -> Witness {
-        Witness { boundary: self.queue.boundary.clone(), plugin: Some(plugin) }
+        Witness { boundary: self.queue.boundary.clone(), plugin }
     }
 
-    pub(crate) fn waiter(&self) -> Arc<Waiter> {
-        Waiter::new(&self.queue)
+    pub(crate) fn suspension(&self) -> Arc<Suspension> {
+        Suspension::new(&self.queue)
     }
 
     /// Whether it is a simulation's, and not a test's.
     #[inline]
-    pub(crate) fn is_driven(&self) -> bool {
-        self.queue.boundary.is_driven()
+    pub(crate) fn is_simulation(&self) -> bool {
+        self.queue.boundary.is_simulation()
     }
 
     /// Whether its seed is 0.
@@ -129,6 +129,16 @@ impl Simulator {
         self.is_stepping.load(Relaxed).then(|| self.queue.state().steps)
     }
 
+    /// A thread outside a test's simulator is about to sleep in a call.
+    pub(crate) fn note_awaited(&self) {
+        self.queue.change(|state| state.is_awaited = true);
+    }
+
+    /// The plugins whose `Reply`s have yet to be used or dropped.
+    pub(crate) fn plugins_with_replies(&self) -> Vec<PluginId> {
+        self.queue.boundary.plugins_with_replies()
+    }
+
     /// Lets a test's threads end.
     pub(crate) fn close(&self) {
         let mut carriers = Vec::new();
@@ -155,11 +165,16 @@ impl Simulator {
             }
             next = self.next(stall)?;
         };
+        struct Stepping<'a>(&'a AtomicBool);
+        impl Drop for Stepping<'_> {
+            fn drop(&mut self) {
+                self.0.store(false, Relaxed);
+            }
+        }
         self.is_stepping.store(true, Relaxed);
-        let inside = || self.queue.boundary.stepping(None, steps);
-        let outcome = Current::get().during(|| self.spawner.enter(inside));
-        self.is_stepping.store(false, Relaxed);
-        outcome
+        let _stepping = Stepping(&self.is_stepping);
+        let inside = || self.queue.boundary.stepping(None, || outside_spans(steps));
+        Current::get().during(|| self.queue.spawner.enter_afresh(inside))
     }
 
     #[inline]
@@ -190,7 +205,7 @@ impl Simulator {
             Work::Resume(Blocked::Coroutine(key)) => coroutine::resume(key),
             work => {
                 let turn = self.queue.state().begin_turn();
-                self.hand_over(work, turn, None);
+                self.hand_over(work, turn);
             }
         }
     }
@@ -198,20 +213,6 @@ impl Simulator {
     fn is_stalled(&self, stall: &mut Stall) -> bool {
         self.has_stalled.load(Relaxed)
             || stall.0.get_or_insert_with(Instant::now).elapsed() > self.longest_moment
-    }
-
-    /// Sleeps until another thread has woken something, unless `is_done` by now.
-    pub(crate) fn await_outside(&self, is_done: impl Fn() -> bool) -> bool {
-        let parker = Parker::new();
-        let mut state = self.queue.state();
-        state.stepper = Some(parker.clone().into());
-        let is_idle = state.is_idle();
-        drop(state);
-        let is_done = is_done();
-        if is_idle && !is_done {
-            parker.park(None);
-        }
-        is_done
     }
 }
 
@@ -221,7 +222,7 @@ impl Simulator {
         let next =
             || block_until(Spin::Briefly, poll_fn(|cx| self.poll_work(cx.waker())), |_| None);
         while let Some((work, turn)) = next().flatten() {
-            self.hand_over(work, turn, Some(Instant::now() + OVERRUN));
+            self.hand_over(work, turn);
         }
     }
 
@@ -235,6 +236,7 @@ impl Simulator {
         if !state.is_idle() {
             return Poll::Pending;
         }
+        state.is_awaited = false;
         let (observers, is_closed) = (std::mem::take(&mut state.observers), state.is_closed);
         drop(state);
         observers.into_iter().for_each(Waker::wake);
@@ -242,26 +244,29 @@ impl Simulator {
     }
 
     /// Has another thread take a step, and waits until that is over.
-    fn hand_over(&self, work: Work, turn: u64, deadline: Option<Instant>) {
+    fn hand_over(&self, work: Work, turn: u64) {
         match work {
             Work::Run(task, pinned) => {
                 let is_pinned = pinned.is_some();
                 let carrier = pinned.unwrap_or_else(|| self.idle_carrier());
                 let order = Order { task, turn, carrier: carrier.clone(), is_pinned };
-                // A task must not be dropped by another thread than its own.
-                std::mem::forget(carrier.send(Some(order)));
+                // The error would hold the task, which no other thread may drop.
+                let sent = carrier.send(Command::Step(order)).map_err(std::mem::forget);
+                sent.expect("a carrier outlasts its tasks");
             }
             Work::Resume(Blocked::Thread(thread)) => _ = thread.send(turn),
             Work::Resume(Blocked::Coroutine(_)) => unreachable!("the driver resumes those"),
         }
         let ended = poll_fn(|cx| self.queue.poll_turn_ended(turn, cx.waker()));
-        block_until(Spin::Briefly, ended, |_| deadline);
+        let begun = (!self.is_simulation()).then(Instant::now);
+        let overrun = || if self.queue.state().is_awaited { OVERRUN_IF_AWAITED } else { OVERRUN };
+        block_until(Spin::Briefly, ended, |_| Some(begun? + overrun()));
     }
 
     fn idle_carrier(&self) -> Carrier {
         let idle = self.queue.state().idle_carriers.pop();
         idle.unwrap_or_else(|| {
-            let spawner = self.spawner.clone();
+            let spawner = self.queue.spawner.clone();
             let start: StartThread = Arc::new(move |body| spawner.spawn("ek-pool", body));
             carrier::start(&self.queue, &start).expect("a test has run out of threads").0
         })

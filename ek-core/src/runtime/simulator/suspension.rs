@@ -9,7 +9,7 @@ use crate::runtime::current::Current;
 use crate::sync::{PluginId, lock};
 
 /// It is the call's waker. A wake-up that comes first is not lost.
-pub(crate) struct Waiter {
+pub(crate) struct Suspension {
     queue: Arc<Queue>,
     plugin: Option<PluginId>,
     state: Mutex<State>,
@@ -21,7 +21,7 @@ enum State {
     Blocked(Blocked),
 }
 
-impl Waiter {
+impl Suspension {
     pub(super) fn new(queue: &Arc<Queue>) -> Arc<Self> {
         let state = Mutex::new(State::Awake);
         Arc::new(Self { queue: queue.clone(), plugin: Current::get().plugin, state })
@@ -51,7 +51,7 @@ impl Waiter {
     }
 }
 
-impl Wake for Waiter {
+impl Wake for Suspension {
     fn wake(self: Arc<Self>) {
         self.wake_by_ref();
     }
@@ -63,10 +63,6 @@ impl Wake for Waiter {
             *state = State::Awake;
             drop(state);
             self.queue.push_blocked(blocked);
-        } else {
-            drop(state);
-            // It may be the driver's, which has nothing else to wait for.
-            self.queue.change(|_| ());
         }
     }
 }
@@ -76,7 +72,7 @@ pub(super) fn end_step(queue: &Queue, keep: impl FnOnce(Blocked) + 'static) {
     let step = queue.boundary.step().expect("only a task blocks");
     let Some(turn) = step.turn else {
         let block = || coroutine::block(Box::new(|key| keep(Blocked::Coroutine(key))));
-        return Current::OUTSIDE.during(|| outside_span(block));
+        return Current::OUTSIDE.during(|| outside_spans(block));
     };
     let (resume, next_turn) = crossbeam_channel::bounded(1);
     keep(Blocked::Thread(resume));
@@ -84,16 +80,22 @@ pub(super) fn end_step(queue: &Queue, keep: impl FnOnce(Blocked) + 'static) {
     queue.boundary.go_on_in(next_turn.recv().expect("a blocked task is never dropped"));
 }
 
-/// Leaves the handler's span meanwhile, since other handlers will run on this thread.
+/// Leaves this thread's spans meanwhile, since other plugins will run on it.
 #[cfg(feature = "tracing")]
-fn outside_span(work: impl FnOnce()) {
-    let span = tracing::Span::current();
-    span.with_subscriber(|(id, subscriber)| subscriber.exit(id));
-    work();
-    span.with_subscriber(|(id, subscriber)| subscriber.enter(id));
+pub(super) fn outside_spans<T>(work: impl FnOnce() -> T) -> T {
+    const DEEPEST: usize = 64;
+    let spans = std::iter::repeat_with(tracing::Span::current).take(DEEPEST);
+    let exit =
+        |span: &tracing::Span| _ = span.with_subscriber(|(id, subscriber)| subscriber.exit(id));
+    let left: Vec<_> = spans.take_while(|span| !span.is_none()).inspect(exit).collect();
+    let result = work();
+    for span in left.iter().rev() {
+        span.with_subscriber(|(id, subscriber)| subscriber.enter(id));
+    }
+    result
 }
 
 #[cfg(not(feature = "tracing"))]
-fn outside_span(work: impl FnOnce()) {
-    work();
+pub(super) fn outside_spans<T>(work: impl FnOnce() -> T) -> T {
+    work()
 }
