@@ -75,7 +75,9 @@ pub use engine::{
     EngineBuilder, Graph, KeyStats, Latency, LogPlugin, MainEngine, PluginSpec, PluginStats,
     RouteStats, Stats,
 };
-pub use error::{AskError, BoxError, Cause, PluginError, SendError, Undone, UserError};
+pub use error::{
+    AskError, BoxError, Cause, PartlyFailed, PluginError, SendError, Undone, UserError,
+};
 pub use mailbox::{Counts, Overflow, PluginState};
 pub use message::{Broadcast, Envelope, Key, Message, Reply, Route};
 pub use plugin::bounds::{Addressable, AllOf, DependencyOf, OptionalOf, PublishedBy, Service};

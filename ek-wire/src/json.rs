@@ -60,3 +60,46 @@ pub fn read<T: DeserializeOwned>(json: &RawValue) -> Result<T, String> {
     });
     unknown.map_or(value, |field| Err(brief(&format!("unknown field `{field}`"))))
 }
+
+/// More than any message needs besides its values, headers included.
+pub const OVERHEAD: usize = 1024;
+
+/// One value, as JSON.
+pub struct Json(Vec<u8>);
+
+impl Json {
+    /// [`write`](fn@write)s a value, for a message of up to `limit` bytes.
+    ///
+    /// # Errors
+    /// As for `write`, and if there is no room for it.
+    pub fn of<T: Serialize>(value: &T, limit: usize) -> Result<Self, String> {
+        let mut json = Vec::with_capacity(128);
+        write(value, &mut json)?;
+        check_size(json.len(), limit).map(|()| Self(json))
+    }
+
+    /// The value of `()`.
+    pub fn null() -> Self {
+        Self(b"null".into())
+    }
+
+    /// Its text.
+    pub fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    /// How many bytes that is.
+    pub fn size(&self) -> usize {
+        self.0.len()
+    }
+}
+
+/// Fails if a value of this size is too much for a message of up to `limit` bytes.
+pub fn check_size(size: usize, limit: usize) -> Result<(), String> {
+    match limit.saturating_sub(OVERHEAD) {
+        room if size > room => {
+            Err(format!("it has {size} bytes as JSON, and a message has room for {room}"))
+        }
+        _ => Ok(()),
+    }
+}

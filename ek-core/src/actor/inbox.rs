@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use ek_event::{EVENT_TIMER, EventData};
 use ek_reactor::Tick;
 
-use crate::error::{BoxError, Cause, Fault};
+use crate::error::{BoxError, Cause, Fault, PartlyFailed};
 use crate::mailbox::deadlock::{Wait, is_awaited_by_tasks};
 use crate::mailbox::{Activity, Hook, Outcome, Received, Receiver, Wants};
 use crate::message::oneshot::Failure;
@@ -363,8 +363,27 @@ impl Inbox {
         self.panics = 0;
         match outcome {
             Ok(()) => self.settle(Outcome::Handled, Activity::Idle),
-            Err(error) => self.failed(Fault::of(error)),
+            Err(error) => self.failed_with(error),
         }
+    }
+
+    #[cold]
+    fn failed_with(&mut self, error: BoxError) {
+        if let Some(part) = error.downcast_ref::<PartlyFailed>() {
+            let handled = self.messages.saturating_sub(part.count().max(1));
+            self.messages -= handled;
+            let route = self.envelope.mail.route();
+            let background = self.background.min(handled);
+            self.background -= background;
+            self.receiver.mailbox.count_background(
+                Outcome::Handled,
+                route,
+                handled.into(),
+                background.into(),
+            );
+            Current { is_background: false, ..Current::get() }.set();
+        }
+        self.failed(Fault::of(error));
     }
 
     /// [`finish`](Self::finish), for a task's callback after `on_stop`.
@@ -424,7 +443,7 @@ impl Inbox {
         self.panics = self.panics.saturating_add(1);
         let interruption = match self.on_panic {
             OnPanic::Continue if self.panics < PANICS_TO_QUARANTINE => None,
-            OnPanic::Restart => Some(Interruption::Restart),
+            OnPanic::Restart | OnPanic::RestartInPlace => Some(Interruption::Restart),
             OnPanic::Continue | OnPanic::Quarantine => {
                 self.quarantine(format!("`{}` panicked: {panic}", self.envelope.route()).into());
                 Some(Interruption::Quarantine)

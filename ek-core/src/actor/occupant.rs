@@ -36,7 +36,7 @@ impl Occupant {
         let persists = context.wiring.store.is_some();
         Self {
             host: (factory.make_host.0)(shared.clone(), context),
-            keeps_value: factory.is_value && !persists,
+            keeps_value: (factory.is_value && !persists) || on_panic == OnPanic::RestartInPlace,
             is_default: factory.is_default,
             on_panic,
             futures_are_send: factory.futures_are_send,

@@ -20,7 +20,7 @@ use crate::message::HeldAnswer;
 use crate::plugin::{Instance, PluginContext};
 use crate::routing::Keys;
 use crate::runtime::{Status, StopToken};
-use crate::sync::{Part, catch_panic, catch_panic_async};
+use crate::sync::{Part, catch_panic, catch_panic_async, drop_safely, lock};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(10);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(1);
@@ -363,6 +363,9 @@ impl Supervisor {
         self.discard().await;
         self.drop_previous().await;
         self.context.instance.producers.close();
+        // It may hold a clone of `ctx`.
+        let on_abandon = lock(&self.context.instance.on_abandon).take();
+        drop_safely(on_abandon);
         self.mailbox().set_activity(Activity::Hook(Hook::Exit));
         self.mailbox().leftovers_ended().await;
         self.give_last_replies().await;

@@ -93,6 +93,13 @@ impl<R: 'static> AskCall<R> {
         self.ask.start()
     }
 
+    /// Whether it has been sent, and its plugin goes on with other mail before it answers. That is so once its
+    /// handler has returned with a [`Reply`](crate::Reply) unused, or has begun and is `concurrent`.
+    pub fn is_handed_on(&self) -> bool {
+        let asker = self.ask.reply.as_ref().map(oneshot::Receiver::sender);
+        asker.is_some_and(|asker| asker.is_deferred() || asker.is_overlapping())
+    }
+
     /// Sends, and blocks until the reply comes. In a `shared` plugin this always fails.
     #[inline]
     pub fn wait(mut self) -> Result<R, AskError> {

@@ -99,8 +99,8 @@ impl Delivery {
             Target::Key(address, key, _) => {
                 format!("{}[{}]", address.name(), escaped(&format!("{key:?}")))
             }
-            Target::Channel(channel, _) => channel.type_name.to_owned(),
-            Target::Relayed(relayer, _) => relayer.channel.type_name.to_owned(),
+            Target::Channel(channel, _) => channel.event.name.to_owned(),
+            Target::Relayed(relayer, _) => relayer.channel.event.name.to_owned(),
             Target::Topic(_, topic, _) => escaped(topic).to_string(),
             Target::Nowhere(_) => "nobody".to_owned(),
         }

@@ -65,6 +65,10 @@ impl Link {
         let target = self.target();
         SendCall::new(target, Mail::new(self.base + index, notice), self.owner)
     }
+
+    pub(crate) fn finished_so_far(&self, index: u32) -> impl Future<Output = ()> + Send + use<> {
+        super::relay::finished_so_far(&self.address, self.base + index)
+    }
 }
 
 impl fmt::Debug for Link {

@@ -42,6 +42,25 @@ fn total_counts(address: &Address, route: u32) -> Counts {
     address.all_mailboxes().iter().map(|mailbox| counts_of(mailbox, route)).sum()
 }
 
+/// Waits until a plugin has finished with the mail that one route has accepted by now.
+pub(super) fn finished_so_far(
+    address: &Address,
+    route: u32,
+) -> impl Future<Output = ()> + Send + use<> {
+    let mailboxes = address.all_mailboxes().into_iter();
+    let goals: Vec<_> = mailboxes.map(|it| (counts_of(&it, route).accepted, it)).collect();
+    async move {
+        for (goal, mailbox) in goals {
+            let left = |mailbox: &Mailbox| {
+                let counts = counts_of(mailbox, route);
+                goal.saturating_sub(counts.accepted - counts.queued)
+            };
+            let is_done = |mailbox: &Mailbox| (left(mailbox) == 0).then_some(());
+            poll_fn(|cx| mailbox.poll_until(cx, left, is_done)).await;
+        }
+    }
+}
+
 impl<T: Broadcast> Relay<T> {
     pub(crate) fn begin(router: &Router, publisher: &Address) -> Option<Self> {
         let plugin = publisher.id();
@@ -70,18 +89,10 @@ impl<T: Broadcast> Relay<T> {
         if let Some(valve) = self.relayer.channel.valve() {
             valve.until(|it| it.is_down().then_some(())).await;
         }
-        let mut goals = Vec::new();
-        for Subscriber { address, route, .. } in &self.subscribers {
-            let each = address.all_mailboxes().into_iter();
-            goals.extend(each.map(|it| (counts_of(&it, *route).accepted, it, *route)));
-        }
-        for (goal, mailbox, route) in goals {
-            let left = |mailbox: &Mailbox| {
-                let counts = counts_of(mailbox, route);
-                goal.saturating_sub(counts.accepted - counts.queued)
-            };
-            let is_done = |mailbox: &Mailbox| (left(mailbox) == 0).then_some(());
-            poll_fn(|cx| mailbox.poll_until(cx, left, is_done)).await;
+        let each: Vec<_> =
+            self.subscribers.iter().map(|it| finished_so_far(&it.address, it.route)).collect();
+        for finished in each {
+            finished.await;
         }
 
         let subscribed = self.relayer.channel.subscribers();
@@ -109,6 +120,6 @@ impl<T: Broadcast> Relay<T> {
 
 impl<T> std::fmt::Debug for Relay<T> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("Relay").field(&self.relayer.channel.type_name).finish()
+        f.debug_tuple("Relay").field(&self.relayer.channel.event.name).finish()
     }
 }

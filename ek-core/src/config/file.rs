@@ -61,6 +61,10 @@ impl File {
         if text.len() as u64 > LARGEST {
             return Err(unreadable(format!("it is larger than {} MiB", LARGEST >> 20)));
         }
+        Self::parse(path, &text)
+    }
+
+    pub(super) fn parse(path: &Path, text: &str) -> Result<Self, PluginError> {
         // toml keeps the line ends inside a multi-line string as they are.
         let document = Document::try_new(text.replace("\r\n", "\n"), |text| {
             let invalid = |error: toml::de::Error| {

@@ -44,10 +44,11 @@ pub(crate) struct Known<'a> {
 /// Reads a file. It fails only if that is not TOML; other mistakes go to `problems`.
 pub(crate) fn load(
     path: &Path,
+    text: Option<&str>,
     known: &Known<'_>,
     problems: &mut Vec<PluginError>,
 ) -> Result<(ConfigFile, Vec<Declared>), PluginError> {
-    let mut file = File::open(path)?;
+    let mut file = text.map_or_else(|| File::open(path), |text| File::parse(path, text))?;
     let declared = file.read_lists(known, problems);
     let keys = declared.iter().map(|it| &*it.key);
     let mut names: Vec<_> = [known.plugins, known.absent].concat();

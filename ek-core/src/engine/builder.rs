@@ -232,6 +232,15 @@ impl EngineBuilder {
     #[cfg(feature = "config")]
     pub fn config_file(mut self, path: impl Into<std::path::PathBuf>) -> Self {
         self.catalog.path = Some(path.into());
+        self.catalog.text = None;
+        self
+    }
+
+    /// [`config_file`](Self::config_file), for text that is in no file. Errors call it by `name`.
+    #[cfg(feature = "config")]
+    pub fn config_text(mut self, name: &str, text: &str) -> Self {
+        self.catalog.path = Some(name.into());
+        self.catalog.text = Some(text.into());
         self
     }
 

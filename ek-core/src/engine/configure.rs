@@ -14,6 +14,8 @@ use crate::message::{RouteKind, TypeTag};
 #[derive(Clone, Default)]
 pub(super) struct Catalog {
     pub(super) path: Option<PathBuf>,
+    /// If it has this, `path` is only its name.
+    pub(super) text: Option<Arc<str>>,
     /// Each is named as the file's `connect` names it.
     pub(super) connectors: Vec<Factory>,
     /// The names of the plugins that the program chose at the start, which may since have been removed.
@@ -45,7 +47,7 @@ impl Catalog {
             connectors: &self.connectors.iter().map(|it| &*it.name).collect::<Vec<_>>(),
             is_partial: settings.under_test,
         };
-        let (file, declared) = load(path, &known, problems)?;
+        let (file, declared) = load(path, self.text.as_deref(), &known, problems)?;
         for name in &settings.later {
             problems.extend(file.host_keys(name).err());
         }

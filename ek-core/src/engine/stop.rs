@@ -17,7 +17,7 @@ use crate::plugin::Instance;
 use crate::routing::Level;
 use crate::runtime::StopToken;
 use crate::sources::{Hold, Lifetime};
-use crate::sync::{Part, PluginId};
+use crate::sync::{Part, PluginId, catch_panic, lock};
 use crate::time::Deadline;
 
 /// What each plugin gets once the deadline has passed.
@@ -340,6 +340,8 @@ impl Core {
         let queued = instance.mailbox.abandon(cause.clone());
         self.router.dead_letter(&instance.mailbox, queued, &cause);
         self.router.cancel_tasks(&instance.mailbox, &cause);
+        let end = lock(&instance.on_abandon).take();
+        let _ = end.map(catch_panic);
     }
 
     /// For an instance that cannot do so itself.

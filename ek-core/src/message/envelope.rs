@@ -36,6 +36,12 @@ impl Envelope {
         self.current().name
     }
 
+    /// The place of that route among the plugin's. Two services may have routes of one name.
+    #[inline]
+    pub fn route_index(&self) -> usize {
+        self.mail.route() as usize
+    }
+
     /// The topic, if the message was put on one.
     pub fn topic(&self) -> Option<&str> {
         self.mail.event()?.topic.as_deref()

@@ -159,6 +159,11 @@ impl Route {
         self
     }
 
+    /// Undoes [`inline`](Self::inline), for a route of a service whose handler here may block.
+    pub fn queued(self) -> Self {
+        Self { inline: None, ..self }
+    }
+
     /// Gives each broadcast on this route to every instance of a pool, not to one.
     pub fn all(mut self) -> Self {
         self.all = true;

@@ -4,10 +4,10 @@ use std::any::TypeId;
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Deref;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
 
-use super::bounds::{Addressable, AllOf, DependencyOf, OptionalOf, PublishedBy};
+use super::bounds::{Addressable, AllOf, DependencyOf, OptionalOf, PublishedBy, Service};
 use super::last_input::LastInput;
 use super::producers::Producers;
 use super::topics::Topics;
@@ -18,6 +18,7 @@ use crate::error::PluginError;
 use crate::mailbox::{Mailbox, Owner};
 use crate::message::{Broadcast, Message, Reply, RouteKind};
 use crate::routing::{Endpoint, Level, LogRecord};
+use crate::sync::{Handle, lock};
 
 /// One instance of a plugin.
 pub(crate) struct Instance {
@@ -29,6 +30,7 @@ pub(crate) struct Instance {
     pub(crate) last_input: LastInput,
     /// It may have timers or watches.
     pub(crate) has_watched: AtomicBool,
+    pub(crate) on_abandon: Mutex<Option<Box<dyn FnOnce() + Send>>>,
 }
 
 impl Instance {
@@ -40,6 +42,7 @@ impl Instance {
             topics: Topics::new(),
             last_input: LastInput::default(),
             has_watched: AtomicBool::new(false),
+            on_abandon: Mutex::default(),
         })
     }
 }
@@ -114,6 +117,35 @@ impl PluginContext {
     /// Sends a notice, named as for [`ask`](Self::ask).
     pub fn notify(&self, target: &str, notice: impl Message) -> SendCall {
         SendCall::by_name(&self.wiring.router, target, notice, Some(self.owner()))
+    }
+
+    /// For a hand-written plugin: the stub of a service, if its `deps` have [`Dep::service`](crate::Dep::service) for that.
+    pub fn service<S: ?Sized + Service>(&self) -> Option<S::Ref> {
+        let first_route = Some((TypeId::of::<S>(), 0));
+        self.wiring.deps.iter().find_map(|filled| match filled {
+            Filled::One(dep) if dep.address.routes[dep.base as usize].origin == first_route => {
+                Some(Stub::__from_link(Link::to(dep, Some(self.owner()))))
+            }
+            _ => None,
+        })
+    }
+
+    /// For a hand-written plugin: broadcasts an event, if its options say that it [`publishes`](crate::Options::publishes) the type.
+    pub fn publish_listed<T: Broadcast>(&self, event: T) -> Option<SendCall> {
+        let channel = self.wiring.channels.iter().find(|it| it.event.id == TypeId::of::<T>())?;
+        Some(SendCall::publish(Handle::new(channel), event, Some(self.owner())))
+    }
+
+    /// Says what to do if the engine gives up on this instance, as at the deadline of a start or a close. Use it to
+    /// end what a stuck handler is waiting for. It runs on the thread that gives up, and must not block. It takes the
+    /// place of any earlier one.
+    pub fn on_abandon(&self, end: impl FnOnce() + Send + 'static) {
+        let _earlier = lock(&self.instance.on_abandon).replace(Box::new(end));
+    }
+
+    /// Whether the engine is a simulation, which a plugin that deals with the outside should refuse to start in.
+    pub fn is_simulated(&self) -> bool {
+        self.wiring.router.engine.clock.is_simulation()
     }
 
     /// Begins a round of events from a queue outside the engine. `None` while no other plugin that

@@ -101,7 +101,8 @@ impl<P: HasNoNew + Default> Builds<P> for P {
     }
 }
 
-/// A `#[plugin]` struct that the engine can build: it has a `#[new]` or is `Default`.
+/// A `#[plugin]` struct that the engine can build: it has a `#[new]` or is `Default`. A hand-written plugin may
+/// implement this too.
 #[diagnostic::on_unimplemented(
     message = "the engine cannot build `{Self}`",
     label = "expected a `#[plugin]` with a `#[new]` function or `Default`",
@@ -109,9 +110,9 @@ impl<P: HasNoNew + Default> Builds<P> for P {
 )]
 pub trait Construct: Plugin {
     #[doc(hidden)]
-    const IS_DEFAULT: bool;
+    const IS_DEFAULT: bool = false;
 
-    #[doc(hidden)]
+    /// Builds one instance.
     fn construct(ctx: &Ctx<Self>) -> impl Future<Output = Result<Self, BoxError>>;
 }
 

@@ -49,6 +49,11 @@ impl<S: ?Sized + Service, T, R> Method<S, T, R> {
         assert!(!self.is_request, "`{}` is a request", self.name);
         stub.__link().notify(self.index, arguments)
     }
+
+    /// Waits until the provider has finished with the calls of this method that it has accepted by now.
+    pub fn finished_so_far(&self, stub: &S::Ref) -> impl Future<Output = ()> + Send + use<S, T, R> {
+        stub.__link().finished_so_far(self.index)
+    }
 }
 
 impl<S: ?Sized, T, R> std::fmt::Debug for Method<S, T, R> {

@@ -18,6 +18,9 @@ pub enum OnPanic {
     Continue,
     /// The plugin is stopped and built again. It keeps its mailbox and its stubs.
     Restart,
+    /// The same value runs `on_stop` and `on_start` again. It is for a hand-written plugin whose state is
+    /// elsewhere, as in another process.
+    RestartInPlace,
     /// The plugin is quarantined at the first panic.
     Quarantine,
 }
@@ -118,7 +121,13 @@ impl Options {
 
     /// Provides the service `S`. The plugin's routes must then be [those of the service](Service::routes).
     pub fn provides<S: ?Sized + Service>(self) -> Self {
-        self.__provides::<S>(0)
+        self.provides_at::<S>(0)
+    }
+
+    /// [`provides`](Self::provides), for a plugin that has other routes too. Those of the service begin at this
+    /// index. Give the services in the order of their routes, after the plugin's own.
+    pub fn provides_at<S: ?Sized + Service>(self, index: usize) -> Self {
+        self.__provides::<S>(index as u32)
     }
 
     #[doc(hidden)]
@@ -175,6 +184,13 @@ pub(crate) enum Need {
     Optional(TypeTag),
     /// Every provider of this service.
     All(TypeTag),
+}
+
+impl Dep {
+    /// The provider of a service. [`PluginContext::service`](crate::PluginContext::service) gives its stub.
+    pub fn service<S: ?Sized + Service>() -> Self {
+        Self(Need::One(TypeTag::of::<S>(), None))
+    }
 }
 
 impl From<&str> for Dep {

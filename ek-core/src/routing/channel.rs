@@ -13,11 +13,11 @@ use super::subscribers::{Snapshot, Subscribers};
 use super::valve::Valve;
 use crate::error::SendError;
 use crate::mailbox::{EngineState, Mailbox};
-use crate::message::{Event, Mail, Share};
+use crate::message::{Event, Mail, Share, TypeTag};
 use crate::sync::{Cached, HandleCache, PluginId, SpinLock, lock};
 
 pub(crate) struct Channel {
-    pub(crate) type_name: &'static str,
+    pub(crate) event: TypeTag,
     pub(crate) engine: Arc<EngineState>,
     /// Those that it has besides the main channel's. Call [`changed`](Self::changed) after a change.
     pub(super) own: Subscribers,
@@ -48,12 +48,12 @@ impl Cached for Channel {
 
 impl Channel {
     pub(super) fn new(
-        type_name: &'static str,
+        event: TypeTag,
         engine: &Arc<EngineState>,
         main: Option<Arc<Self>>,
     ) -> Arc<Self> {
         Arc::new(Self {
-            type_name,
+            event,
             engine: engine.clone(),
             own: Subscribers::default(),
             main,

@@ -45,7 +45,7 @@ impl Channels {
         if let Some(channel) = read(&self.main).get(&event.id) {
             return Handle::new(channel);
         }
-        let new = Channel::new(event.name, &self.engine, None);
+        let new = Channel::new(event, &self.engine, None);
         Handle::new(write(&self.main).entry(event.id).or_insert(new))
     }
 
@@ -61,7 +61,7 @@ impl Channels {
         }
         let known = channels.entry((event.id, publisher.clone())).or_default();
         known.upgrade().unwrap_or_else(|| {
-            let new = Channel::new(event.name, &self.engine, Some(main));
+            let new = Channel::new(event, &self.engine, Some(main));
             *known = Arc::downgrade(&new);
             new
         })

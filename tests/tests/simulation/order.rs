@@ -145,7 +145,11 @@ fn seeds_choose_among_the_timers_of_one_moment() {
         for puppet in puppets {
             let trace = trace.clone();
             puppet.runs(move |ctx| {
-                ctx.after(SECOND, move |_, ctx| Ok(trace.push(ctx.name()))).unwrap();
+                ctx.after(SECOND, move |_, ctx| {
+                    trace.push(ctx.name());
+                    Ok(())
+                })
+                .unwrap();
             });
         }
         sim.advance(SECOND).unwrap();

@@ -93,7 +93,8 @@ fn a_producer_at_the_start_is_refused_by_name() {
 
 #[test]
 fn a_watch_is_refused_though_the_plugin_makes_light_of_it() {
-    let watches: [(fn(&Ctx<Puppet>) -> bool, &str); 3] = [
+    type Watch = fn(&Ctx<Puppet>) -> bool;
+    let watches: [(Watch, &str); 3] = [
         (
             |ctx| ctx.watch_fd(socket_pair().0, Interest::Read, |_, _, _, _| Ok(true)).is_ok(),
             "a descriptor",

@@ -96,7 +96,10 @@ impl Awaiting {
             pause.await;
             pricer.price(number + 2).wait()
         };
-        ctx.task(task, |this, ctx, price| Ok(note(&this.0, ctx, price)));
+        ctx.task(task, |this, ctx, price| {
+            note(&this.0, ctx, price);
+            Ok(())
+        });
     }
 
     #[on_timer(every = "700ms")]

@@ -72,7 +72,8 @@ fn a_day_of_timers_fires_at_the_right_dates() {
         let fired = fired.clone();
         puppet.runs(move |ctx| {
             ctx.timer(timer, move |_, ctx, tick| {
-                Ok(fired.push((millis(ctx.wall_time()) / 1000, tick.missed)))
+                fired.push((millis(ctx.wall_time()) / 1000, tick.missed));
+                Ok(())
             })
             .unwrap();
         });
@@ -92,7 +93,11 @@ fn timers_and_deadlines_hold_from_1970_to_today() {
     let (puppet, fired) = (sim.engine().get::<Puppet>().unwrap(), Trace::<SystemTime>::default());
     let theirs = fired.clone();
     puppet.runs(|ctx| {
-        ctx.timer(Timer::at(opening()), move |_, ctx, _| Ok(theirs.push(ctx.wall_time()))).unwrap();
+        ctx.timer(Timer::at(opening()), move |_, ctx, _| {
+            theirs.push(ctx.wall_time());
+            Ok(())
+        })
+        .unwrap();
     });
     sim.advance_to(opening()).unwrap();
     assert_eq!(fired.all(), [opening()]);
@@ -138,7 +143,8 @@ fn a_close_from_inside_does_not_wait_for_the_end_of_an_advance() {
     let theirs = ticks.clone();
     let tick = move |_: &mut Puppet, ctx: &Ctx<Puppet>, _| {
         theirs.push(millis(ctx.wall_time()));
-        Ok(drop(engine.take().map(|engine| engine.close())))
+        drop(engine.take().map(|engine| engine.close()));
+        Ok(())
     };
     puppet.runs(|ctx| ctx.every(SECOND, tick).unwrap());
     sim.advance(SECOND * 100).unwrap();
@@ -209,7 +215,13 @@ fn settle_and_close_wait_for_tasks_up_to_their_deadlines() {
 #[test]
 fn run_goes_on_until_a_plugin_asks_for_the_close() {
     let (sim, [puppet], _) = stage_of(quiet().handle_signals(), ["a"], 0);
-    puppet.runs(|ctx| ctx.after(SECOND * 3600, |_, ctx| Ok(ctx.request_close())).unwrap());
+    puppet.runs(|ctx| {
+        ctx.after(SECOND * 3600, |_, ctx| {
+            ctx.request_close();
+            Ok(())
+        })
+        .unwrap()
+    });
     puppet.runs(|ctx| ctx.every(SECOND, |_, _, _| Ok(())).unwrap());
     sim.engine().run().unwrap();
     assert_eq!(millis(sim.wall_time()), 3_600_000);

@@ -86,7 +86,7 @@ where
 
     fn on_mail(&mut self, ctx: &Ctx<Self>, mail: &mut Envelope) -> Result<(), BoxError> {
         let Sending { outbox, limit, .. } = self.sending.as_ref().ok_or("it does not send")?;
-        wire::encode(mail.event::<T>()?, *limit)
+        wire::Json::of(mail.event::<T>()?, *limit)
             .and_then(|event| outbox.push(event, || ctx.is_closing()))
             .map_err(|why| format!("the event cannot cross: {why}").into())
     }

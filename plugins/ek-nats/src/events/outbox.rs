@@ -44,7 +44,7 @@ struct State {
 fn too_long(event: &Json, room: usize) -> String {
     format!(
         "it has {} bytes as JSON, and the stream's `max_msg_size` and the server's `max_payload` leave room for {room}",
-        event.len()
+        event.size()
     )
 }
 
@@ -69,7 +69,7 @@ impl Outbox {
         // All but the first have a comma before them.
         let mut left = self.state.lock().room + 1;
         let mut fits = |size: usize| left.checked_sub(size + 1).map(|rest| left = rest).is_some();
-        events.iter().take_while(|event| fits(event.len())).count()
+        events.iter().take_while(|event| fits(event.size())).count()
     }
 
     /// Notes that an event which was let in does not fit, and says why.
@@ -81,8 +81,8 @@ impl Outbox {
 
     /// Blocks while it is full, which in a close is only for as long as the server takes anything.
     pub(super) fn push(&self, event: Json, is_closing: impl Fn() -> bool) -> Result<(), String> {
-        let (mut state, size) = (self.state.lock(), event.len() + 1);
-        if event.len() > state.room {
+        let (mut state, size) = (self.state.lock(), event.size() + 1);
+        if event.size() > state.room {
             self.room_doubted.notify_one();
             return Err(too_long(&event, state.room));
         }

@@ -6,8 +6,8 @@ use async_nats::{Client, Subject};
 use bytes::Bytes;
 use ek_core::BoxError;
 
-use super::methods::Outcome;
 use crate::wire::{self, Answer, Json, compose};
+use ek_wire::methods::Outcome;
 
 /// Every caller takes a message of this size.
 const MOST_BYTES: usize = 4096 - wire::OVERHEAD;
@@ -39,7 +39,7 @@ impl<'a> Answers<'a> {
                 return self.publish(to, wire::write(&Answer::failed(fault))).await;
             }
         };
-        let bytes = reply.len() + BYTES_EACH;
+        let bytes = reply.size() + BYTES_EACH;
         let is_for_same =
             self.to.as_deref().and_then(wire::numbered).is_some_and(|it| it.0 == inbox);
         if !is_for_same || self.bytes + bytes > MOST_BYTES {

@@ -12,10 +12,10 @@ use serde_json::value::RawValue;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
 use super::leave::longest_hold;
-use super::methods::Asker;
 use crate::Settings;
 use crate::link::{Connection, Served, Work};
 use crate::wire::{self, Answer, Fault, Kind, Leaving, Step, Version};
+use ek_wire::methods::Asker;
 
 /// How often calls that nobody waits for any more are forgotten.
 const SWEEP: Duration = Duration::from_millis(50);

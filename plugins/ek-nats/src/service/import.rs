@@ -9,11 +9,11 @@ use ek_core::{BoxError, Ctx, Dep, Envelope, Options, Plugin, PluginContext, Rout
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
 use super::caller::{Caller, Job, Waiter};
-use super::methods::{Asker, Erased, Table};
 use super::{IN_FLIGHT, Remote};
 use crate::Nats;
 use crate::link::{Link, Thread};
 use crate::wire::{self, Fault, Json, Kind, compose};
+use ek_wire::methods::{Asker, Erased, Table};
 
 const BETWEEN_TRIES: Duration = Duration::from_millis(20);
 
@@ -41,7 +41,7 @@ struct Line {
 
 impl<S: ?Sized + Remote> Import<S> {
     pub(crate) fn new(name: &str) -> Self {
-        Self { name: name.to_owned(), table: Table::new(), line: None }
+        Self { name: name.to_owned(), table: Table::default(), line: None }
     }
 }
 
@@ -66,7 +66,8 @@ impl<S: ?Sized + Remote> Plugin for Import<S> {
     fn on_start(&mut self, ctx: &Ctx<Self>) -> Result<(), BoxError> {
         let settings = Nats::settings_for(ctx)?;
         let subject = wire::subject(&settings, "call", &self.name)?;
-        let places = self.table.subjects(&subject)?.into_iter().map(Subject::from).zip(0..);
+        let places =
+            wire::method_subjects(&self.table, &subject)?.into_iter().map(Subject::from).zip(0..);
         let subjects = self.table.all().map(|method| method.name()).zip(places).collect();
         let (jobs, taken) = mpsc::unbounded_channel();
         let link = Link::open(ctx, &settings, Caller::new(&self.name, &settings, taken)?)?;
@@ -158,9 +159,7 @@ impl Line {
         asker: Box<dyn Asker>,
         place: OwnedSemaphorePermit,
     ) -> Result<(), BoxError> {
-        // Rounded up, so that the asker's own deadline comes first.
-        let timeout_ms = asker.time_left(ctx).as_micros().div_ceil(1000).min(1 << 53) as u64;
-        let body = compose::call(false, timeout_ms, args);
+        let body = compose::call(false, Some(asker.timeout_ms(ctx)), args);
         self.send(Job { subject, body, waiter: Waiter::Asker(asker, place) })
     }
 
@@ -175,7 +174,7 @@ impl Line {
         let args = method
             .arguments(mail, self.limit)
             .map_err(|why| format!("the notice cannot cross: {why}"))?;
-        let body = compose::call(true, self.timeout.as_millis() as u64 / 2, &args);
+        let body = compose::call(true, Some(self.timeout.as_millis() as u64 / 2), &args);
         self.outage.take_if(|(_, last)| last.elapsed() > self.timeout);
         loop {
             let ((tell, told), until) = (oneshot::channel(), Instant::now() + self.timeout);

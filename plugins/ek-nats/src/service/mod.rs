@@ -5,12 +5,11 @@ mod caller;
 mod export;
 mod import;
 mod leave;
-mod methods;
 mod server;
 
+pub use ek_wire::methods::Remote;
 pub(crate) use export::Export;
 pub(crate) use import::Import;
-pub use methods::Remote;
 
 /// How many calls an importer or an exporter has under way.
 const IN_FLIGHT: usize = 1024;

@@ -14,11 +14,11 @@ use tokio::task::JoinSet;
 
 use super::answers::Answers;
 use super::leave::{ANSWER_MARK, Departure};
-use super::methods::{Outcome, Running, Table};
 use super::{IN_FLIGHT, Remote};
 use crate::Settings;
 use crate::link::{Connection, Flag, Served, Work, fence};
 use crate::wire::{self, Call, Fault, Kind};
+use ek_wire::methods::{Outcome, Running, Table};
 
 const QUEUE_GROUP: &str = "ek";
 /// How many waiting calls go to the provider together.
@@ -128,10 +128,10 @@ impl<S: ?Sized + Remote> Server<S> {
         stop: Flag,
         present: watch::Receiver<bool>,
     ) -> Result<Self, String> {
-        let (subject, table) = (wire::subject(settings, "call", name)?, Table::<S>::new());
+        let (subject, table) = (wire::subject(settings, "call", name)?, Table::<S>::default());
         Ok(Self {
             ctx: ctx.clone(),
-            subjects: table.subjects(&subject)?.into_iter().zip(0..).collect(),
+            subjects: wire::method_subjects(&table, &subject)?.into_iter().zip(0..).collect(),
             subject,
             table,
             stub,
@@ -275,7 +275,7 @@ impl<S: ?Sized + Remote> Server<S> {
         match call.timeout_ms.unwrap_or(DEFAULT_TIMEOUT_MS) {
             0 if !call.notice => Err(Fault::new(Kind::Timeout, "it had no time left")),
             ms => method
-                .call(&self.stub, call.args, Duration::from_millis(ms), limit)
+                .call(&self.stub, call.args, Some(Duration::from_millis(ms)), limit)
                 .map_err(invalid),
         }
     }

@@ -1,7 +1,7 @@
 //! A service's methods, with their types turned into code that reads and writes JSON.
 
 use std::any::type_name;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use ek_core::{
@@ -9,9 +9,12 @@ use ek_core::{
     SendError, Visitor,
 };
 use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use serde_json::value::RawValue;
 
-use crate::wire::{self, Fault, Json, Kind, Portable, decode, encode};
+use crate::call::{Fault, Kind};
+use crate::json::{Json, Portable, read as decode};
+use crate::text::brief;
 
 /// A `dyn` `#[service]` whose arguments and replies are all [`Portable`].
 pub trait Remote: Methods<Table<Self>> {}
@@ -21,68 +24,93 @@ impl<S: ?Sized + Methods<Table<S>>> Remote for S {}
 /// A service's methods.
 pub struct Table<S: ?Sized>(Vec<Box<dyn Erased<S>>>);
 
-pub(super) type Outcome = Result<Json, Fault>;
+/// A reply, or why there is none.
+pub type Outcome = Result<Json, Fault>;
 
-pub(super) trait Erased<S: ?Sized>: Send + Sync {
+/// One method, whatever its types.
+pub trait Erased<S: ?Sized>: Send + Sync {
+    /// Its name.
     fn name(&self) -> &'static str;
 
+    /// Whether it is a request, and not a notice.
     fn is_request(&self) -> bool;
 
     /// For people.
     fn signature(&self) -> String;
 
-    /// Takes the arguments out of an importer's mail.
+    /// Takes the arguments out of mail that is for another process.
     fn arguments(&self, mail: &mut Envelope, limit: usize) -> Result<Json, String>;
 
     /// Takes the asker out of it.
     fn asker(&self, mail: &mut Envelope) -> Result<Box<dyn Asker>, BoxError>;
 
-    /// Calls an exporter's provider.
+    /// Calls a provider in this engine.
     fn call(
         &self,
         stub: &S::Ref,
         arguments: &RawValue,
-        timeout: Duration,
+        timeout: Option<Duration>,
         limit: usize,
     ) -> Result<Box<dyn Running>, String>
     where
         S: Remote;
+
+    /// As [`Method::finished_so_far`].
+    fn finished_so_far(&self, stub: &S::Ref) -> BoxFuture<'static, ()>
+    where
+        S: Remote;
 }
 
-/// A call to an exporter's provider.
-pub(super) trait Running: Send {
+/// A call to a provider in this engine.
+pub trait Running: Send {
     /// As [`AskCall::start`].
     fn start(&mut self) -> bool;
 
+    /// As a future's.
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Outcome>;
+
+    /// Blocks until it is over.
+    fn wait(self: Box<Self>) -> Outcome;
+
+    /// As [`AskCall::is_handed_on`].
+    fn is_handed_on(&self) -> bool {
+        false
+    }
 }
 
 /// Somebody in this engine who waits for a reply from another.
-pub(super) trait Asker: Send {
+pub trait Asker: Send {
+    /// Whether it has yet to give up.
     fn is_waiting(&self) -> bool;
 
+    /// How long it will go on waiting.
     fn time_left(&self, ctx: &PluginContext) -> Duration;
 
+    /// The same, for a call. It is rounded up, so that the asker's own deadline comes first.
+    fn timeout_ms(&self, ctx: &PluginContext) -> u64 {
+        self.time_left(ctx).as_micros().div_ceil(1000).min(1 << 53) as u64
+    }
+
+    /// Gives it the reply, or the error that stands for the fault.
     fn answer(self: Box<Self>, outcome: Result<&RawValue, Fault>);
 }
 
-impl<S: ?Sized + Remote> Table<S> {
-    pub(super) fn new() -> Self {
+impl<S: ?Sized + Remote> Default for Table<S> {
+    fn default() -> Self {
         let mut table = Self(Vec::new());
         S::show(&mut table);
         table
     }
+}
 
-    /// Each method's subject under the service's, in order.
-    pub(super) fn subjects(&self, service: &str) -> Result<Vec<String>, String> {
-        self.all().map(|it| Ok(format!("{service}.{}", wire::token(it.name())?))).collect()
-    }
-
-    pub(super) fn at(&self, place: usize) -> &dyn Erased<S> {
+impl<S: ?Sized + Remote> Table<S> {
+    /// The method at this place.
+    pub fn at(&self, place: usize) -> &dyn Erased<S> {
         &*self.0[place]
     }
 
-    pub(super) fn all(&self) -> impl Iterator<Item = &dyn Erased<S>> {
+    /// All, in order.
+    pub fn all(&self) -> impl Iterator<Item = &dyn Erased<S>> {
         self.0.iter().map(|it| &**it)
     }
 }
@@ -124,7 +152,7 @@ where
     }
 
     fn arguments(&self, mail: &mut Envelope, limit: usize) -> Result<Json, String> {
-        encode(&mail.take::<T>().map_err(|error| error.to_string())?, limit)
+        Json::of(&mail.take::<T>().map_err(|error| error.to_string())?, limit)
     }
 
     fn asker(&self, mail: &mut Envelope) -> Result<Box<dyn Asker>, BoxError> {
@@ -136,14 +164,26 @@ where
         &self,
         stub: &S::Ref,
         arguments: &RawValue,
-        timeout: Duration,
+        timeout: Option<Duration>,
         limit: usize,
     ) -> Result<Box<dyn Running>, String> {
         let arguments = decode(arguments)?;
         if !self.is_request() {
-            return Ok(Box::new(self.notify(stub, arguments).timeout(timeout)));
+            let call = self.notify(stub, arguments);
+            return Ok(Box::new(match timeout {
+                Some(timeout) => call.timeout(timeout),
+                None => call,
+            }));
         }
-        Ok(Box::new(Asked { call: self.ask(stub, arguments).timeout(timeout), limit }))
+        let mut call = self.ask(stub, arguments);
+        if let Some(timeout) = timeout {
+            call = call.timeout(timeout);
+        }
+        Ok(Box::new(Asked { call, limit }))
+    }
+
+    fn finished_so_far(&self, stub: &S::Ref) -> BoxFuture<'static, ()> {
+        self.finished_so_far(stub).boxed()
     }
 }
 
@@ -158,11 +198,22 @@ impl<R: Portable> Running for Asked<R> {
     }
 
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Outcome> {
-        let reply = ready!(self.call.poll_unpin(cx)).map_err(unanswered)?;
-        let unfit =
-            |why| Fault::new(Kind::Failed, format!("it ran, but its reply cannot cross: {why}"));
-        Poll::Ready(encode(&reply, self.limit).map_err(unfit))
+        self.call.poll_unpin(cx).map(|reply| outcome(reply, self.limit))
     }
+
+    fn wait(self: Box<Self>) -> Outcome {
+        outcome(self.call.wait(), self.limit)
+    }
+
+    fn is_handed_on(&self) -> bool {
+        self.call.is_handed_on()
+    }
+}
+
+fn outcome<R: Portable>(reply: Result<R, AskError>, limit: usize) -> Outcome {
+    let unfit =
+        |why| Fault::new(Kind::Failed, format!("it ran, but its reply cannot cross: {why}"));
+    Json::of(&reply.map_err(unanswered)?, limit).map_err(unfit)
 }
 
 impl Running for SendCall {
@@ -172,6 +223,10 @@ impl Running for SendCall {
 
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Outcome> {
         self.poll_unpin(cx).map_ok(|()| Json::null()).map_err(unsent)
+    }
+
+    fn wait(self: Box<Self>) -> Outcome {
+        self.send().map(|()| Json::null()).map_err(unsent)
     }
 }
 
@@ -211,12 +266,12 @@ impl<R: Portable> Asker for Waiting<R> {
         match outcome.map(decode) {
             Ok(Ok(value)) => reply.send(value),
             Ok(Err(why)) => {
-                reply.mismatch(signature(name, true), format!("the exporter's reply: {why}"), true);
+                reply.mismatch(signature(name, true), format!("the provider's reply: {why}"), true);
             }
-            Err(Fault { kind, detail, expected }) => match (kind, wire::brief(&detail)) {
+            Err(Fault { kind, detail, expected }) => match (kind, brief(&detail)) {
                 (Kind::Invalid, detail) => {
                     let found = format!("{}: {detail}", signature(name, true));
-                    reply.mismatch(wire::brief(&expected.unwrap_or_default()), found, false);
+                    reply.mismatch(brief(&expected.unwrap_or_default()), found, false);
                 }
                 (Kind::Busy | Kind::Unavailable, detail) => reply.fail(Cause::Unreachable(detail)),
                 (Kind::Timeout | Kind::Failed, detail) => reply.fail(Cause::Remote(detail)),

@@ -1,0 +1,166 @@
+//! An engine's life as a child: the greeting, one turn after another, and the stop.
+
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
+use std::thread::Builder;
+use std::time::Duration;
+
+use ek_core::{BoxError, EngineBuilder, MainEngine};
+use ek_wire::call::{self, Fault, Kind};
+use ek_wire::json::Json;
+use ek_wire::methods::Outcome;
+use futures_channel::mpsc::UnboundedSender;
+use serde_json::{Value, json};
+
+use super::late::{self, Late};
+use super::plugin::{self, Flush, Host, Shared};
+use super::turns::Turns;
+use crate::channel::{Broken, Line, Message};
+use crate::contract::{Contract, Failures, Hello, Outline, Providers, Side, Started};
+
+/// Makes a program one that a host can run.
+pub trait AsChild {
+    /// Starts the engine and serves the host, until that tells it to stop. Call it from `main`, in place of `run`.
+    ///
+    /// The engine gets a plugin named `host`, which provides the services that the contract `uses`, publishes the
+    /// events that it `takes`, and subscribes to those that it `publishes`.
+    ///
+    /// # Errors
+    /// If no host has started this process, the engine does not start, or its close loses work.
+    fn run_as_child<C: Contract>(self) -> Result<(), BoxError>;
+}
+
+impl AsChild for EngineBuilder {
+    fn run_as_child<C: Contract>(self) -> Result<(), BoxError> {
+        let no_host = |error| format!("this program is a plugin, for a host to start: {error}");
+        let (turns, line) = (Turns::connect().map_err(no_host)?, &mut Line::default());
+        let hello = greet::<C>(&turns, line).map_err(no_host)?;
+        expect(&turns, "start", line)?;
+        turns.speak(|channel| channel.limit = hello.max_message_bytes);
+        let (side, limit) = (Side::of_child(C::terms()), hello.max_message_bytes);
+        let shared = Arc::new(Shared {
+            turns,
+            side,
+            limit,
+            ctx: OnceLock::new(),
+            quarantined: OnceLock::new(),
+        });
+        let started = start::<C>(self, &hello.settings, &shared);
+        shared.turns.answer(outcome_of(&started)).map_err(io::Error::from)?;
+        let (engine, providers) = started?;
+
+        let (late, late_thread) = late::start(shared.clone())?;
+        let must_answer = Arc::new(AtomicBool::new(false));
+        let server = Server { shared: shared.clone(), engine: engine.clone(), providers, late };
+        let is_told_to_stop = must_answer.clone();
+        Builder::new().name("ek-host".into()).spawn(move || server.run(&is_told_to_stop))?;
+
+        let closed = engine.run().map_err(BoxError::from);
+        let closed = shared.quarantined.get().map_or(closed, |why| Err(why.clone().into()));
+        if must_answer.load(SeqCst) {
+            let _ = late_thread.join();
+            shared.turns.answer(outcome_of(&closed)).map_err(io::Error::from)?;
+        }
+        closed
+    }
+}
+
+fn expect<'a>(turns: &Turns, verb: &str, line: &'a mut Line) -> io::Result<&'a [u8]> {
+    let message = turns.begin(line)?;
+    if message.verb == verb { Ok(message.body) } else { Err(message.unexpected().into()) }
+}
+
+fn greet<C: Contract>(turns: &Turns, line: &mut Line) -> io::Result<Hello> {
+    let hello = call::read::<Hello>(expect(turns, "hello", line)?, usize::MAX);
+    let outline = hello
+        .as_ref()
+        .map_err(Clone::clone)
+        .and_then(|_| Json::of(&Outline::of(&C::terms()), usize::MAX));
+    turns.answer(outline.map_err(|why| Fault::new(Kind::Invalid, why)))?;
+    hello.map_err(io::Error::other)
+}
+
+fn start<C: Contract>(
+    mut builder: EngineBuilder,
+    settings: &Value,
+    shared: &Arc<Shared>,
+) -> Result<(MainEngine, Providers), BoxError> {
+    if !settings.is_null() {
+        let text = toml::to_string(&json!({ "plugins": settings }));
+        builder = builder.config_text(
+            "its settings",
+            &text.map_err(|error| format!("its settings are not TOML: {error}"))?,
+        );
+    }
+    let engine = builder.plugin(Host::<C>::new(shared)).start()?;
+    shared.side.check_subscribers(shared.ctx.get().expect("the engine has started"))?;
+    let providers = C::terms().providers_in_child(&engine)?;
+    Ok((engine, providers))
+}
+
+fn outcome_of<T>(result: &Result<T, BoxError>) -> Outcome {
+    result.as_ref().map(|_| Json::null()).map_err(|error| Fault::new(Kind::Failed, error))
+}
+
+struct Server {
+    shared: Arc<Shared>,
+    engine: MainEngine,
+    providers: Providers,
+    late: UnboundedSender<Late>,
+}
+
+impl Server {
+    /// Takes turns until the host says to stop. That turn lasts until the engine has closed.
+    fn run(self, is_told_to_stop: &AtomicBool) {
+        if let Err(broken) = self.take_turns() {
+            eprintln!("{}", io::Error::from(broken));
+            std::process::exit(1);
+        }
+        is_told_to_stop.store(true, SeqCst);
+        self.shared.ctx.get().expect("the engine has started").request_close();
+    }
+
+    fn take_turns(&self) -> Result<(), Broken> {
+        let Shared { turns, side, limit, ctx, .. } = &*self.shared;
+        let (ctx, mut line) = (ctx.get().expect("the engine has started"), Line::default());
+        for number in 0u64.. {
+            let message @ Message { name, body, .. } = turns.begin(&mut line)?;
+            let outcome = match message.verb {
+                "stop" => break,
+                "poll" => Ok(Json::null()),
+                "events" => side.publish(ctx, name, body).and_then(Failures::into_reply),
+                // However long it takes, the host's other mail must stay with the host meanwhile.
+                "call" => match self.providers.start(name, body, |_| Some(Duration::MAX), *limit) {
+                    Err(fault) => Err(fault),
+                    Ok(notice @ Started { is_request: false, .. }) => notice.send_and_see_through(),
+                    Ok(Started { mut call, timeout, .. }) => {
+                        match late::wait_unless_handed_on(&mut *call) {
+                            Some(outcome) => outcome,
+                            None => {
+                                let (name, timeout) =
+                                    (number.to_string(), timeout.unwrap_or(Duration::MAX));
+                                self.flush();
+                                turns.end_with("later", &name, b"null")?;
+                                let _ = self.late.unbounded_send(Late { name, call, timeout });
+                                continue;
+                            }
+                        }
+                    }
+                },
+                _ => return Err(message.unexpected()),
+            };
+            self.flush();
+            turns.answer(outcome)?;
+        }
+        Ok(())
+    }
+
+    /// Lets what the handlers have sent reach the host within this turn.
+    fn flush(&self) {
+        if self.shared.side.sends() {
+            // It fails only in a close, which sends the rest by itself.
+            let _ = self.engine.ask::<()>(plugin::NAME, Flush).timeout(Duration::MAX).wait();
+        }
+    }
+}

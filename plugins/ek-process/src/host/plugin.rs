@@ -1,0 +1,201 @@
+//! The plugin that stands for a child process.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Duration;
+
+use ek_core::{
+    BoxError, Construct, Ctx, Dep, Envelope, Level, OnPanic, Options, Plugin, Route, Watch,
+};
+use ek_wire::call::{Fault, Kind};
+use ek_wire::methods::Asker;
+
+use super::connection::{Connection, Ending};
+use crate::channel::{Broken, NO_NAME};
+use crate::contract::{Contract, Outgoing, Side, conclude};
+use crate::program::Program;
+
+/// How soon a bell that has been put off is looked at again.
+const BELL_PUT_OFF: Duration = Duration::from_millis(100);
+
+/// A plugin that runs as a child process, under the contract `C`.
+///
+/// Give one to [`plugin_as`](ek_core::EngineBuilder::plugin_as), or have the file's `[[instances]]` make them with
+/// [`source`](ek_core::EngineBuilder::source). Their `params` are then a [`Program`].
+pub struct Process<C> {
+    program: Program,
+    side: Arc<Side>,
+    /// `None` while it has no child.
+    connection: Option<Connection>,
+    /// Why its child has gone, until its `on_stop`.
+    crash: Option<String>,
+    /// A callback is on its way, to give the child a turn.
+    is_alerted: Arc<AtomicBool>,
+    put_off: Option<Watch>,
+    contract: PhantomData<fn() -> C>,
+}
+
+impl<C: Contract> Process<C> {
+    /// One that runs this program when it starts.
+    pub fn new(program: Program) -> Self {
+        let side = Arc::new(Side::of_host(C::terms()));
+        let (connection, crash, is_alerted, put_off) = Default::default();
+        Self { program, side, connection, crash, is_alerted, put_off, contract: PhantomData }
+    }
+
+    fn connect(&mut self, ctx: &Ctx<Self>) -> Result<(), BoxError> {
+        self.is_alerted = Arc::default();
+        let (own, is_alerted) = (ctx.clone(), self.is_alerted.clone());
+        let alert = move || {
+            if !is_alerted.swap(true, SeqCst) {
+                // That fails only once the plugin has stopped.
+                let _ = own.after(Duration::ZERO, Self::give_turn);
+            }
+        };
+        self.connection =
+            Some(Connection::open(ctx, &self.program, (C::terms(), &self.side), Arc::new(alert))?);
+        Ok(())
+    }
+
+    /// The child has rung its bell, or has exited.
+    fn give_turn(&mut self, ctx: &Ctx<Self>) -> Result<(), BoxError> {
+        let Some(connection) = &mut self.connection else { return Ok(()) };
+        if ctx.is_closing() && !connection.owes_answers() && !connection.child.has_exited() {
+            // A child that always has more to say must not keep a close from ending. It has a turn as it stops.
+            if self.put_off.is_none() {
+                self.put_off =
+                    Some(ctx.every(BELL_PUT_OFF, |process, ctx, _| process.give_turn(ctx))?);
+            }
+            return Ok(());
+        }
+        self.put_off.take().iter().for_each(Watch::cancel);
+        self.is_alerted.store(false, SeqCst);
+        match connection.turn(ctx, &self.side, ("poll", NO_NAME, b"null")) {
+            Ok(_) => Ok(()),
+            Err(broken) => self.crashed(broken, None),
+        }
+    }
+
+    /// One turn, for mail. If the child turns out to have gone before, the mail has not run, and a new child gets it.
+    fn turn(
+        &mut self,
+        ctx: &Ctx<Self>,
+        line: (&str, &str, &[u8]),
+        asker: &mut Option<Box<dyn Asker>>,
+    ) -> Ending {
+        let mut outcome = self.try_turn(ctx, line);
+        if let Err(Broken::Unsent) = outcome
+            && let Some(connection) = self.connection.take()
+        {
+            ctx.log(
+                Level::Error,
+                format!("starts again, since {}", connection.fail(Broken::Unsent)),
+            );
+            if let Err(error) = self.connect(ctx) {
+                self.give_up(Kind::Unavailable, error.to_string(), asker.take());
+            }
+            outcome = self.try_turn(ctx, line);
+        }
+        outcome.unwrap_or_else(|broken| self.crashed(broken, asker.take()))
+    }
+
+    fn try_turn(&mut self, ctx: &Ctx<Self>, line: (&str, &str, &[u8])) -> Result<Ending, Broken> {
+        let connection = self.connection.as_mut().expect("it takes mail only while it has a child");
+        connection.turn(ctx, &self.side, line)
+    }
+
+    fn crashed(&mut self, broken: Broken, asker: Option<Box<dyn Asker>>) -> ! {
+        let reason = self.connection.take().expect("it has had a turn").fail(broken);
+        self.give_up(Kind::Failed, reason, asker)
+    }
+
+    /// To the engine, the end of a child is a panic. So it is logged, counted and restarted as one.
+    fn give_up(&mut self, kind: Kind, reason: String, asker: Option<Box<dyn Asker>>) -> ! {
+        if let Some(asker) = asker {
+            asker.answer(Err(Fault::new(kind, &reason)));
+        }
+        self.crash = Some(reason.clone());
+        std::panic::resume_unwind(Box::new(reason))
+    }
+}
+
+impl<C: Contract> Plugin for Process<C> {
+    fn name() -> &'static str {
+        "process"
+    }
+
+    fn deps() -> Vec<Dep> {
+        C::terms().deps_of_host()
+    }
+
+    fn routes() -> Vec<Route> {
+        Side::of_host(C::terms()).routes()
+    }
+
+    fn options() -> Options {
+        Side::of_host(C::terms())
+            .options()
+            .thread()
+            .on_panic(OnPanic::RestartInPlace)
+            .config::<Program>()
+    }
+
+    fn on_start(&mut self, ctx: &Ctx<Self>) -> Result<(), BoxError> {
+        if ctx.is_simulated() {
+            return Err(
+                "a child process cannot be simulated; give the simulation a fake in its place"
+                    .into(),
+            );
+        }
+        self.put_off = None;
+        self.connect(ctx)
+    }
+
+    fn on_mail(&mut self, ctx: &Ctx<Self>, mail: &mut Envelope) -> Result<(), BoxError> {
+        let side = self.side.clone();
+        match side.open(ctx, mail, self.program.max_message_bytes)? {
+            Outgoing::Events { name, lines, mut failures } => {
+                for line in lines {
+                    let answer = self.turn(ctx, ("events", name, &line.body), &mut None).answer();
+                    failures.add_answer(line.count, answer);
+                }
+                failures.outcome()
+            }
+            Outgoing::Call { path, body, mut asker } => {
+                match (self.turn(ctx, ("call", path, &body), &mut asker), asker) {
+                    (Ending::Later(name), Some(asker)) => {
+                        self.connection
+                            .as_mut()
+                            .expect("it has had a turn")
+                            .answer_later(name, asker);
+                        Ok(())
+                    }
+                    (ending, asker) => conclude(ending.answer(), asker),
+                }
+            }
+        }
+    }
+
+    fn on_stop(&mut self, ctx: &Ctx<Self>) -> Result<(), BoxError> {
+        match (self.connection.take(), self.crash.take()) {
+            (Some(connection), _) => connection.close(ctx, &self.program, &self.side),
+            // What it had yet to finish is lost, and a close must say so.
+            (None, Some(crash)) if ctx.is_closing() => Err(crash.into()),
+            (None, _) => Ok(()),
+        }
+    }
+}
+
+impl<C: Contract> Construct for Process<C> {
+    async fn construct(ctx: &Ctx<Self>) -> Result<Self, BoxError> {
+        Ok(Self::new(ctx.config()?))
+    }
+}
+
+impl<C> fmt::Debug for Process<C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Process").field(&self.program).finish()
+    }
+}
