@@ -12,6 +12,7 @@ mod io;
 mod keyed;
 mod machine;
 mod operations;
+mod processes;
 mod programs;
 mod report;
 mod row;
@@ -79,6 +80,9 @@ fn main() -> Result<(), BoxError> {
         pipeline::main(std::env::args_os().skip(2));
         return Ok(());
     }
+    if std::env::args().nth(1).as_deref() == Some(processes::AS_CHILD) {
+        return processes::child(&std::env::args().nth(2).unwrap_or_default());
+    }
     let arguments = Arguments::parse()?;
 
     #[cfg(feature = "metrics")]
@@ -100,6 +104,7 @@ fn main() -> Result<(), BoxError> {
         keyed::group(),
         store::group(),
         simulation::group(),
+        processes::group(),
     ];
     for group in &mut groups {
         arguments.apply(group);

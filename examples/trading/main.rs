@@ -4,6 +4,7 @@
 //! `cargo run --release --example trading -- [OPTION] [JOURNAL.csv]`
 
 mod plugins;
+mod python;
 #[cfg(test)]
 mod tests;
 
@@ -18,12 +19,12 @@ use indicatif::ProgressBar;
 
 use plugins::{Feed, Journal, Tick};
 
-const USAGE: &str =
-    "usage: trading [--graph | --record TICKS.jsonl | --replay TICKS.jsonl] [JOURNAL.csv]";
+const USAGE: &str = "usage: trading [--python] [--graph | --record TICKS.jsonl | --replay TICKS.jsonl] [JOURNAL.csv]";
 
 fn main() -> Result<(), BoxError> {
     let mut arguments = pico_args::Arguments::from_env();
     let draws = arguments.contains("--graph");
+    let in_python = arguments.contains("--python");
     let record: Option<PathBuf> = arguments.opt_value_from_str("--record")?;
     let replay: Option<PathBuf> = arguments.opt_value_from_str("--replay")?;
     let journal = match &arguments.finish()[..] {
@@ -32,7 +33,8 @@ fn main() -> Result<(), BoxError> {
         _ => return Err(USAGE.into()),
     };
 
-    let mut builder = MainEngine::builder().discover().plugin(Journal::new(journal.clone()));
+    let builder = if in_python { python::builder() } else { MainEngine::builder().discover() };
+    let mut builder = builder.plugin(Journal::new(journal.clone()));
     if let Some(path) = record {
         builder = builder.plugin(Recorder::new(path, &events()));
     }

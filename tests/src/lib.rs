@@ -1,6 +1,8 @@
 //! What the tests share: plugins that do as they are told, and ways to wait for a condition.
 
 pub mod chaos;
+#[cfg(feature = "process")]
+pub mod children;
 #[cfg(feature = "nats")]
 pub mod nats;
 mod process;
@@ -17,6 +19,7 @@ pub use waiting::*;
 #[cfg(all(
     doctest,
     feature = "nats",
+    feature = "process",
     feature = "record",
     feature = "seeing",
     feature = "store",
@@ -53,6 +56,8 @@ mod docs {
     mod tcp {}
     #[doc = include_str!("../../docs/nats.md")]
     mod nats {}
+    #[doc = include_str!("../../docs/processes.md")]
+    mod processes {}
     #[doc = include_str!("../../docs/testing.md")]
     mod testing {}
     #[doc = include_str!("../../docs/simulation.md")]

@@ -11,6 +11,7 @@ use crate::error::PluginError;
 use crate::mailbox::PluginState;
 use crate::message::{Broadcast, Message, TypeTag};
 use crate::plugin::bounds::Addressable;
+use crate::runtime::StopToken;
 
 /// A running set of plugins. Clones share one engine, and dropping the last closes it.
 #[derive(Clone)]
@@ -129,6 +130,12 @@ impl MainEngine {
         self.core().handle_signals()?;
         let _ = self.core().router.close_wanted.channel().recv();
         self.close()
+    }
+
+    /// What [`run`](Self::run) waits for, to a program that does its own waiting. The token stops once a close has
+    /// been asked for, or has begun.
+    pub fn close_request(&self) -> StopToken {
+        self.core().router.close_wanted.clone()
     }
 
     /// Stops producers and outside senders, lets all mail and tasks finish, and stops each plugin

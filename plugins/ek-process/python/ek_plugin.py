@@ -18,6 +18,7 @@ import inspect
 import io
 import json
 import os
+import signal
 import sys
 import threading
 import time
@@ -126,6 +127,11 @@ class _Channel:
             self._flush_events()
             return self._ask("call", name, body)
 
+    def request_close(self) -> None:
+        with self._speaking():
+            self._flush_events()
+            self._write("close", "-", b"null")
+
     def publish(self, name: str, event: bytes) -> None:
         with self._speaking():
             is_full = len(self._events) == _BATCH or self._event_bytes + len(event) + _OVERHEAD > self.limit
@@ -200,12 +206,19 @@ class Plugin:
         """Publishes an event in the host."""
         self.__channel.publish(_checked(name), self.__channel.encode(event))
 
+    def request_close(self) -> None:
+        """Asks the host to close the whole program."""
+        self.__channel.request_close()
+
     def run(self) -> None:
         """Serves the host, until that tells it to stop."""
         self.__channel = channel = _Channel()
         for output in (sys.stdout, sys.stderr):
             if isinstance(output, io.TextIOWrapper):
                 output.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)
+        # A service manager sends these to every process. The host gets them too, and stops this one in its turn.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: None)
         if os.name == "posix":
             threading.Thread(target=_exit_with_parent, args=(os.getppid(),), daemon=True).start()
         self.__methods, self.__events = self.__find_routes()

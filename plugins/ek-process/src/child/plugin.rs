@@ -2,8 +2,9 @@
 
 use std::io;
 use std::marker::PhantomData;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, mpsc};
 
+use ek_core::reactor::Signal;
 use ek_core::{BoxError, Ctx, Envelope, Options, Plugin, PluginContext, PluginEvent, Route};
 use ek_wire::call::{Fault, Kind};
 
@@ -18,6 +19,7 @@ pub(super) struct Flush;
 /// The names of its own routes, which no method can have.
 const FLUSH: &str = "a flush";
 const QUARANTINE: &str = "a quarantine";
+const SIGNAL: &str = "a signal";
 
 /// What the plugin shares with the thread that serves the host.
 pub(super) struct Shared {
@@ -25,8 +27,15 @@ pub(super) struct Shared {
     pub(super) side: Side,
     pub(super) limit: usize,
     pub(super) ctx: OnceLock<PluginContext>,
-    /// The first of the child's plugins to be quarantined, with the cause.
-    pub(super) quarantined: OnceLock<String>,
+    pub(super) end: mpsc::Sender<Reason>,
+}
+
+/// Why the child is to end.
+pub(super) enum Reason {
+    /// The host has said so, and waits for an answer.
+    Stop,
+    /// One of its plugins takes no more mail.
+    Quarantine(String),
 }
 
 pub(super) struct Host<C>(Arc<Shared>, PhantomData<fn() -> C>);
@@ -46,6 +55,7 @@ impl<C: Contract> Plugin for Host<C> {
         let own = [
             Route::request::<Flush, ()>(FLUSH).inline(),
             Route::topic::<PluginEvent>(QUARANTINE, "ePlugQDown"),
+            Route::signals(SIGNAL, &[Signal::SIGINT, Signal::SIGTERM]),
         ];
         Side::of_child(C::terms()).routes().into_iter().chain(own).collect()
     }
@@ -60,19 +70,20 @@ impl<C: Contract> Plugin for Host<C> {
     }
 
     fn on_mail(&mut self, ctx: &Ctx<Self>, mail: &mut Envelope) -> Result<(), BoxError> {
-        let Shared { turns, side, limit, quarantined, .. } = &*self.0;
+        let Shared { turns, side, limit, end, .. } = &*self.0;
         let ask = |verb, name, body: &[u8]| {
             let answer = turns.speak(|channel| channel.ask(verb, name, body));
             answer.unwrap_or_else(|broken| Err(Fault::new(Kind::Failed, io::Error::from(broken))))
         };
         match mail.route() {
             FLUSH => mail.reply(()),
+            // A service manager sends one to every process. The host gets it too, and stops this one in its turn.
+            SIGNAL => Ok(()),
             // Only the host could tell its askers why, or bring it back. So the whole process starts again.
             QUARANTINE => {
                 let PluginEvent { name, cause, .. } = mail.event()?;
                 let cause = cause.as_ref().map(ToString::to_string).unwrap_or_default();
-                quarantined.get_or_init(|| format!("`{name}` takes no mail: {cause}"));
-                ctx.request_close();
+                let _ = end.send(Reason::Quarantine(format!("`{name}` takes no mail: {cause}")));
                 Ok(())
             }
             _ => match side.open(ctx, mail, *limit)? {

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, mpsc};
 use std::thread::Builder;
 use std::time::Duration;
 
@@ -14,9 +14,9 @@ use futures_channel::mpsc::UnboundedSender;
 use serde_json::{Value, json};
 
 use super::late::{self, Late};
-use super::plugin::{self, Flush, Host, Shared};
+use super::plugin::{self, Flush, Host, Reason, Shared};
 use super::turns::Turns;
-use crate::channel::{Broken, Line, Message};
+use crate::channel::{Broken, Line, Message, NO_NAME};
 use crate::contract::{Contract, Failures, Hello, Outline, Providers, Side, Started};
 
 /// Makes a program one that a host can run.
@@ -39,31 +39,43 @@ impl AsChild for EngineBuilder {
         expect(&turns, "start", line)?;
         turns.speak(|channel| channel.limit = hello.max_message_bytes);
         let (side, limit) = (Side::of_child(C::terms()), hello.max_message_bytes);
-        let shared = Arc::new(Shared {
-            turns,
-            side,
-            limit,
-            ctx: OnceLock::new(),
-            quarantined: OnceLock::new(),
-        });
+        let (end, ended) = mpsc::channel();
+        let shared = Arc::new(Shared { turns, side, limit, ctx: OnceLock::new(), end });
         let started = start::<C>(self, &hello.settings, &shared);
         shared.turns.answer(outcome_of(&started)).map_err(io::Error::from)?;
         let (engine, providers) = started?;
 
         let (late, late_thread) = late::start(shared.clone())?;
-        let must_answer = Arc::new(AtomicBool::new(false));
         let server = Server { shared: shared.clone(), engine: engine.clone(), providers, late };
-        let is_told_to_stop = must_answer.clone();
-        Builder::new().name("ek-host".into()).spawn(move || server.run(&is_told_to_stop))?;
+        Builder::new().name("ek-host".into()).spawn(move || server.run())?;
+        let is_ending = pass_on_close_request(&engine, shared.clone())?;
 
-        let closed = engine.run().map_err(BoxError::from);
-        let closed = shared.quarantined.get().map_or(closed, |why| Err(why.clone().into()));
-        if must_answer.load(SeqCst) {
-            let _ = late_thread.join();
-            shared.turns.answer(outcome_of(&closed)).map_err(io::Error::from)?;
+        let reason = ended.recv()?;
+        is_ending.store(true, SeqCst);
+        let closed = engine.close().map_err(BoxError::from);
+        match reason {
+            Reason::Quarantine(why) => Err(why.into()),
+            Reason::Stop => {
+                let _ = late_thread.join();
+                shared.turns.answer(outcome_of(&closed)).map_err(io::Error::from)?;
+                closed
+            }
         }
-        closed
     }
+}
+
+/// A plugin that asks for a close means the whole program, as it would in the host. Returns a flag that ends this.
+fn pass_on_close_request(engine: &MainEngine, shared: Arc<Shared>) -> io::Result<Arc<AtomicBool>> {
+    let (request, is_ending) = (engine.close_request(), Arc::new(AtomicBool::new(false)));
+    let flag = is_ending.clone();
+    Builder::new().name("ek-close".into()).spawn(move || {
+        let _ = request.channel().recv();
+        if !is_ending.load(SeqCst) {
+            // If the host has gone, the thread that reads is about to learn that.
+            let _ = shared.turns.speak(|channel| channel.write("close", NO_NAME, b"null"));
+        }
+    })?;
+    Ok(flag)
 }
 
 fn expect<'a>(turns: &Turns, verb: &str, line: &'a mut Line) -> io::Result<&'a [u8]> {
@@ -112,13 +124,12 @@ struct Server {
 
 impl Server {
     /// Takes turns until the host says to stop. That turn lasts until the engine has closed.
-    fn run(self, is_told_to_stop: &AtomicBool) {
+    fn run(self) {
         if let Err(broken) = self.take_turns() {
             eprintln!("{}", io::Error::from(broken));
             std::process::exit(1);
         }
-        is_told_to_stop.store(true, SeqCst);
-        self.shared.ctx.get().expect("the engine has started").request_close();
+        let _ = self.shared.end.send(Reason::Stop);
     }
 
     fn take_turns(&self) -> Result<(), Broken> {

@@ -111,6 +111,10 @@ impl Connection {
                 }
                 // Until the contracts have been compared, it can reach nothing.
                 _ if verb == "hello" => return Err(message.unexpected()),
+                "close" => {
+                    ctx.request_close();
+                    continue;
+                }
                 "call" => {
                     let started =
                         self.granted.start(name, body, |timeout| timeout, self.channel.limit);
