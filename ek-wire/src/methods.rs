@@ -56,7 +56,7 @@ pub trait Erased<S: ?Sized>: Send + Sync {
         S: Remote;
 
     /// As [`Method::finished_so_far`].
-    fn finished_so_far(&self, stub: &S::Ref) -> BoxFuture<'static, ()>
+    fn finished_so_far(&self, stub: &S::Ref) -> BoxFuture<'static, u64>
     where
         S: Remote;
 }
@@ -182,7 +182,7 @@ where
         Ok(Box::new(Asked { call, limit }))
     }
 
-    fn finished_so_far(&self, stub: &S::Ref) -> BoxFuture<'static, ()> {
+    fn finished_so_far(&self, stub: &S::Ref) -> BoxFuture<'static, u64> {
         self.finished_so_far(stub).boxed()
     }
 }

@@ -84,6 +84,15 @@ impl Contract for Waiter {
     }
 }
 
+/// The contract of a child that publishes what it takes.
+pub struct Echo;
+
+impl Contract for Echo {
+    fn terms() -> Terms {
+        Terms::new().takes::<Tock>("tock").publishes::<Tock>("tock")
+    }
+}
+
 /// Keeps all that a child sends to its host.
 #[plugin(manual, provides = [Ledger])]
 #[derive(Clone, Default)]

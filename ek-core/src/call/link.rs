@@ -66,7 +66,7 @@ impl Link {
         SendCall::new(target, Mail::new(self.base + index, notice), self.owner)
     }
 
-    pub(crate) fn finished_so_far(&self, index: u32) -> impl Future<Output = ()> + Send + use<> {
+    pub(crate) fn finished_so_far(&self, index: u32) -> impl Future<Output = u64> + Send + use<> {
         super::relay::finished_so_far(&self.address, self.base + index)
     }
 }

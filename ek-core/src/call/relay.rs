@@ -6,10 +6,10 @@ use std::sync::{Arc, Mutex};
 
 use super::delivery::{Relayer, Target};
 use super::send::SendCall;
-use crate::mailbox::{Counts, Mailbox};
+use crate::mailbox::{Counts, Mailbox, Owner};
 use crate::message::{Broadcast, TypeTag};
-use crate::routing::{Address, Router};
-use crate::sync::lock;
+use crate::routing::{Address, Channel, Router};
+use crate::sync::{PluginId, lock};
 
 /// One round of events that a plugin brings in from a queue, and must acknowledge there. From
 /// [`PluginContext::relay`](crate::PluginContext::relay).
@@ -42,14 +42,16 @@ fn total_counts(address: &Address, route: u32) -> Counts {
     address.all_mailboxes().iter().map(|mailbox| counts_of(mailbox, route)).sum()
 }
 
-/// Waits until a plugin has finished with the mail that one route has accepted by now.
+/// Waits until a plugin has finished with the mail that one route has accepted by now. Returns how much of all
+/// that route's mail has failed or become dead letters.
 pub(super) fn finished_so_far(
     address: &Address,
     route: u32,
-) -> impl Future<Output = ()> + Send + use<> {
+) -> impl Future<Output = u64> + Send + use<> {
     let mailboxes = address.all_mailboxes().into_iter();
     let goals: Vec<_> = mailboxes.map(|it| (counts_of(&it, route).accepted, it)).collect();
     async move {
+        let mut unhandled = 0;
         for (goal, mailbox) in goals {
             let left = |mailbox: &Mailbox| {
                 let counts = counts_of(mailbox, route);
@@ -57,7 +59,10 @@ pub(super) fn finished_so_far(
             };
             let is_done = |mailbox: &Mailbox| (left(mailbox) == 0).then_some(());
             poll_fn(|cx| mailbox.poll_until(cx, left, is_done)).await;
+            let counts = counts_of(&mailbox, route);
+            unhandled += counts.failed + counts.dead;
         }
+        unhandled
     }
 }
 
@@ -104,6 +109,14 @@ impl<T: Broadcast> Relay<T> {
         unhandled.min().unwrap_or(u64::MAX)
     }
 
+    /// The most events that one subscriber's handler has failed for, since the round began.
+    pub fn failed(&self) -> u64 {
+        let failed = |it: &Subscriber| {
+            total_counts(&it.address, it.route).failed.saturating_sub(it.before.failed)
+        };
+        self.subscribers.iter().map(failed).max().unwrap_or(0)
+    }
+
     /// How many of the last events this subscriber has missed, if it has missed no others.
     fn unhandled(&self, subscriber: &Subscriber) -> Option<u64> {
         let Subscriber { address, route, before } = subscriber;
@@ -115,6 +128,19 @@ impl<T: Broadcast> Relay<T> {
             && address.keys.is_none()
             && now.restarts == before.restarts;
         (missed == 0 || is_tail).then_some(missed)
+    }
+}
+
+impl SendCall {
+    /// A broadcast that passes one plugin by.
+    pub(crate) fn publish_past<T: Broadcast>(
+        plugin: PluginId,
+        channel: &Arc<Channel>,
+        event: T,
+        owner: Owner,
+    ) -> Self {
+        let relayer = Relayer { channel: channel.clone(), plugin, missed: Mutex::default() };
+        Self::broadcast(event, Some(owner), |share| Target::Relayed(Arc::new(relayer), share))
     }
 }
 

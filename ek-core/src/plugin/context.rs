@@ -122,8 +122,9 @@ impl PluginContext {
     /// For a hand-written plugin: the stub of a service, if its `deps` have [`Dep::service`](crate::Dep::service) for that.
     pub fn service<S: ?Sized + Service>(&self) -> Option<S::Ref> {
         let first_route = Some((TypeId::of::<S>(), 0));
+        let origin = |dep: &Endpoint| dep.address.routes.get(dep.base as usize)?.origin;
         self.wiring.deps.iter().find_map(|filled| match filled {
-            Filled::One(dep) if dep.address.routes[dep.base as usize].origin == first_route => {
+            Filled::One(dep) if origin(dep) == first_route => {
                 Some(Stub::__from_link(Link::to(dep, Some(self.owner()))))
             }
             _ => None,
@@ -136,11 +137,21 @@ impl PluginContext {
         Some(SendCall::publish(Handle::new(channel), event, Some(self.owner())))
     }
 
+    /// [`publish_listed`](Self::publish_listed), to every subscriber but this plugin.
+    pub fn publish_to_others<T: Broadcast>(&self, event: T) -> Option<SendCall> {
+        let channel = self.wiring.channels.iter().find(|it| it.event.id == TypeId::of::<T>())?;
+        Some(SendCall::publish_past(self.wiring.address.id(), channel, event, self.owner()))
+    }
+
     /// Says what to do if the engine gives up on this instance, as at the deadline of a start or a close. Use it to
     /// end what a stuck handler is waiting for. It runs on the thread that gives up, and must not block. It takes the
-    /// place of any earlier one.
+    /// place of any earlier one, and runs at once if the engine has given up already.
     pub fn on_abandon(&self, end: impl FnOnce() + Send + 'static) {
         let _earlier = lock(&self.instance.on_abandon).replace(Box::new(end));
+        if self.instance.mailbox.is_abandoned() {
+            let end = lock(&self.instance.on_abandon).take();
+            end.into_iter().for_each(|end| end());
+        }
     }
 
     /// Whether the engine is a simulation, which a plugin that deals with the outside should refuse to start in.

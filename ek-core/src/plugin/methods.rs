@@ -50,8 +50,12 @@ impl<S: ?Sized + Service, T, R> Method<S, T, R> {
         stub.__link().notify(self.index, arguments)
     }
 
-    /// Waits until the provider has finished with the calls of this method that it has accepted by now.
-    pub fn finished_so_far(&self, stub: &S::Ref) -> impl Future<Output = ()> + Send + use<S, T, R> {
+    /// Waits until the provider has finished with the calls of this method that it has accepted by now. Returns how
+    /// many of all its calls have failed or become dead letters.
+    pub fn finished_so_far(
+        &self,
+        stub: &S::Ref,
+    ) -> impl Future<Output = u64> + Send + use<S, T, R> {
         stub.__link().finished_so_far(self.index)
     }
 }

@@ -88,14 +88,15 @@ class _Channel:
         if os.isatty(0):
             sys.exit("this program is a plugin, for a host to start")
         # Opening it in binary also keeps Windows from changing its line ends.
-        self._reader = open(os.dup(0), "rb", buffering=64 << 10)
-        self._writer = open(os.dup(0), "wb")
+        self._reader = os.fdopen(os.dup(0), "rb", buffering=64 << 10)
+        self._writer = os.fdopen(os.dup(0), "wb")
         self._bell = os.dup(2)
         with open(os.devnull, "rb") as nothing:
             os.dup2(nothing.fileno(), 0)
         self.limit = sys.maxsize
         self._changed = threading.Condition()
         self._has_turn = False
+        self._why_closed = ""
         self._waiting = 0
         self._event_name = ""
         self._events: list[bytes] = []
@@ -114,13 +115,25 @@ class _Channel:
             self._changed.notify_all()
         return message
 
-    def end_turn(self, answer: bytes) -> None:
+    def end_turn(self, answer: bytes, is_last: bool) -> None:
         with self._changed:
             while self._waiting:
                 self._changed.wait()
             self._flush_events()
             self._write("answer", "-", answer)
             self._has_turn = False
+            if is_last:
+                self._why_closed = "the plugin has stopped"
+
+    def leave_in_fork(self) -> None:
+        """Two processes on one stream would read each other's answers."""
+        self._changed = threading.Condition()
+        self._why_closed = "a forked process cannot reach the host"
+        with open(os.devnull, "r+b") as nothing:
+            for stream in (self._reader, self._writer):
+                os.dup2(nothing.fileno(), stream.fileno(), inheritable=False)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
     def call(self, name: str, body: bytes) -> Any:
         with self._speaking():
@@ -144,6 +157,8 @@ class _Channel:
     @contextmanager
     def _speaking(self) -> Iterator[None]:
         with self._changed:
+            if self._why_closed:
+                raise HostError("unavailable", self._why_closed)
             if not self._has_turn:
                 self._waiting += 1
                 os.write(self._bell, _BELL)
@@ -219,7 +234,8 @@ class Plugin:
         # A service manager sends these to every process. The host gets them too, and stops this one in its turn.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: None)
-        if os.name == "posix":
+        if sys.platform != "win32":
+            os.register_at_fork(after_in_child=channel.leave_in_fork)
             threading.Thread(target=_exit_with_parent, args=(os.getppid(),), daemon=True).start()
         self.__methods, self.__events = self.__find_routes()
         verb = ""
@@ -227,10 +243,10 @@ class Plugin:
             verb, name, body = channel.begin_turn()
             try:
                 answer = b'{"v":%d,"ok":%s}' % (_VERSION, channel.encode(self.__handle(verb, name, body)))
-            except Exception as error:
+            except Exception as error:  # noqa: BLE001 (it fails this message alone)
                 traceback.print_exc()
                 answer = json.dumps({"v": _VERSION, "error": {"kind": "failed", "detail": _describe(error)}}).encode()
-            channel.end_turn(answer)
+            channel.end_turn(answer, is_last=verb == "stop")
 
     def __call(self, name: str, flags: bytes, arguments: tuple[Any, ...]) -> Any:
         packed = self.__channel.encode(arguments[0] if len(arguments) == 1 else arguments or None)
@@ -240,10 +256,13 @@ class Plugin:
         methods: dict[str, _Route] = {}
         events: dict[str, _Route] = {}
         for attribute, function in inspect.getmembers(type(self), inspect.isfunction):
-            for kind, name in vars(function).get("_ek_routes", []):
+            marks = vars(function).get("_ek_routes", [])
+            if (marks or attribute in ("on_start", "on_stop")) and not _runs_when_called(function):
+                raise TypeError(f"{attribute} must not be async or a generator")
+            for kind, name in marks:
                 routes, handler = events if kind == "event" else methods, getattr(self, attribute)
-                if name in routes or inspect.iscoroutinefunction(function):
-                    raise TypeError(f"{name!r} needs one handler, which is not async")
+                if name in routes:
+                    raise TypeError(f"{name!r} has two handlers")
                 routes[name] = _Route(kind, handler, len(inspect.signature(handler).parameters))
         return methods, events
 
@@ -275,10 +294,15 @@ class Plugin:
         for event in events:
             try:
                 route.call(event)
-            except Exception as error:
+            except Exception as error:  # noqa: BLE001 (it fails this message alone)
                 traceback.print_exc()
                 failures.append(_describe(error))
         return {"failed": len(failures), "detail": failures[0]} if failures else {"failed": 0}
+
+
+def _runs_when_called(function: Callable[..., Any]) -> bool:
+    tests = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
+    return not any(test(function) for test in tests)
 
 
 def _checked(name: str) -> str:

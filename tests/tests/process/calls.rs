@@ -38,14 +38,17 @@ fn events_cross_both_ways_in_order_and_settle_waits_for_them() {
 }
 
 #[test]
-fn an_event_that_fails_in_the_child_is_logged_and_fails_alone() {
+fn mail_that_fails_in_the_child_is_logged_and_counted_and_fails_alone() {
     for program in workers() {
         let host = Host::of(program);
         for number in [0, UNLUCKY, 1] {
             host.engine.publish(tick(number)).send().unwrap();
         }
+        host.work.note(UNLUCKY).send().unwrap();
         eventually(|| host.log.mentions(&["child", "that is unlucky"]));
         host.engine.settle().unwrap();
+        let stats = host.engine.stats();
+        assert_eq!((stats["child"].handled, stats["child"].failed), (2, 2));
         assert_eq!(host.books.tocks.all(), [0, 1]);
     }
 }
@@ -186,4 +189,33 @@ fn a_reply_that_is_still_kept_at_the_stop_fails_its_asker() {
     let held = begun(patient.hold());
     let closed = engine.close();
     assert!(!matches!(held.wait().unwrap_err(), AskError::Timeout { .. }), "{closed:?}");
+}
+
+#[test]
+fn a_child_in_rust_hears_its_own_events_once() {
+    let (books, child) =
+        (Books::default(), Process::<Echo>::new(Program::new(CHILD).arg("countdown")));
+    let engine = quiet().plugin(books.clone()).plugin(child).start().unwrap();
+    engine.publish(Tock(3)).send().unwrap();
+    engine.close().unwrap();
+    let mut tocks = books.tocks.all();
+    tocks.sort();
+    assert_eq!(tocks, [0, 1, 2, 3]);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_fork_in_python_cannot_use_the_channel_and_can_be_terminated() {
+    let host = Host::of(workers().remove(1));
+    assert_eq!(host.obey("fork"), "1 -15");
+    eventually(|| host.log.mentions(&["child", "a forked process"]));
+}
+
+#[cfg(unix)]
+#[test]
+fn a_thread_in_python_that_publishes_after_the_stop_gets_an_error() {
+    let host = Host::of(workers().remove(1));
+    host.obey("outstay");
+    host.engine.close().unwrap();
+    assert!(host.log.mentions(&["child", "the plugin has stopped"]));
 }

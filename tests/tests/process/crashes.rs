@@ -33,12 +33,14 @@ fn a_crash_fails_only_what_was_in_flight_and_that_is_not_sent_again() {
 }
 
 #[test]
-fn a_child_that_keeps_crashing_is_quarantined_until_it_is_revived() {
-    let host = Host::of(workers().remove(0));
-    let crashes =
-        (0..20).take_while(|_| host.work.obey("exit".into()).wait().unwrap_err().was_delivered());
-    assert!((2..20).contains(&crashes.count()));
-    assert_eq!(host.engine.state("child"), Some(PluginState::Quarantined));
+fn a_child_that_cannot_start_again_is_quarantined_until_it_is_revived() {
+    let needed = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+    let host = Host::of(workers().remove(0).settings(json!({ "worker": { "needs": *needed } })));
+    std::fs::remove_file(&needed).unwrap();
+    host.work.obey("exit".into()).wait().unwrap_err();
+    host.work.add(1, 2).wait().unwrap_err();
+    eventually(|| host.engine.state("child") == Some(PluginState::Quarantined));
+    std::fs::write(&needed, "").unwrap();
     host.engine.revive("child").unwrap();
     assert_eq!(host.work.add(1, 2).wait().unwrap(), 3);
 }
@@ -56,4 +58,48 @@ fn a_hung_child_is_named_and_then_killed_at_the_deadline() {
         #[cfg(unix)]
         eventually(|| !lifetime::exists(&_id));
     }
+}
+
+#[test]
+fn queued_mail_outlasts_a_quarantine_inside_the_child() {
+    let host = Host::of(workers().remove(0));
+    let _nap = begun(host.work.obey("nap".into()));
+    for number in [UNLUCKY; 3].into_iter().chain(0..200) {
+        host.work.note(number).send().unwrap();
+    }
+    host.engine.settle().unwrap();
+    assert_eq!(host.books.records.all(), numbers(0..200));
+    assert_eq!(host.engine.stats()["child"].restarts, 1);
+}
+
+#[test]
+fn a_crash_in_the_drain_fails_the_close() {
+    for program in workers() {
+        let builder =
+            quiet().plugin_as("child", Process::<Hired>::new(program)).plugin(Puppet::default());
+        let host = Host::start(builder).unwrap();
+        let work = host.work.clone();
+        let puppet = host.engine.get::<Puppet>().unwrap();
+        let _asked = puppet.starts(move |ctx| {
+            eventually(|| ctx.is_closing());
+            work.obey("exit".into()).wait().unwrap_err();
+            work.add(1, 2).wait().unwrap();
+        });
+        let closed = host.engine.close();
+        assert_says(closed.unwrap_err(), &["child", ": 3"]);
+    }
+}
+
+#[test]
+fn a_close_waits_for_the_child_to_exit_and_fails_if_that_does() {
+    let host = Host::of(Program::new(CHILD).arg("lingerer").arg("5"));
+    assert_says(host.engine.close().unwrap_err(), &["child", ": 5"]);
+    assert!(host.log.mentions(&["it has tidied up"]));
+}
+
+#[cfg(unix)]
+#[test]
+fn a_crash_is_seen_though_another_process_has_the_channel() {
+    let host = Host::of(workers().remove(1));
+    assert_says(host.work.obey("leave a daemon".into()).wait().unwrap_err(), &[": 4"]);
 }

@@ -83,3 +83,16 @@ fn a_sigterm_for_both_processes_still_drains() {
         assert!(host.wait().unwrap().success());
     }
 }
+
+#[test]
+fn a_child_that_is_killed_at_the_deadline_is_not_started_again() {
+    let starts = tempfile::NamedTempFile::new().unwrap();
+    let host =
+        Host::of(workers().remove(0).settings(json!({ "worker": { "needs": starts.path() } })));
+    let id = host.obey("id");
+    kill_process(pid(&id), Signal::STOP).unwrap();
+    host.engine.publish(Tick { number: 1, padding: "x".repeat(4 << 20) }).send().unwrap();
+    host.engine.close_within(30 * BRIEFLY).unwrap_err();
+    eventually(|| !exists(&id) && host.engine.state("child") == Some(PluginState::Exited));
+    assert_eq!(std::fs::read(starts).unwrap(), b".");
+}

@@ -84,3 +84,19 @@ fn a_child_that_is_run_by_hand_says_what_it_is() {
     assert!(!output.status.success());
     assert_says(String::from_utf8_lossy(&output.stderr), &["for a host to start"]);
 }
+
+#[test]
+fn settings_that_are_too_large_fail_the_start() {
+    let program = with_motto(workers().remove(0), &"x".repeat(5000)).max_message_bytes(4096);
+    assert_says(failure::<Hired>(program), &["its settings", "bytes as JSON"]);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_python_method_that_would_never_run_fails_the_start() {
+    for method in ["@on_event('tick')\n def tick(self): yield", "async def on_stop(self): pass"] {
+        let source = format!("from ek_plugin import *\nclass P(Plugin):\n {method}\nP().run()");
+        let program = Program::new("python3").arg("-Bc").arg(source).env("PYTHONPATH", PYTHON_PATH);
+        assert_says(failure::<Hired>(program), &["must not be async or a generator"]);
+    }
+}

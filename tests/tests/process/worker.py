@@ -1,7 +1,10 @@
 """The child in Python. `src/bin/child/worker.rs` does the same."""
 
 import ctypes
+import multiprocessing
 import os
+import stat
+import subprocess
 import sys
 import threading
 import time
@@ -40,6 +43,7 @@ class Worker(Plugin):
 
     @on_notice("work.note")
     def note(self, number: int) -> None:
+        assert number != UNLUCKY
         self.ask("ledger.record", number)
 
     @on_request("work.obey")
@@ -56,9 +60,15 @@ class Worker(Plugin):
             return sys.stdin.read()
         if order == "trespass":
             return self.trespass()
+        if order == "fork":
+            return self.fork()
         if order == "print":
             print("answer - on stdout")
             print("on \x1b[31mstderr", file=sys.stderr)
+        elif order == "outstay":
+            threading.Thread(target=self.outstay).start()
+        elif order == "leave a daemon":
+            self.leave_a_daemon()
         elif order == "close":
             self.request_close()
         elif order == "stream":
@@ -78,6 +88,33 @@ class Worker(Plugin):
     def stream(self) -> None:
         for number in range(3000):
             self.publish("tock", number)
+
+    def outstay(self) -> None:
+        threading.main_thread().join()
+        self.publish("tock", 1)
+
+    def fork(self) -> str:
+        context = multiprocessing.get_context("fork")
+        publisher = context.Process(target=self.publish, args=("tock", 1))
+        publisher.start()
+        publisher.join()
+        is_ready = context.Event()
+        sleeper = context.Process(target=self.sleep, args=(is_ready,))
+        sleeper.start()
+        is_ready.wait()
+        sleeper.terminate()
+        sleeper.join(5)
+        return f"{publisher.exitcode} {sleeper.exitcode}"
+
+    def sleep(self, is_ready: Any) -> None:
+        is_ready.set()
+        time.sleep(10)
+
+    def leave_a_daemon(self) -> None:
+        """The daemon has the channel, and ends when that does."""
+        sockets = [fd for fd in range(3, 10) if os.path.exists(f"/dev/fd/{fd}") and stat.S_ISSOCK(os.fstat(fd).st_mode)]
+        subprocess.Popen(["cat"], stdin=sockets[0], start_new_session=True)
+        os._exit(4)
 
     def trespass(self) -> str:
         self.publish("tick", {"number": 1, "padding": ""})

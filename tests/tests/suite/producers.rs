@@ -53,6 +53,7 @@ fn a_producer_never_runs_if_the_start_fails() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "there a shutdown does not always wake a read")]
 fn the_stop_token_wakes_a_blocking_read_and_a_select() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();

@@ -281,7 +281,8 @@ fn a_file_that_is_cut_anywhere_changes_nothing_or_is_whole_in_itself() {
         }
         rig.reload(std::slice::from_ref(&whole)).unwrap();
     }
-    std::fs::remove_file(&rig.file).unwrap();
+    // Windows keeps the name of a removed file for as long as that is open.
+    std::fs::rename(&rig.file, tempfile::tempdir().unwrap().path().join("gone")).unwrap();
     assert!(rig.engine.reload().is_err());
     assert_eq!(rig.names(), "sink source stage");
 }

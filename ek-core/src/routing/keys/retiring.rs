@@ -84,8 +84,10 @@ impl Keys {
         let keys = Arc::downgrade(self);
         let sweep = move |_| keys.upgrade().iter().for_each(Self::sweep);
         let clock = &self.front.config.engine.clock;
-        let alarm = clock.timer(after(clock.now(), delay), None, None, sweep);
-        let _earlier = lock(&self.alarm).replace(alarm);
+        // Locked first, or it could fire and set the next before it is stored, and then cancel that one.
+        let mut alarm = lock(&self.alarm);
+        let earlier = alarm.replace(clock.timer(after(clock.now(), delay), None, None, sweep));
+        drop((alarm, earlier));
     }
 
     /// Retires those that have been idle for too long, and sets the alarm for the next.

@@ -50,8 +50,8 @@ pub(super) struct Late {
     pub(super) timeout: Duration,
 }
 
-/// Starts the thread that sends their answers. It ends with the last, once the sender has been dropped. Each has an
-/// asker waiting in the host, and that is what bounds them.
+/// Starts the thread that sends their answers. It ends with the last, once the sender has been dropped. Each is kept
+/// until its answer or its asker's deadline.
 pub(super) fn start(shared: Arc<Shared>) -> io::Result<(UnboundedSender<Late>, JoinHandle<()>)> {
     let (sender, requests) = unbounded();
     let thread = Builder::new().name("ek-late".into()).spawn(move || {

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock, mpsc};
 use std::thread::Builder;
 use std::time::Duration;
 
-use ek_core::{BoxError, EngineBuilder, MainEngine};
+use ek_core::{BoxError, EngineBuilder, MainEngine, PluginState};
 use ek_wire::call::{self, Fault, Kind};
 use ek_wire::json::Json;
 use ek_wire::methods::Outcome;
@@ -17,7 +17,9 @@ use super::late::{self, Late};
 use super::plugin::{self, Flush, Host, Reason, Shared};
 use super::turns::Turns;
 use crate::channel::{Broken, Line, Message, NO_NAME};
-use crate::contract::{Contract, Failures, Hello, Outline, Providers, Side, Started};
+use crate::contract::{
+    BATCH, Contract, Failures, Hello, Outline, Providers, Publisher, Side, Started,
+};
 
 /// Makes a program one that a host can run.
 pub trait AsChild {
@@ -105,7 +107,8 @@ fn start<C: Contract>(
             &text.map_err(|error| format!("its settings are not TOML: {error}"))?,
         );
     }
-    let engine = builder.plugin(Host::<C>::new(shared)).start()?;
+    // Whatever waits there, a close has to drain on top of the host's own mailboxes.
+    let engine = builder.plugin(Host::<C>::new(shared)).mailbox(plugin::NAME, BATCH).start()?;
     shared.side.check_subscribers(shared.ctx.get().expect("the engine has started"))?;
     let providers = C::terms().providers_in_child(&engine)?;
     Ok((engine, providers))
@@ -123,24 +126,32 @@ struct Server {
 }
 
 impl Server {
-    /// Takes turns until the host says to stop. That turn lasts until the engine has closed.
+    /// Takes turns until there is a reason to end. That turn lasts until the engine has closed, so the host keeps
+    /// the rest of its mail.
     fn run(self) {
-        if let Err(broken) = self.take_turns() {
-            eprintln!("{}", io::Error::from(broken));
-            std::process::exit(1);
+        match self.take_turns() {
+            Ok(reason) => drop(self.shared.end.send(reason)),
+            Err(broken) => {
+                eprintln!("{}", io::Error::from(broken));
+                std::process::exit(1);
+            }
         }
-        let _ = self.shared.end.send(Reason::Stop);
     }
 
-    fn take_turns(&self) -> Result<(), Broken> {
+    fn take_turns(&self) -> Result<Reason, Broken> {
         let Shared { turns, side, limit, ctx, .. } = &*self.shared;
         let (ctx, mut line) = (ctx.get().expect("the engine has started"), Line::default());
         for number in 0u64.. {
             let message @ Message { name, body, .. } = turns.begin(&mut line)?;
+            let mut has_failed = false;
             let outcome = match message.verb {
                 "stop" => break,
                 "poll" => Ok(Json::null()),
-                "events" => side.publish(ctx, name, body).and_then(Failures::into_reply),
+                "events" => {
+                    let published = side.publish(ctx, Publisher::Child, name, body);
+                    has_failed = published.as_ref().is_ok_and(Failures::any);
+                    published.and_then(Failures::into_reply)
+                }
                 // However long it takes, the host's other mail must stay with the host meanwhile.
                 "call" => match self.providers.start(name, body, |_| Some(Duration::MAX), *limit) {
                     Err(fault) => Err(fault),
@@ -161,10 +172,22 @@ impl Server {
                 },
                 _ => return Err(message.unexpected()),
             };
+            if (has_failed || outcome.is_err())
+                && let Some(reason) = self.quarantine()
+            {
+                return Ok(reason);
+            }
             self.flush();
             turns.answer(outcome)?;
         }
-        Ok(())
+        Ok(Reason::Stop)
+    }
+
+    /// The `host` plugin hears of one too, but that may be later.
+    fn quarantine(&self) -> Option<Reason> {
+        let is_down = |state| matches!(state, PluginState::Quarantined | PluginState::Exited);
+        let plugin = self.engine.stats().plugins.into_iter().find(|it| is_down(it.state))?;
+        Some(Reason::Quarantine(format!("`{}` takes no mail", plugin.name)))
     }
 
     /// Lets what the handlers have sent reach the host within this turn.

@@ -11,8 +11,10 @@ use ek_wire::json::{self, OVERHEAD, Portable};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use super::HANDLER_FAILED;
+
 /// The most events in one line. That many are in flight if the child crashes.
-const BATCH: usize = 256;
+pub(crate) const BATCH: usize = 256;
 
 pub(super) struct EventType {
     pub(super) name: &'static str,
@@ -33,7 +35,8 @@ pub(crate) struct Packed {
 /// Which side publishes.
 #[derive(Clone, Copy)]
 pub(crate) enum Publisher {
-    Host,
+    /// `echoes` is whether the child is to get back an event of a type that it also takes.
+    Host { echoes: bool },
     /// It waits until the events have been handled, since they would not outlast a crash in a mailbox.
     Child,
 }
@@ -62,6 +65,10 @@ impl Failures {
             Ok(Err(error)) => self.add(count, format!("the answer cannot be read: {error}")),
             Err(fault) => self.add(count, fault.detail),
         }
+    }
+
+    pub(crate) fn any(&self) -> bool {
+        self.failed > 0
     }
 
     /// As the outcome of a batch handler.
@@ -132,11 +139,14 @@ fn publish<T: Broadcast + Portable>(
         }
     };
     match publisher {
-        Publisher::Host => publish_by(&|event| ctx.publish_listed(event)),
+        Publisher::Host { echoes: true } => publish_by(&|event| ctx.publish_listed(event)),
+        Publisher::Host { echoes: false } => publish_by(&|event| ctx.publish_to_others(event)),
         Publisher::Child => {
             let relay = ctx.relay::<T>();
             publish_by(&|event| Some(relay.as_ref()?.publish(event)));
-            let unhandled = relay.map_or(0, |relay| futures_executor::block_on(relay.finish()));
+            let Some(relay) = relay else { return failures };
+            let unhandled = futures_executor::block_on(relay.finish());
+            failures.add(relay.failed().min(events.len() as u64) as usize, HANDLER_FAILED);
             failures.add(unhandled.min(events.len() as u64) as usize, "its subscriber has stopped");
         }
     }

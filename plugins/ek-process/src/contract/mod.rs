@@ -7,8 +7,11 @@ mod services;
 mod side;
 mod terms;
 
-pub(crate) use events::Failures;
+pub(crate) use events::{BATCH, Failures, Publisher};
 pub(crate) use outline::{Hello, Outline};
 pub(crate) use services::{Providers, Started};
 pub(crate) use side::{Outgoing, Side, conclude};
 pub use terms::{Contract, Terms};
+
+/// All that is known of a notice or an event that has failed in a child in Rust.
+const HANDLER_FAILED: &str = "the handler has failed, and has logged why";

@@ -35,6 +35,9 @@ pub(crate) struct Outline {
     uses: BTreeMap<String, Kind>,
     takes: Vec<String>,
     publishes: Vec<String>,
+    /// It has itself delivered what it publishes and also takes.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) hears_itself: bool,
 }
 
 impl Outline {
@@ -44,12 +47,18 @@ impl Outline {
             let all = services.iter().flat_map(|it| &it.methods);
             all.map(|it| (it.path.clone(), kind(it.is_request))).collect()
         };
-        let names = |events: &[EventType]| events.iter().map(|it| it.name.to_owned()).collect();
+        let names = |events: &[EventType]| -> Vec<_> {
+            events.iter().map(|it| it.name.to_owned()).collect()
+        };
         Self {
             provides: methods(&terms.provides),
             uses: methods(&terms.uses),
             takes: names(&terms.takes),
             publishes: names(&terms.publishes),
+            hears_itself: terms
+                .publishes
+                .iter()
+                .any(|it| names(&terms.takes).contains(&it.name.to_owned())),
         }
     }
 

@@ -3,11 +3,13 @@
 use std::time::Duration;
 
 use ek_core::{BoxError, Dep, Envelope, MainEngine, Options, PluginContext, Route};
-use ek_wire::call::{self, Call, Fault};
+use ek_wire::call::{self, Call, Fault, Kind};
 use ek_wire::json::Json;
 use ek_wire::methods::{Asker, Remote, Running, Table};
 use futures_util::future::BoxFuture;
 use serde_json::value::RawValue;
+
+use super::HANDLER_FAILED;
 
 pub(super) struct Service {
     pub(super) name: &'static str,
@@ -49,7 +51,7 @@ pub(super) trait Provider: Send {
         limit: usize,
     ) -> Result<Box<dyn Running>, String>;
 
-    fn finished_so_far(&self, method: usize) -> BoxFuture<'static, ()>;
+    fn finished_so_far(&self, method: usize) -> BoxFuture<'static, u64>;
 }
 
 impl Service {
@@ -107,7 +109,7 @@ impl<S: ?Sized + Remote> Provider for Bound<S> {
         self.0.at(method).call(&self.1, arguments, timeout, limit)
     }
 
-    fn finished_so_far(&self, method: usize) -> BoxFuture<'static, ()> {
+    fn finished_so_far(&self, method: usize) -> BoxFuture<'static, u64> {
         self.0.at(method).finished_so_far(&self.1)
     }
 }
@@ -157,8 +159,8 @@ impl Providers {
 impl Started<'_> {
     /// Sends a notice, and blocks until it has been handled.
     pub(crate) fn send_and_see_through(self) -> ek_wire::methods::Outcome {
-        let sent = self.call.wait()?;
-        futures_executor::block_on(self.provider.finished_so_far(self.method));
-        Ok(sent)
+        let failures = || futures_executor::block_on(self.provider.finished_so_far(self.method));
+        let (before, sent) = (failures(), self.call.wait()?);
+        if failures() > before { Err(Fault::new(Kind::Failed, HANDLER_FAILED)) } else { Ok(sent) }
     }
 }

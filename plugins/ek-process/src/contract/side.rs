@@ -12,7 +12,6 @@ use super::services::{Provider, Providers, Service};
 use super::terms::Terms;
 
 pub(crate) struct Side {
-    publisher: Publisher,
     /// What the other side provides.
     remote: Vec<Service>,
     /// What goes to the other side, and what comes from it.
@@ -30,21 +29,11 @@ pub(crate) enum Outgoing<'a> {
 
 impl Side {
     pub(crate) fn of_host(terms: Terms) -> Self {
-        Self {
-            publisher: Publisher::Host,
-            remote: terms.provides,
-            sent: terms.takes,
-            received: terms.publishes,
-        }
+        Self { remote: terms.provides, sent: terms.takes, received: terms.publishes }
     }
 
     pub(crate) fn of_child(terms: Terms) -> Self {
-        Self {
-            publisher: Publisher::Child,
-            remote: terms.uses,
-            sent: terms.publishes,
-            received: terms.takes,
-        }
+        Self { remote: terms.uses, sent: terms.publishes, received: terms.takes }
     }
 
     /// The plugin's routes begin with these: first the events', then the services'.
@@ -110,6 +99,7 @@ impl Side {
     pub(crate) fn publish(
         &self,
         ctx: &PluginContext,
+        publisher: Publisher,
         name: &str,
         body: &[u8],
     ) -> Result<Failures, Fault> {
@@ -120,7 +110,7 @@ impl Side {
         };
         let events: Vec<&RawValue> = call::read(body, usize::MAX)
             .map_err(|why| Fault::invalid("an array of events", why))?;
-        Ok((event.publish)(ctx, self.publisher, &events))
+        Ok((event.publish)(ctx, publisher, &events))
     }
 
     /// Fails if no plugin here takes an event that the other side sends.

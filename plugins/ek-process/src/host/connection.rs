@@ -4,13 +4,13 @@ use std::collections::HashMap;
 
 use ek_core::{BoxError, Level, PluginContext};
 use ek_wire::call::{Fault, Kind, Version};
-use ek_wire::compose;
 use ek_wire::methods::Asker;
+use ek_wire::{compose, json};
 use serde_json::value::RawValue;
 
 use super::supervised::{Alert, Supervised};
 use crate::channel::{self, Broken, Channel, Line, Message, NO_NAME};
-use crate::contract::{Failures, Hello, Outline, Providers, Side, Terms};
+use crate::contract::{Failures, Hello, Outline, Providers, Publisher, Side, Terms};
 use crate::program::Program;
 
 const LEAST_LIMIT: usize = 4096;
@@ -20,6 +20,7 @@ pub(super) struct Connection {
     channel: Channel,
     line: Line,
     granted: Providers,
+    publisher: Publisher,
     /// The askers whom the child will answer in a later turn, by its names for them.
     waiting: HashMap<String, Box<dyn Asker>>,
 }
@@ -53,6 +54,8 @@ impl Connection {
             return Err(format!("its `max_message_bytes` must be at least {LEAST_LIMIT}").into());
         }
         terms.check_names()?;
+        json::check_size(program.settings.to_string().len(), limit)
+            .map_err(|why| format!("its settings cannot cross: {why}"))?;
         let granted = terms.providers_in_host(ctx)?;
         let started = Supervised::start(program, ctx, alert);
         let (child, stream) =
@@ -61,7 +64,8 @@ impl Connection {
         let _limit = child.limit(program.start_timeout, "start")?;
         let (channel, line, waiting) =
             (Channel::new(stream, limit), Line::default(), HashMap::new());
-        let mut connection = Self { child, channel, line, granted, waiting };
+        let publisher = Publisher::Host { echoes: true };
+        let mut connection = Self { child, channel, line, granted, publisher, waiting };
 
         let (name, settings) = (ctx.name().to_owned(), program.settings.clone());
         let hello = compose::write(&Hello { v: Version, name, max_message_bytes: limit, settings });
@@ -82,7 +86,9 @@ impl Connection {
             if verb == "hello" {
                 let unreadable =
                     |error| format!("its process has answered `hello` wrongly: {error}");
-                outline.check_child(&serde_json::from_str(reply.get()).map_err(unreadable)?)?;
+                let theirs = serde_json::from_str(reply.get()).map_err(unreadable)?;
+                outline.check_child(&theirs)?;
+                connection.publisher = Publisher::Host { echoes: !theirs.hears_itself };
             }
         }
         Ok(connection)
@@ -121,7 +127,7 @@ impl Connection {
                     started.and_then(|started| started.call.wait())
                 }
                 "events" => {
-                    let published = side.publish(ctx, name, body);
+                    let published = side.publish(ctx, self.publisher, name, body);
                     log_unpublished(ctx, &published);
                     published.and_then(Failures::into_reply)
                 }
@@ -171,11 +177,16 @@ impl Connection {
         match self.turn(ctx, side, ("stop", NO_NAME, b"null")).map(Ending::answer) {
             Ok(answer) => {
                 drop(self.channel);
-                self.child.end(None);
-                let failed = |fault: Fault| {
-                    format!("its process did not stop cleanly: {}", ek_wire::brief(&fault.detail))
-                };
-                Ok(answer.map(drop).map_err(failed)?)
+                let has_succeeded = self.child.wait();
+                let fate = self.child.end(None);
+                match answer {
+                    Err(fault) => {
+                        let detail = ek_wire::brief(&fault.detail);
+                        Err(format!("its process did not stop cleanly: {detail}").into())
+                    }
+                    Ok(_) if has_succeeded => Ok(()),
+                    Ok(_) => Err(format!("its process {fate}").into()),
+                }
             }
             Err(broken) => Err(self.fail(broken).into()),
         }

@@ -29,7 +29,7 @@ pub struct Process<C> {
     side: Arc<Side>,
     /// `None` while it has no child.
     connection: Option<Connection>,
-    /// Why its child has gone, until its `on_stop`.
+    /// Why a child has gone in a close. What that had yet to finish is lost, and the close must say so.
     crash: Option<String>,
     /// A callback is on its way, to give the child a turn.
     is_alerted: Arc<AtomicBool>,
@@ -74,7 +74,7 @@ impl<C: Contract> Process<C> {
         self.is_alerted.store(false, SeqCst);
         match connection.turn(ctx, &self.side, ("poll", NO_NAME, b"null")) {
             Ok(_) => Ok(()),
-            Err(broken) => self.crashed(broken, None),
+            Err(broken) => self.crashed(ctx, broken, None),
         }
     }
 
@@ -87,18 +87,17 @@ impl<C: Contract> Process<C> {
     ) -> Ending {
         let mut outcome = self.try_turn(ctx, line);
         if let Err(Broken::Unsent) = outcome
-            && let Some(connection) = self.connection.take()
+            && let Some(connection) = self.connection.take_if(|it| !it.child.was_killed())
         {
-            ctx.log(
-                Level::Error,
-                format!("starts again, since {}", connection.fail(Broken::Unsent)),
-            );
+            let reason = connection.fail(Broken::Unsent);
+            ctx.log(Level::Error, format!("starts again, since {reason}"));
+            self.note_crash(ctx, &reason);
             if let Err(error) = self.connect(ctx) {
-                self.give_up(Kind::Unavailable, error.to_string(), asker.take());
+                self.give_up(ctx, Kind::Unavailable, error.to_string(), asker.take());
             }
             outcome = self.try_turn(ctx, line);
         }
-        outcome.unwrap_or_else(|broken| self.crashed(broken, asker.take()))
+        outcome.unwrap_or_else(|broken| self.crashed(ctx, broken, asker.take()))
     }
 
     fn try_turn(&mut self, ctx: &Ctx<Self>, line: (&str, &str, &[u8])) -> Result<Ending, Broken> {
@@ -106,18 +105,30 @@ impl<C: Contract> Process<C> {
         connection.turn(ctx, &self.side, line)
     }
 
-    fn crashed(&mut self, broken: Broken, asker: Option<Box<dyn Asker>>) -> ! {
+    fn crashed(&mut self, ctx: &Ctx<Self>, broken: Broken, asker: Option<Box<dyn Asker>>) -> ! {
         let reason = self.connection.take().expect("it has had a turn").fail(broken);
-        self.give_up(Kind::Failed, reason, asker)
+        self.give_up(ctx, Kind::Failed, reason, asker)
     }
 
     /// To the engine, the end of a child is a panic. So it is logged, counted and restarted as one.
-    fn give_up(&mut self, kind: Kind, reason: String, asker: Option<Box<dyn Asker>>) -> ! {
+    fn give_up(
+        &mut self,
+        ctx: &Ctx<Self>,
+        kind: Kind,
+        reason: String,
+        asker: Option<Box<dyn Asker>>,
+    ) -> ! {
         if let Some(asker) = asker {
             asker.answer(Err(Fault::new(kind, &reason)));
         }
-        self.crash = Some(reason.clone());
+        self.note_crash(ctx, &reason);
         std::panic::resume_unwind(Box::new(reason))
+    }
+
+    fn note_crash(&mut self, ctx: &Ctx<Self>, reason: &str) {
+        if ctx.is_closing() {
+            self.crash.get_or_insert_with(|| reason.to_owned());
+        }
     }
 }
 
@@ -149,6 +160,9 @@ impl<C: Contract> Plugin for Process<C> {
                     .into(),
             );
         }
+        if cfg!(panic = "abort") {
+            return Err("with `panic = \"abort\"`, a child's crash would end the host".into());
+        }
         self.put_off = None;
         self.connect(ctx)
     }
@@ -179,12 +193,16 @@ impl<C: Contract> Plugin for Process<C> {
     }
 
     fn on_stop(&mut self, ctx: &Ctx<Self>) -> Result<(), BoxError> {
-        match (self.connection.take(), self.crash.take()) {
-            (Some(connection), _) => connection.close(ctx, &self.program, &self.side),
-            // What it had yet to finish is lost, and a close must say so.
-            (None, Some(crash)) if ctx.is_closing() => Err(crash.into()),
-            (None, _) => Ok(()),
-        }
+        let crash = match self.connection.take() {
+            Some(connection) => {
+                let crash = self.crash.take();
+                connection.close(ctx, &self.program, &self.side)?;
+                crash
+            }
+            // A restart may follow, and then the close has yet to hear.
+            None => self.crash.clone(),
+        };
+        crash.map_or(Ok(()), |reason| Err(reason.into()))
     }
 }
 

@@ -35,6 +35,7 @@ struct State {
     killed_for: Option<String>,
     last_words: LastWords,
     open_outputs: usize,
+    is_dropped: bool,
     /// `None` once nobody is to hear.
     alert: Option<Alert>,
 }
@@ -69,6 +70,9 @@ impl Supervised {
             let exit = shared.group.wait(&mut child);
             shared.change(|state| state.exit = Some(exit));
             shared.alert();
+            // Something that has left its group may have its end of the stream. What it has sent is read first.
+            drop(shared.wait_for(|state| state.is_dropped));
+            shared.group.hang_up();
         })?;
         let (child, stream, (stdout, stderr)) = started.recv().map_err(io::Error::other)??;
         child.log(stdout, Level::Info, ctx)?;
@@ -102,12 +106,24 @@ impl Supervised {
         self.0.state.lock().exit.is_some()
     }
 
+    pub(super) fn was_killed(&self) -> bool {
+        self.0.state.lock().killed_for.is_some()
+    }
+
+    /// Ends the stream, and waits for the child to exit. Returns whether it has succeeded.
+    pub(super) fn wait(&self) -> bool {
+        self.0.group.hang_up();
+        let mut state = self.0.state.lock();
+        self.0.changed.wait_while(&mut state, |state| state.exit.is_none());
+        matches!(state.exit, Some(Ok(status)) if status.success())
+    }
+
     /// From now on its bell and its exit alert nobody.
     pub(super) fn mute(&self) {
         let _alert = self.0.state.lock().alert.take();
     }
 
-    /// A way to kill it from any thread. That returns once it has been reaped.
+    /// A way to kill it from any thread.
     pub(super) fn killer(&self, reason: String) -> impl FnOnce() + Send + use<> {
         let shared = Arc::downgrade(&self.0);
         move || Weak::upgrade(&shared).into_iter().for_each(|shared| shared.kill(&reason))
@@ -131,7 +147,7 @@ impl Supervised {
         if fault.is_none() {
             drop(self.0.wait_for(|state| state.exit.is_some()));
         }
-        self.0.kill(fault.unwrap_or("closed its channel without exiting"));
+        self.0.kill_and_reap(fault.unwrap_or("closed its channel without exiting"));
         // Something that has left its group may keep those open.
         let mut state = self.0.wait_for(|state| state.open_outputs == 0);
         let fate = match (&state.killed_for, &state.exit) {
@@ -149,7 +165,8 @@ impl Supervised {
 impl Drop for Supervised {
     fn drop(&mut self) {
         self.mute();
-        self.0.kill("was no longer needed");
+        self.0.kill_and_reap("was no longer needed");
+        self.0.change(|state| state.is_dropped = true);
     }
 }
 
@@ -179,7 +196,11 @@ impl Shared {
             state.killed_for = Some(reason.to_owned());
             drop(state);
             self.group.kill();
-            drop(self.wait_for(|state| state.exit.is_some()));
         }
+    }
+
+    fn kill_and_reap(&self, reason: &str) {
+        self.kill(reason);
+        drop(self.wait_for(|state| state.exit.is_some()));
     }
 }

@@ -12,8 +12,12 @@ use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, getppid, kill_process_
 
 pub(crate) type Stream = std::os::unix::net::UnixStream;
 
-/// A child, with all that it has started. `None` once the child has been reaped, when its id may be another's.
-pub(crate) struct Group(Mutex<Option<Pid>>);
+/// A child, with all that it has started.
+pub(crate) struct Group {
+    /// `None` once the child has been reaped, when its id may be another's.
+    leader: Mutex<Option<Pid>>,
+    stream: Stream,
+}
 
 /// On Linux the child is killed when this thread ends, so that must wait for it.
 pub(crate) fn spawn(mut command: Command) -> io::Result<(Child, Group, Stream)> {
@@ -22,8 +26,8 @@ pub(crate) fn spawn(mut command: Command) -> io::Result<(Child, Group, Stream)> 
     command.stdin(OwnedFd::from(theirs)).process_group(0);
     #[cfg(target_os = "linux")]
     die_with_this_thread(&mut command);
-    let child = command.spawn()?;
-    let group = Group(Mutex::new(Some(Pid::from_child(&child))));
+    let (stream, child) = (ours.try_clone()?, command.spawn()?);
+    let group = Group { leader: Mutex::new(Some(Pid::from_child(&child))), stream };
     Ok((child, group, ours))
 }
 
@@ -42,11 +46,16 @@ fn die_with_this_thread(command: &mut Command) {
 
 impl Group {
     pub(crate) fn kill(&self) {
-        if let Some(leader) = *self.0.lock() {
+        if let Some(leader) = *self.leader.lock() {
             let _ = kill_process_group(leader, Signal::KILL);
             // It may have left its group.
             let _ = rustix::process::kill_process(leader, Signal::KILL);
         }
+    }
+
+    /// Ends the stream, which wakes whoever is reading or writing.
+    pub(crate) fn hang_up(&self) {
+        let _ = self.stream.shutdown(std::net::Shutdown::Both);
     }
 
     /// Waits for the child to exit, kills what it has left, and reaps it.
@@ -57,7 +66,7 @@ impl Group {
         if exited.is_ok() {
             self.kill();
         }
-        *self.0.lock() = None;
+        *self.leader.lock() = None;
         child.wait()
     }
 }

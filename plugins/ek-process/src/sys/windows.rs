@@ -88,6 +88,9 @@ impl Group {
         unsafe { TerminateJobObject(self.0.as_raw_handle(), 1) };
     }
 
+    /// The stream ends by itself here, since nothing can leave the job.
+    pub(crate) fn hang_up(&self) {}
+
     /// Waits for the child to exit, and kills what it has left.
     pub(crate) fn wait(&self, child: &mut Child) -> io::Result<ExitStatus> {
         let status = child.wait();

@@ -13,6 +13,13 @@ fn main() -> Result<(), BoxError> {
     match (&*arguments[0], &arguments[1..]) {
         ("worker", _) => MainEngine::builder().with::<worker::Worker>().run_as_child::<Hired>(),
         ("waiter", _) => MainEngine::builder().with::<Holder>().run_as_child::<Waiter>(),
+        ("lingerer", [code]) => {
+            MainEngine::builder().with::<worker::Worker>().run_as_child::<Hired>()?;
+            std::thread::sleep(std::time::Duration::from_millis(1500));
+            println!("it has tidied up");
+            std::process::exit(code.parse()?)
+        }
+        ("countdown", _) => MainEngine::builder().with::<Countdown>().run_as_child::<Echo>(),
         ("parrot", lines) => parrot(lines),
         ("host", [order, command @ ..]) => host(order, command),
         _ => Err("there is no such process".into()),
@@ -31,6 +38,18 @@ impl Patient for Holder {
 
     fn release(&mut self, number: u64) -> usize {
         self.0.drain(..).map(|reply| reply.send(number)).count()
+    }
+}
+
+#[plugin(publishes = [Tock])]
+#[derive(Default)]
+struct Countdown;
+
+#[handlers]
+impl Countdown {
+    #[on_event]
+    fn tock(&mut self, ctx: &Ctx<Self>, tock: &Tock) -> Result<(), SendError> {
+        tock.0.checked_sub(1).map_or(Ok(()), |next| ctx.publish(Tock(next)).send())
     }
 }
 

@@ -1,5 +1,6 @@
 //! The child in Rust. `tests/process/worker.py` does the same.
 
+use std::io::Write;
 use std::time::Duration;
 
 use ek_core::prelude::*;
@@ -11,6 +12,8 @@ pub struct Settings {
     motto: String,
     /// The tock that it publishes as it stops.
     farewell: Option<u64>,
+    /// A file that it must add a byte to, as it starts.
+    needs: Option<std::path::PathBuf>,
 }
 
 #[plugin(config = Settings, deps = [dyn Ledger], provides = [Work], publishes = [Tock])]
@@ -20,6 +23,9 @@ pub struct Worker(Settings);
 impl Worker {
     #[new]
     fn new(settings: Settings) -> Result<Self, BoxError> {
+        if let Some(path) = &settings.needs {
+            std::fs::File::options().append(true).open(path)?.write_all(b".")?;
+        }
         if settings.motto == "never" { Err("it will not start".into()) } else { Ok(Self(settings)) }
     }
 
@@ -51,6 +57,7 @@ impl Work for Worker {
     }
 
     fn note(&mut self, ctx: &Ctx<Self>, number: u64) {
+        assert_ne!(number, UNLUCKY);
         ctx.dep::<dyn Ledger>().record(number).wait().unwrap();
     }
 
