@@ -29,7 +29,7 @@ fn contained<T>(work: impl FnOnce() -> serde_json::Result<T>) -> Result<T, Strin
     }
 }
 
-/// Adds a value to `to`, on one line. After an error, some of it may have been added.
+/// Adds a value to `to`. After an error, some of it may have been added.
 ///
 /// # Errors
 /// If JSON cannot hold the value, or would give back another.
@@ -44,6 +44,15 @@ pub fn write<T: Serialize>(value: &T, to: &mut Vec<u8>) -> Result<(), String> {
             None => Ok(()),
         }
     })
+}
+
+/// Turns its line feeds into spaces. A `RawValue` keeps the white space that it came with.
+#[inline]
+pub fn put_on_one_line(mut json: &mut [u8]) {
+    while let Some(at) = memchr::memchr(b'\n', json) {
+        json[at] = b' ';
+        json = &mut json[at + 1..];
+    }
 }
 
 /// Reads a value.

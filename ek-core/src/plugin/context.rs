@@ -17,7 +17,7 @@ use crate::config::Config;
 use crate::error::PluginError;
 use crate::mailbox::{Mailbox, Owner};
 use crate::message::{Broadcast, Message, Reply, RouteKind};
-use crate::routing::{Endpoint, Level, LogRecord};
+use crate::routing::{Channel, Endpoint, Level, LogRecord};
 use crate::sync::{Handle, lock};
 
 /// One instance of a plugin.
@@ -133,14 +133,18 @@ impl PluginContext {
 
     /// For a hand-written plugin: broadcasts an event, if its options say that it [`publishes`](crate::Options::publishes) the type.
     pub fn publish_listed<T: Broadcast>(&self, event: T) -> Option<SendCall> {
-        let channel = self.wiring.channels.iter().find(|it| it.event.id == TypeId::of::<T>())?;
+        let channel = self.listed_channel::<T>()?;
         Some(SendCall::publish(Handle::new(channel), event, Some(self.owner())))
     }
 
     /// [`publish_listed`](Self::publish_listed), to every subscriber but this plugin.
     pub fn publish_to_others<T: Broadcast>(&self, event: T) -> Option<SendCall> {
-        let channel = self.wiring.channels.iter().find(|it| it.event.id == TypeId::of::<T>())?;
+        let channel = self.listed_channel::<T>()?;
         Some(SendCall::publish_past(self.wiring.address.id(), channel, event, self.owner()))
+    }
+
+    fn listed_channel<T: Broadcast>(&self) -> Option<&Arc<Channel>> {
+        self.wiring.channels.iter().find(|it| it.event.id == TypeId::of::<T>())
     }
 
     /// Says what to do if the engine gives up on this instance, as at the deadline of a start or a close. Use it to

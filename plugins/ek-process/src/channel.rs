@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use bytes::Bytes;
 use ek_wire::call::{self, Answer, Fault};
 use ek_wire::methods::Outcome;
-use ek_wire::{brief, compose};
+use ek_wire::{brief, compose, json};
 use serde_json::value::RawValue;
 
 use crate::sys::Stream;
@@ -58,10 +58,7 @@ impl Channel {
         for part in [verb.as_bytes(), b" ", name.as_bytes(), b" ", body] {
             line.extend_from_slice(part);
         }
-        // A `RawValue` keeps the white space that it came with.
-        for at in memchr::memchr_iter(b'\n', line).collect::<Vec<_>>() {
-            line[at] = b' ';
-        }
+        json::put_on_one_line(line);
         line.push(b'\n');
         // Without its end a line means nothing, however much of it has gone.
         self.stream.get_mut().write_all(line).map_err(|_| Broken::Unsent)

@@ -133,10 +133,7 @@ impl Writer {
             ..=LONGEST_LINE => Ok(()),
             size => Err(format!("its line has {size} bytes, and the limit is {LONGEST_LINE}")),
         });
-        // A `RawValue` keeps the white space that it came with.
-        for at in memchr::memchr_iter(b'\n', &to[before_data..]).collect::<Vec<_>>() {
-            to[before_data + at] = b' ';
-        }
+        ek_wire::json::put_on_one_line(&mut to[before_data..]);
         if let Err(why) = &outcome {
             to.truncate(before_data);
             to.extend(format!(r#","error":{}"#, serde_json::Value::from(&**why)).bytes());

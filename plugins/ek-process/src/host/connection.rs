@@ -65,33 +65,35 @@ impl Connection {
         let (channel, line, waiting) =
             (Channel::new(stream, limit), Line::default(), HashMap::new());
         let publisher = Publisher::Host { echoes: true };
-        let mut connection = Self { child, channel, line, granted, publisher, waiting };
+        let connection = Self { child, channel, line, granted, publisher, waiting };
 
         let (name, settings) = (ctx.name().to_owned(), program.settings.clone());
         let hello = compose::write(&Hello { v: Version, name, max_message_bytes: limit, settings });
-        for (verb, body) in [("hello", &hello[..]), ("start", b"null")] {
-            let reply = match connection.turn(ctx, side, (verb, NO_NAME, body)).map(Ending::answer)
-            {
-                Ok(Ok(reply)) => reply,
-                Ok(Err(fault)) => {
-                    connection.child.end(Some("did not start"));
-                    return Err(format!(
-                        "its process did not start: {}",
-                        ek_wire::brief(&fault.detail)
-                    )
-                    .into());
-                }
-                Err(broken) => return Err(connection.fail(broken).into()),
-            };
-            if verb == "hello" {
-                let unreadable =
-                    |error| format!("its process has answered `hello` wrongly: {error}");
-                let theirs = serde_json::from_str(reply.get()).map_err(unreadable)?;
-                outline.check_child(&theirs)?;
-                connection.publisher = Publisher::Host { echoes: !theirs.hears_itself };
-            }
-        }
+        let (mut connection, reply) = connection.opening_turn(ctx, side, "hello", &hello)?;
+        let theirs = serde_json::from_str(reply.get())
+            .map_err(|error| format!("its process has answered `hello` wrongly: {error}"))?;
+        outline.check_child(&theirs)?;
+        connection.publisher = Publisher::Host { echoes: !theirs.hears_itself };
+        let (connection, _) = connection.opening_turn(ctx, side, "start", b"null")?;
         Ok(connection)
+    }
+
+    /// A turn that the child must pass in order to start. Otherwise it is ended.
+    fn opening_turn(
+        mut self,
+        ctx: &PluginContext,
+        side: &Side,
+        verb: &str,
+        body: &[u8],
+    ) -> Result<(Self, Box<RawValue>), String> {
+        match self.turn(ctx, side, (verb, NO_NAME, body)).map(Ending::answer) {
+            Ok(Ok(reply)) => Ok((self, reply)),
+            Ok(Err(fault)) => {
+                self.child.end(Some("did not start"));
+                Err(format!("its process did not start: {}", ek_wire::brief(&fault.detail)))
+            }
+            Err(broken) => Err(self.fail(broken)),
+        }
     }
 
     /// Sends a line, and does what the child asks for until it ends the turn.
