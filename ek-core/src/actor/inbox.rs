@@ -147,13 +147,13 @@ impl Inbox {
         let mailbox = &self.receiver.mailbox;
         let Router { watches, engine, .. } = &*self.context.wiring.router;
         let follows_chains = mailbox.pause_follows_chains();
-        watches.fire_due(engine.clock.now(), |id, recurrence| {
+        let has_due_timer = watches.fire_due(engine.clock.now(), |id, recurrence| {
             id == mailbox.id && (follows_chains || recurrence == Recurrence::Once)
         });
         // What an instance did for other mail after `erase` would be erased too.
         let takes_any =
             mailbox.tasks() > 0 && !mailbox.is_to_be_erased() && is_awaited_by_tasks(mailbox.id);
-        match self.receiver.recv_before_pause(&mut self.envelope.mail, takes_any) {
+        match self.receiver.recv_before_pause(&mut self.envelope.mail, takes_any, has_due_timer) {
             Received::Mail => self.open(),
             Received::HeldByTasks => Next::HeldByTasks,
             Received::Paused => Next::Paused,

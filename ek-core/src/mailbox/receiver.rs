@@ -274,8 +274,14 @@ impl Receiver {
     }
 
     /// Follows [`Received::Paused`]. Gives the mail that must come before the pause, or else begins that.
-    /// The plugin's tasks may be waiting for other mail to be handled, which `takes_any` says.
-    pub(crate) fn recv_before_pause(&mut self, into: &mut Mail, takes_any: bool) -> Received {
+    /// The plugin's tasks may be waiting for other mail to be handled, which `takes_any` says. The clock's
+    /// thread may have yet to queue the callback of a due timer, so that is waited for as a task is.
+    pub(crate) fn recv_before_pause(
+        &mut self,
+        into: &mut Mail,
+        takes_any: bool,
+        has_due_timer: bool,
+    ) -> Received {
         let mailbox = self.mailbox.clone();
         let mut inner = mailbox.lock();
         let Some(pause) = &inner.life.pause else { return Received::Nothing };
@@ -292,7 +298,7 @@ impl Receiver {
                 self.count_taken();
                 return Received::Mail;
             }
-            if mailbox.tasks() > 0 {
+            if mailbox.tasks() > 0 || has_due_timer {
                 return Received::HeldByTasks;
             }
         }

@@ -195,6 +195,24 @@ fn a_pool_is_replaced_whole_or_not_at_all() {
     assert_eq!(all(), [10, 11, 12].into());
 }
 
+/// The clock's thread may have fired the timer, and have yet to queue its callback.
+#[test]
+fn a_due_timer_runs_though_it_fires_just_as_the_old_one_stops() {
+    const ROUNDS: u64 = 500;
+    let Stage { engine, puppets: [a], seen: [seen], .. } = stage(quiet(), ["a"]);
+    for round in 0..ROUNDS {
+        a.does(move |ctx| {
+            let due = move |puppet: &mut Puppet, _: &Ctx<Puppet>| {
+                puppet.seen.push(round);
+                Ok(())
+            };
+            ctx.after(Duration::ZERO, due).unwrap();
+        });
+        engine.replace_with("a", |old: &mut Puppet| Ok(std::mem::take(old))).unwrap();
+    }
+    assert_eq!(seen.all(), numbers(0..ROUNDS));
+}
+
 #[test]
 fn the_old_one_finishes_its_tasks_producers_due_timers_and_input() {
     let Stage { engine, puppets: [a], seen: [old], .. } = stage(quiet(), ["a"]);
