@@ -63,6 +63,14 @@ pub mod reactor {
     pub use ek_reactor::*;
 }
 
+/// Snapshots of a running engine, with its traffic and its waits. Start with [`Inspector`](inspect::Inspector).
+#[cfg(feature = "inspect")]
+pub mod inspect {
+    pub use crate::engine::inspect::{
+        Edge, EnginePhase, Failure, Inspector, Measured, Measuring, PluginSnapshot, Snapshot,
+    };
+}
+
 pub use call::{AskCall, Keyed, OrReturn, Refused, Relay, SendCall, Stub};
 pub use config::Config;
 #[cfg(feature = "config")]

@@ -1,5 +1,6 @@
 //! A feed publishes 200,000 ticks, a strategy turns every hundredth into an order, and a journal
-//! writes them all out when it stops. Nothing here flushes or sleeps.
+//! writes them all out when it stops. Nothing here flushes. With `--console` the feed takes over three minutes,
+//! so that there is time to watch.
 //!
 //! `cargo run --release --example trading -- [OPTION] [JOURNAL.csv]`
 
@@ -11,6 +12,7 @@ mod tests;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
+use ek_console::Console;
 use ek_core::prelude::*;
 use ek_core::testing::Fake;
 use ek_core::{EngineBuilder, Stats};
@@ -19,10 +21,11 @@ use indicatif::ProgressBar;
 
 use plugins::{Feed, Journal, Tick};
 
-const USAGE: &str = "usage: trading [--python] [--graph | --record TICKS.jsonl | --replay TICKS.jsonl] [JOURNAL.csv]";
+const USAGE: &str = "usage: trading [--console] [--python] [--graph | --record TICKS.jsonl | --replay TICKS.jsonl] [JOURNAL.csv]";
 
 fn main() -> Result<(), BoxError> {
     let mut arguments = pico_args::Arguments::from_env();
+    let has_console = arguments.contains("--console");
     let draws = arguments.contains("--graph");
     let in_python = arguments.contains("--python");
     let record: Option<PathBuf> = arguments.opt_value_from_str("--record")?;
@@ -35,6 +38,12 @@ fn main() -> Result<(), BoxError> {
 
     let builder = if in_python { python::builder() } else { MainEngine::builder().discover() };
     let mut builder = builder.plugin(Journal::new(journal.clone()));
+    if has_console && replay.is_some() {
+        return Err("a replay runs on virtual time, so it has no console".into());
+    }
+    if has_console {
+        builder = builder.with::<Console>().plugin(Feed { is_paced: true });
+    }
     if let Some(path) = record {
         builder = builder.plugin(Recorder::new(path, &events()));
     }

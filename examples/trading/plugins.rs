@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use ek_core::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -38,14 +39,21 @@ pub trait Broker {
 
 #[plugin(publishes = [Tick])]
 #[derive(Default)]
-pub struct Feed;
+pub struct Feed {
+    /// It publishes about 1,000 ticks a second, and not all at once.
+    pub is_paced: bool,
+}
 
 #[handlers]
 impl Feed {
     #[on_start]
     fn start(&mut self, ctx: &Ctx<Self>) {
-        ctx.spawn(|feed| {
+        let is_paced = self.is_paced;
+        ctx.spawn(move |feed| {
             for sequence in 1..=TICKS {
+                if is_paced && !feed.sleep(Duration::from_millis(1)) {
+                    break;
+                }
                 feed.publish(Tick { sequence, price: 100 + sequence % 7 }).send()?;
             }
             feed.request_close();

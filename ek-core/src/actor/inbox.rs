@@ -14,7 +14,7 @@ use ek_reactor::Tick;
 
 use crate::error::{BoxError, Cause, Fault, PartlyFailed};
 use crate::mailbox::deadlock::{Wait, is_awaited_by_tasks};
-use crate::mailbox::{Activity, Hook, Outcome, Received, Receiver, Wants};
+use crate::mailbox::{Activity, Hook, Outcome, Received, Receiver, Timed, Wants};
 use crate::message::oneshot::Failure;
 use crate::message::{Envelope, Event, HeldAnswer, Mail, Payload, RouteKind, Trace};
 use crate::plugin::{Finished, OnPanic, PluginContext, Wiring};
@@ -63,6 +63,7 @@ pub(super) struct Call {
     /// What a persistent plugin's handler has sent through `Reply`s.
     pub(super) held: Vec<HeldAnswer>,
     begun: Option<Instant>,
+    timed: Option<Timed>,
 }
 
 pub(super) struct Inbox {
@@ -91,6 +92,8 @@ pub(super) struct Inbox {
     pub(super) trace: Trace,
     /// When the handler began, if the engine measures that.
     begun: Option<Instant>,
+    /// `None` unless the mailbox's meter is timing the message.
+    timed: Option<Timed>,
     _concurrent_handlers: Option<Box<Wait>>,
 }
 
@@ -122,6 +125,7 @@ impl Inbox {
             callback: None,
             trace: Trace::default(),
             begun: None,
+            timed: None,
             context,
         }
     }
@@ -239,6 +243,9 @@ impl Inbox {
         if self.background > 0 {
             Current { is_background: true, ..Current::get() }.set();
         }
+        if let Some(timed) = Timed::begin(&self.envelope.mail) {
+            self.timed = Some(timed);
+        }
         if self.has_special_routes {
             self.open_special();
             if self.envelope.current().concurrent.is_some() {
@@ -268,6 +275,7 @@ impl Inbox {
             && let Some(mail) = self.receiver.recv_if(|next| fits_batch(&self.envelope, next))
         {
             self.background += u32::from(mail.is_background);
+            self.timed = self.timed.or_else(|| Timed::begin(&mail));
             self.envelope.append(mail);
             self.messages += 1;
         }
@@ -315,6 +323,7 @@ impl Inbox {
             envelope,
             trace: std::mem::take(&mut self.trace),
             begun: self.begun,
+            timed: self.timed.take(),
         }
     }
 
@@ -327,6 +336,7 @@ impl Inbox {
         self.envelope = call.envelope;
         self.trace = call.trace;
         self.begun = call.begun;
+        self.timed = call.timed;
         self.messages = 1;
         self.background = self.envelope.mail.is_background.into();
         match outcome {
@@ -400,6 +410,12 @@ impl Inbox {
         if cfg!(feature = "latency") {
             self.context.wiring.timings.end(route, self.begun);
         }
+        if cfg!(feature = "inspect")
+            && let Some(timed) = self.timed
+        {
+            self.timed = None;
+            self.receiver.mailbox.count_time(timed, self.messages);
+        }
         if !self.envelope.is_clear()
             && let Some(panic) = self.envelope.clear()
         {
@@ -463,6 +479,7 @@ impl Inbox {
         let handled = self.envelope.event::<LogRecord>().ok();
         if !handled.is_some_and(|record| record.is_echo) {
             let text = format!("`{}` {what}: {why}", self.envelope.route());
+            self.receiver.mailbox.config.note_failure(&text);
             let mut record = LogRecord::new(Level::Error, &self.receiver.mailbox.label(), text);
             record.is_echo = handled.is_some();
             self.context.wiring.router.log_record(record);

@@ -375,6 +375,8 @@ impl EngineBuilder {
         let core = Core::new(settings, Router::new(state, self.bus), spawner);
         #[cfg(feature = "simulation")]
         core.take_reviews();
+        #[cfg(feature = "inspect")]
+        core.allow_inspection();
         // From here on, an early return closes the engine by dropping it.
         let engine = MainEngine::new(core.clone());
         watchdog::start(&core).map_err(no_thread)?;

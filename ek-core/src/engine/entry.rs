@@ -47,6 +47,8 @@ pub(super) struct Standing {
     pub(super) rank: AtomicUsize,
     /// A thread has taken on its removal.
     pub(super) leaving: AtomicBool,
+    /// The watchdog has found a handler or hook that gets no further.
+    pub(super) is_stuck: AtomicBool,
     /// What the slots that have exited have counted.
     pub(super) reaped: Mutex<Tally>,
     /// What the recorder has been told.
@@ -76,6 +78,7 @@ impl Entry {
             overflow: descriptor.options.overflow,
             is_keyed: descriptor.options.keyed.is_some(),
             engine: engine.clone(),
+            last_failure: Mutex::default(),
         };
         let can_move =
             factory.state_is_send && matches!(placement, Placement::Default | Placement::Shared);
@@ -93,6 +96,7 @@ impl Entry {
         let standing = Standing {
             rank: AtomicUsize::new(usize::MAX),
             leaving: AtomicBool::new(false),
+            is_stuck: AtomicBool::new(false),
             reaped: Mutex::default(),
             #[cfg(feature = "metrics")]
             exported: Default::default(),
@@ -170,6 +174,10 @@ impl Entry {
 
     pub(super) fn is_log(&self) -> bool {
         self.descriptor.kind.id == TypeId::of::<LogPlugin>()
+    }
+
+    pub(super) fn is_observer(&self) -> bool {
+        self.descriptor.options.is_observer
     }
 
     /// Its types and each service it provides, with the index of the first route of each.

@@ -52,7 +52,7 @@ impl Graph {
         };
         let short = |kind: &TypeTag| without_paths(kind.name);
         let heard: HashSet<_> = plan.iter().flat_map(|(entry, _)| entry.subscriptions()).collect();
-        for (entry, needs) in plan.iter().filter(|(entry, _)| !entry.is_log()) {
+        for (entry, needs) in plan.iter().filter(|(entry, _)| !entry.is_observer()) {
             let (name, options) = (&**entry.name(), &entry.descriptor.options);
             let plugin = node(Identity::Plugin(name), Shape::Plugin, name);
             for (service, _) in &options.provides {
@@ -181,7 +181,7 @@ fn named(filled: &Filled) -> Vec<&str> {
 }
 
 /// `Vec<String>` for `alloc::vec::Vec<alloc::string::String>`.
-fn without_paths(name: &str) -> String {
+pub(super) fn without_paths(name: &str) -> String {
     let mut short = String::new();
     for part in name.split("::") {
         short.truncate(

@@ -22,7 +22,7 @@ impl Plugin for LogPlugin {
     }
 
     fn options() -> Options {
-        Options::new().version(env!("CARGO_PKG_VERSION"))
+        Options::new().observer().version(env!("CARGO_PKG_VERSION"))
     }
 
     fn routes() -> Vec<Route> {

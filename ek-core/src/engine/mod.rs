@@ -12,6 +12,8 @@ mod entry;
 mod gather;
 mod graph;
 mod handle;
+#[cfg(feature = "inspect")]
+pub(crate) mod inspect;
 mod log;
 #[cfg(feature = "metrics")]
 mod metrics;

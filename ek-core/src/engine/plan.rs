@@ -53,7 +53,7 @@ impl Registry {
 
     /// Puts plugins in the order of starting. Where that is free, it keeps theirs.
     pub(super) fn in_order(&self, mut plan: Plan, problems: &mut Vec<PluginError>) -> Plan {
-        plan.sort_by_key(|(entry, _)| !entry.is_log());
+        plan.sort_by_key(|(entry, _)| (!entry.is_log(), !entry.is_observer()));
         let (entries, mut needs): (Vec<_>, Vec<_>) = plan.into_iter().unzip();
         let (order, cycles) = order::sort(&nodes(&entries, &needs));
         for cycle in cycles {

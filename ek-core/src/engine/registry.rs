@@ -30,6 +30,8 @@ pub(super) struct Registry {
     /// The name slots of removed plugins, for as long as a stub remembers them.
     vacant: HashMap<Arc<str>, Weak<NameSlot>>,
     pub(super) started: usize,
+    /// Whether `start` has succeeded.
+    pub(super) is_up: bool,
     pub(super) closing: bool,
 }
 

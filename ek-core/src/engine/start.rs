@@ -23,6 +23,7 @@ impl Core {
     /// Starts every plugin. On failure the caller must close the engine, which stops those started.
     pub(super) fn start_all(&self, plugins: Vec<Candidate>) -> Result<(), PluginError> {
         let started = self.register_all(plugins).and_then(|plan| self.start_in_order(plan));
+        self.registry().is_up = started.is_ok();
         let entries = self.registry().in_start_order();
         for entry in entries {
             match started {

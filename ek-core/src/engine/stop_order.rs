@@ -24,6 +24,8 @@ use crate::sync::PluginId;
 enum Hears {
     /// It is the built-in log.
     Everything,
+    /// It is any other observer.
+    OtherPlugins,
     LogOrDeadLetters,
     Topics,
     Nothing,
@@ -83,7 +85,8 @@ fn rank(entry: &Entry, node: &Node) -> Rank {
         Subject::Topic(_) => Hears::Topics,
         Subject::Type(_) | Subject::Input(..) => Hears::Nothing,
     };
-    let own = entry.is_log().then_some(Hears::Everything);
+    let observed = if entry.is_log() { Hears::Everything } else { Hears::OtherPlugins };
+    let own = entry.is_observer().then_some(observed);
     let hears = own.or(node.subscribes.iter().map(hears).min()).unwrap_or(Hears::Nothing);
     let tie = (hears != Hears::Nothing).then_some((entry.factory.stop_hook, entry.address.id()));
     Rank { hears, tie }

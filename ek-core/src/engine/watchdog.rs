@@ -4,6 +4,7 @@
 use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use super::core::Core;
@@ -60,6 +61,11 @@ pub(super) fn stop(core: &Core) {
     }
 }
 
+/// Tasks may rightly take long, so they are a fault only once this holds.
+fn holds_up_mail(mailbox: &Mailbox) -> bool {
+    mailbox.activity() != Activity::Idle || mailbox.is_at_task_limit()
+}
+
 impl Watchdog {
     fn run(mut self) {
         let core = self.core.clone();
@@ -100,9 +106,13 @@ impl Watchdog {
             #[cfg(feature = "metrics")]
             entry.export_metrics(false);
             is_active |= self.core.reap_slots(entry);
+            let mut is_stuck = false;
             for instance in &entry.all_instances() {
-                is_active |= self.look_at(entry, instance, earlier.get(&instance.mailbox.id));
+                let mailbox = &instance.mailbox;
+                is_active |= self.look_at(entry, instance, earlier.get(&mailbox.id));
+                is_stuck |= self.sightings[&mailbox.id].reported && holds_up_mail(mailbox);
             }
+            entry.standing.is_stuck.store(is_stuck, Relaxed);
         }
         is_active
     }
@@ -118,9 +128,7 @@ impl Watchdog {
         let is_busy = activity != Activity::Idle;
         let is_stuck = (is_busy || mailbox.tasks() > 0) && since.elapsed() >= limit;
         if is_stuck && !unmoved.is_some_and(|it| it.reported) {
-            // Tasks may rightly take long, so they are a fault only once they hold mail up.
-            let level =
-                if is_busy || mailbox.is_at_task_limit() { Level::Error } else { Level::Warn };
+            let level = if holds_up_mail(mailbox) { Level::Error } else { Level::Warn };
             let text = format!("has been stuck for {limit:?} {}", mailbox.doing());
             self.core.router.log(level, entry.name(), text);
         }

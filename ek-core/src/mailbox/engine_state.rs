@@ -65,6 +65,8 @@ pub(crate) struct EngineState {
     pub(crate) unheard: CachePadded<AtomicU64>,
     /// How many replacements and reloads are under way.
     pub(crate) changes: AtomicUsize,
+    /// Whether its mailboxes are to have meters.
+    pub(crate) is_measured: AtomicBool,
     pub(crate) raise_alarm: OnceLock<RaiseAlarm>,
     /// The watchdog sleeps while nothing happens, and this says that it wants to hear when
     /// something does.
@@ -111,6 +113,7 @@ impl EngineState {
             losses: Mutex::default(),
             unheard: CachePadded::default(),
             changes: AtomicUsize::new(0),
+            is_measured: AtomicBool::new(false),
             raise_alarm: OnceLock::new(),
             unwatched: AtomicBool::new(false),
             activity: crossbeam_channel::bounded(1),

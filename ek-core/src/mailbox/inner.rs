@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::counts::Arrivals;
 use super::in_flight::InFlight;
 use super::lifecycle::Lifecycle;
+use super::meter::Meter;
 use super::queue::Queue;
 use super::waiters::Waiters;
 use crate::message::{Mail, Payload};
@@ -99,6 +100,8 @@ pub(super) struct Inner {
     pub(super) slot: Slot,
     /// By route.
     pub(super) arrivals: Box<[Arrivals]>,
+    /// `None` unless the engine is being measured.
+    pub(super) meter: Option<Box<Meter>>,
     /// No request is left once this many messages have been taken.
     pub(super) last_request: u64,
     /// `None` unless it is simulated.
@@ -136,13 +139,14 @@ pub(super) enum Buffers {
 }
 
 impl Inner {
-    pub(super) fn new(routes: usize) -> Self {
+    pub(super) fn new(routes: usize, is_measured: bool) -> Self {
         Self {
             open_until: 0,
             entered: 0,
             slot: Slot::default(),
             queue: Queue::default(),
             arrivals: vec![Arrivals::default(); routes].into(),
+            meter: is_measured.then(Box::default),
             last_request: 0,
             #[cfg(feature = "simulation")]
             stamps: None,
@@ -179,8 +183,13 @@ impl Inner {
     }
 
     #[inline]
-    fn count_entry(&mut self, mail: &Mail) {
+    fn count_entry(&mut self, mail: &mut Mail) {
         self.count_accepted(mail);
+        if cfg!(feature = "inspect")
+            && let Some(meter) = &mut self.meter
+        {
+            meter.enter(mail, Some(&self.queue));
+        }
         self.entered += 1;
         if mail.reply_to.is_some() {
             self.last_request = self.entered;

@@ -15,12 +15,15 @@ mod in_flight;
 mod inner;
 mod keyed;
 mod lifecycle;
+mod meter;
 mod observe;
 mod owner;
 mod pause;
 mod permit;
 mod queue;
 mod receiver;
+#[cfg(feature = "inspect")]
+mod sample;
 mod sender;
 mod shared;
 #[cfg(feature = "simulation")]
@@ -36,11 +39,14 @@ pub(crate) use engine_state::{EngineState, Limits, Loss, Phase};
 pub(crate) use inner::{Actor, Wants};
 pub(crate) use lifecycle::Handover;
 pub use lifecycle::PluginState;
+pub(crate) use meter::Timed;
 #[cfg(feature = "simulation")]
 pub(crate) use owner::find as find_instance;
 pub(crate) use owner::{Listing, Owner};
 pub(crate) use permit::Permit;
 pub(crate) use receiver::{Front, Received, Receiver, Revival};
+#[cfg(feature = "inspect")]
+pub(crate) use sample::Sample;
 pub(crate) use sender::{Admission, OnFull, Origin, Refusal};
 pub use shared::Overflow;
 pub(crate) use shared::{Mailbox, MailboxConfig};

@@ -8,6 +8,7 @@ use super::counts::{Activity, Counts, Outcome};
 use super::deadlock;
 use super::inner::{Buffers, Inner, Observer, Place};
 use super::lifecycle::State;
+use super::meter::Timed;
 use super::shared::{Mailbox, NEVER, wake_observers};
 use crate::error::escaped;
 use crate::message::{Mail, Route};
@@ -32,6 +33,15 @@ impl Mailbox {
         let mut inner = self.lock();
         inner.arrivals[route as usize].accepted += timers;
         self.count(Outcome::Expired, route, timers);
+    }
+
+    /// For the actor alone. The handler of a timed message has returned, having had this many.
+    #[cold]
+    pub(crate) fn count_time(&self, timed: Timed, messages: u32) {
+        let ended = Instant::now();
+        if let Some(meter) = &mut self.lock().meter {
+            meter.end(timed, ended, messages);
+        }
     }
 
     /// For mail that was accepted for it elsewhere.

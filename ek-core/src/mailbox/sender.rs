@@ -248,7 +248,7 @@ impl Mailbox {
     /// Accepts a request and takes the actor to run it, if that is idle and open to any mail. Another
     /// asker who has the actor will soon be done, so that one is waited for as on a mutex.
     #[inline]
-    pub(crate) fn borrow_actor(&self, request: &Mail) -> Option<Box<dyn Actor>> {
+    pub(crate) fn borrow_actor(&self, request: &mut Mail) -> Option<Box<dyn Actor>> {
         if self.is_at_task_limit() {
             return None;
         }
@@ -257,12 +257,17 @@ impl Mailbox {
     }
 
     #[inline]
-    fn lend(inner: &mut Inner, request: &Mail) -> Option<Box<dyn Actor>> {
+    fn lend(inner: &mut Inner, request: &mut Mail) -> Option<Box<dyn Actor>> {
         if !inner.is_open() {
             return None;
         }
         let actor = inner.slot.take(Place::Idle, Place::Borrowed)?;
         inner.count_accepted(request);
+        if cfg!(feature = "inspect")
+            && let Some(meter) = &mut inner.meter
+        {
+            meter.enter(request, None);
+        }
         Some(actor)
     }
 
@@ -271,7 +276,7 @@ impl Mailbox {
     fn borrow_contended<'a>(
         &'a self,
         mut inner: SpinGuard<'a, Inner>,
-        request: &Mail,
+        request: &mut Mail,
     ) -> Option<Box<dyn Actor>> {
         for _ in 0..BORROW_ATTEMPTS {
             let will_be_idle = inner.slot.place() == Place::Borrowed

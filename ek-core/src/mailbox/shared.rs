@@ -14,9 +14,10 @@
 //! 5. No waker is called, no actor is scheduled and no mail is dropped under the lock.
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::task::{Wake, Waker};
 use std::thread::LocalKey;
+use std::time::SystemTime;
 
 use smallvec::SmallVec;
 
@@ -29,13 +30,16 @@ use crate::message::Route;
 use crate::runtime::{Executor, Status};
 use crate::sync::{
     AtomicBool, AtomicU32, AtomicU64, Cached, HandleCache, InstanceId, InstanceIds, PluginId,
-    SpinGuard, SpinLock, wake_safely,
+    SpinGuard, SpinLock, lock, wake_safely,
 };
 
 /// A value of `attention_at`: look before taking another message.
 pub(super) const AT_ONCE: u64 = 0;
 /// A value of `attention_at`: nobody wants the receiver's attention.
 pub(super) const NEVER: u64 = u64::MAX;
+
+/// How many bytes of a failure's text are kept.
+const LONGEST_FAILURE: usize = 2048;
 
 /// What happens to a broadcast when the subscriber's mailbox is full. Requests and notices always
 /// wait.
@@ -64,11 +68,20 @@ pub(crate) struct MailboxConfig {
     pub(crate) overflow: Overflow,
     pub(crate) is_keyed: bool,
     pub(crate) engine: Arc<EngineState>,
+    /// When a handler or hook last failed, and how. It is kept only with the `inspect` feature.
+    pub(crate) last_failure: Mutex<Option<(SystemTime, String)>>,
 }
 
 impl MailboxConfig {
     pub(crate) fn capacity(&self) -> u64 {
         self.capacity.load(Relaxed)
+    }
+
+    pub(crate) fn note_failure(&self, text: &str) {
+        if cfg!(feature = "inspect") {
+            let text = text[..text.floor_char_boundary(LONGEST_FAILURE)].to_owned();
+            *lock(&self.last_failure) = Some((self.engine.clock.wall_time(), text));
+        }
     }
 
     /// With this many tasks under way, an instance takes only urgent mail.
@@ -134,7 +147,10 @@ impl Mailbox {
             senders: SenderSide {
                 has_mail: AtomicBool::new(false),
                 is_woken: AtomicBool::new(false),
-                inner: SpinLock::new(Inner::new(config.routes.len())),
+                inner: SpinLock::new(Inner::new(
+                    config.routes.len(),
+                    config.engine.is_measured.load(Relaxed),
+                )),
             },
             receiver: ReceiverSide {
                 taken: AtomicU64::new(0),
@@ -171,6 +187,7 @@ impl Mailbox {
             overflow: Overflow::Wait,
             is_keyed: false,
             engine: engine.clone(),
+            last_failure: Mutex::default(),
         };
         let mailbox = Self::new(actor, Arc::new(config));
         mailbox.started(false);
@@ -290,7 +307,7 @@ impl Mailbox {
         let left_mail = if self.takes_any_mail(inner) { waiter.mail.take() } else { None };
         match left_mail {
             Some(mut mail) => {
-                inner.push(&mut mail);
+                waiter.sender.during(|| inner.push(&mut mail));
                 wakeups.actor = self.notify(inner).or(wakeups.actor.take());
                 wakeups.wakers.extend(waiter.waker);
             }

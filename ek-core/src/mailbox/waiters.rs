@@ -11,12 +11,14 @@ use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use crate::message::Mail;
+use crate::runtime::Current;
 
 /// Later waiters have greater ones.
 pub(super) type WaiterId = u64;
 
 pub(super) struct WaitingSender {
     pub(super) mail: Option<Mail>,
+    pub(super) sender: Current,
     pub(super) waker: Option<Waker>,
     /// When it began to wait, until the alarm for a long wait has been raised.
     pub(super) since: Option<Instant>,
@@ -42,7 +44,10 @@ impl Waiters {
 
     pub(super) fn add(&mut self, mail: Option<Mail>, now: Instant) -> WaiterId {
         self.last_id += 1;
-        self.waiting.insert(self.last_id, WaitingSender { mail, waker: None, since: Some(now) });
+        self.waiting.insert(
+            self.last_id,
+            WaitingSender { mail, sender: Current::get(), waker: None, since: Some(now) },
+        );
         self.last_id
     }
 

@@ -1,5 +1,7 @@
 //! A message as it sits in a mailbox, with its type erased. Small payloads need no allocation.
 
+use std::num::NonZeroU8;
+
 use super::{Event, Payload, Trace, oneshot};
 use crate::runtime::Current;
 
@@ -14,6 +16,8 @@ pub(crate) struct Mail {
     /// A timer set it off, directly or through other mail. Such mail keeps no periodic timer going
     /// while the engine settles.
     pub(crate) is_background: bool,
+    /// Where its mailbox's meter has the time that it entered, if it is being timed.
+    pub(crate) stamp: Option<NonZeroU8>,
     pub(crate) trace: Trace,
 }
 
@@ -33,6 +37,7 @@ impl Mail {
             reply_to: None,
             route: route as u16,
             is_background: Current::in_background(),
+            stamp: None,
             trace: Trace::current(),
         }
     }

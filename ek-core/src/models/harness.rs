@@ -60,6 +60,7 @@ pub(super) fn mailbox(capacity: u64) -> Arc<Mailbox> {
     let limits = Limits { spin: Spin::Never, ..Limits::default() };
     let id = InstanceId::new();
     let config = MailboxConfig {
+        last_failure: Default::default(),
         plugin: PluginId::new(),
         name: "model".into(),
         instances: InstanceIds::only(id),

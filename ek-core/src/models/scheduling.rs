@@ -112,7 +112,7 @@ fn the_monitor_rescues_what_a_blocked_handler_wakes_before_or_after_its_look() {
 
 /// Runs the request in place if it can, and otherwise queues it.
 fn ask(mailbox: &Arc<Mailbox>, number: u8) {
-    match mailbox.borrow_actor(&Mail::default()) {
+    match mailbox.borrow_actor(&mut Mail::default()) {
         Some(mut actor) => {
             actor.run_in_place(&mut Mail::new(0, number), &mut None);
             mailbox.return_actor(actor);

@@ -1,4 +1,4 @@
-//! A plugin's means of reaching others. It offers no way to the engine.
+//! A plugin's means of reaching others.
 
 use std::any::TypeId;
 use std::fmt;

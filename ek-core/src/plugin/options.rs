@@ -62,6 +62,7 @@ pub struct Options {
     pub(crate) persist: Option<Codec>,
     /// A test's stand-in, to which the file's table for the real one does not apply.
     pub(crate) is_fake: bool,
+    pub(crate) is_observer: bool,
     pub(crate) publishes: Vec<TypeTag>,
     /// Each service, and the index of its first route.
     pub(crate) provides: Vec<(TypeTag, u32)>,
@@ -87,6 +88,7 @@ impl Options {
             keyed: None,
             persist: None,
             is_fake: false,
+            is_observer: false,
             publishes: Vec::new(),
             provides: Vec::new(),
         }
@@ -145,6 +147,12 @@ impl Options {
     /// is the size of its mailbox.
     pub fn tasks(self, limit: usize) -> Self {
         Self { tasks: Some(limit), ..self }
+    }
+
+    /// Says that the plugin only watches the others. It starts before them and stops after them, as far as its
+    /// `deps` allow. `#[plugin]` has no such key.
+    pub fn observer(self) -> Self {
+        Self { is_observer: true, ..self }
     }
 
     /// Runs one instance on each shared worker.

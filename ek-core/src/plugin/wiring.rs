@@ -49,6 +49,7 @@ impl Wiring {
     /// Logs and counts the failure of a constructor, hook, producer or `Drop`.
     pub(crate) fn hook_failed(&self, mailbox: &Mailbox, reason: String) {
         self.router.engine.check_failure(self.address.id(), &reason);
+        mailbox.config.note_failure(&reason);
         self.router.log(Level::Error, &mailbox.label(), reason);
         mailbox.count_failed_hook();
     }

@@ -37,6 +37,9 @@ pub(crate) struct Router {
     /// What `request_reload` calls.
     #[cfg(feature = "config")]
     pub(crate) request_reload: std::sync::OnceLock<Box<dyn Fn() + Send + Sync>>,
+    /// What `ctx.inspector` gives. Its type cannot be named here.
+    #[cfg(feature = "inspect")]
+    pub(crate) inspector: std::sync::OnceLock<Box<dyn std::any::Any + Send + Sync>>,
     pub(crate) channels: Channels,
     pub(crate) providers: Providers,
     /// What stands in for the bus's timer, from the first subscription to it.
@@ -57,6 +60,8 @@ impl Router {
             close_wanted: StopToken::new(),
             #[cfg(feature = "config")]
             request_reload: std::sync::OnceLock::new(),
+            #[cfg(feature = "inspect")]
+            inspector: std::sync::OnceLock::new(),
             providers: Providers::default(),
             timer: Mutex::default(),
             dropped_lines: AtomicU64::new(0),

@@ -33,6 +33,13 @@ id! {
     PluginId
 }
 
+#[cfg(feature = "inspect")]
+impl PluginId {
+    pub(crate) fn number(self) -> u64 {
+        self.0.get()
+    }
+}
+
 /// One instance, or a [`Part`] of one. A bus thread has one too, and so has a call that starts
 /// plugins, since instances can wait for those.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

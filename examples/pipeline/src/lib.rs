@@ -10,11 +10,12 @@ mod transforms;
 use std::ffi::{OsStr, OsString};
 use std::process::ExitCode;
 
+use ek_console::{Console, Settings};
 use ek_core::EngineBuilder;
 use ek_core::prelude::*;
 use ek_tcp::TcpSource;
 
-const USAGE: &str = "usage: pipeline FILE [--check | --graph]";
+const USAGE: &str = "usage: pipeline FILE [--check | --console | --graph]";
 
 /// Runs the daemon, given the arguments that follow its name.
 pub fn main(arguments: impl Iterator<Item = OsString>) -> ExitCode {
@@ -23,6 +24,9 @@ pub fn main(arguments: impl Iterator<Item = OsString>) -> ExitCode {
     let outcome = match (&files[..], &flags[..]) {
         ([file], []) => serve(builder(file)),
         ([file], [flag]) if flag == "--check" => check(&builder(file)),
+        ([file], [flag]) if flag == "--console" => {
+            serve(builder(file).plugin(Console::new(Settings::default().buttons(true))))
+        }
         ([file], [flag]) if flag == "--graph" => draw(&builder(file)),
         _ => Err(USAGE.into()),
     };

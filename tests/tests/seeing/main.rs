@@ -1,6 +1,10 @@
-//! `check`, the graph, stats, tracing and metrics. The last two set the process's subscriber and recorder.
+//! `check`, the graph, stats, snapshots, the console, tracing and metrics. The last two set the process's subscriber and recorder.
 
+mod bottlenecks;
+mod browser;
+mod console;
 mod metrics;
+mod snapshots;
 mod stats;
 mod tracing;
 mod wiring;

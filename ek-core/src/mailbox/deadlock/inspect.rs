@@ -25,6 +25,25 @@ pub(crate) fn describe(instance: InstanceId) -> Option<String> {
     })
 }
 
+/// Each instance, or part of one, that is asleep until a reply comes, with the plugin that it has asked.
+#[cfg(feature = "inspect")]
+pub(crate) fn waits_for_replies() -> Vec<(InstanceId, crate::sync::PluginId)> {
+    let graph = lock(&GRAPH);
+    let mut waits = Vec::new();
+    let mut from = Key::first_of(InstanceId::MIN, InstanceId::MIN);
+    while let Some((&first, _)) = graph.edges.range(from..).next() {
+        from = first.after_group();
+        // The latest of a group is the likeliest to be live.
+        if let Some((_, edge)) = graph.edges.range(first..from).next_back()
+            && let Awaited::Reply(mailbox, _) | Awaited::InPlace(mailbox) = &edge.awaited
+            && edge.awaited.is_live()
+        {
+            waits.push((first.waiter, mailbox.config.plugin));
+        }
+    }
+    waits
+}
+
 /// Whether any plugin is waiting for this instance.
 pub(crate) fn is_awaited(instance: InstanceId) -> bool {
     lock(&GRAPH).waiters.contains_key(&instance)

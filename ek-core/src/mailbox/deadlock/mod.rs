@@ -22,5 +22,7 @@ mod wait;
 
 pub(crate) use edge::Request;
 pub(crate) use in_place::InPlace;
+#[cfg(feature = "inspect")]
+pub(crate) use inspect::waits_for_replies;
 pub(crate) use inspect::{describe, is_awaited, is_awaited_by_tasks, progress};
 pub(crate) use wait::Wait;

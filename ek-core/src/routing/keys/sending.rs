@@ -80,7 +80,7 @@ impl Keys {
                     }
                 }
                 (Ok(place), None) => {
-                    self.make_due(key, place).mail.push(mail.take());
+                    self.make_due(key, place).push(mail.take());
                     self.list_as_due(key);
                     Ok(self.front.clone())
                 }
@@ -233,7 +233,7 @@ impl Keys {
                         refusals.extend(pushed.err().map(|refusal| (slot.clone(), refusal)));
                         left.extend(mail.payload);
                     }
-                    place => self.make_due(key, place).mail.push(mail),
+                    place => self.make_due(key, place).push(mail),
                 }
             }
         }

@@ -15,8 +15,8 @@ use super::slots::{Launch, Slots};
 use crate::error::{Cause, Fault};
 use crate::mailbox::{Admission, Arrival, Dormant, Mailbox};
 use crate::message::{AnyKey, Mail};
-use crate::runtime::cores;
-use crate::sync::{InstanceId, drop_safely, lock};
+use crate::runtime::{Current, cores};
+use crate::sync::{InstanceId, PluginId, drop_safely, lock};
 use crate::time::Alarm;
 
 /// With this many slots that have yet to begin, senders who need another wait.
@@ -98,6 +98,15 @@ pub(super) struct Due {
     /// It retires before it gets the mail.
     pub(super) retires: bool,
     pub(super) mail: Vec<Mail>,
+    /// Who sent the last of it. A meter counts it all as theirs.
+    pub(super) sender: Option<PluginId>,
+}
+
+impl Due {
+    pub(super) fn push(&mut self, mail: Mail) {
+        self.sender = Current::get().plugin;
+        self.mail.push(mail);
+    }
 }
 
 impl Keys {
@@ -157,9 +166,12 @@ impl Keys {
                 if due.retires {
                     slot.retire(false);
                 }
+                let sender = Current { plugin: due.sender, ..Current::get() };
                 for mut mail in due.mail {
                     let has_priority = slot.config.routes[mail.route() as usize].priority;
-                    let pushed = slot.push(&mut mail, Admission { has_priority, ..Admission::OWN });
+                    let pushed = sender.during(|| {
+                        slot.push(&mut mail, Admission { has_priority, ..Admission::OWN })
+                    });
                     debug_assert!(pushed.is_ok(), "a free slot is running");
                 }
             }
