@@ -1,5 +1,6 @@
 //! Starts engines with default settings, and finds their plugins.
 
+use std::cell::Cell;
 use std::time::Duration;
 
 use ek_core::prelude::*;
@@ -12,7 +13,20 @@ pub fn builder() -> EngineBuilder {
     let builder = MainEngine::builder();
     #[cfg(feature = "latency")]
     let builder = builder.measure_latency();
-    builder
+    EXTRA.get()(builder)
+}
+
+/// Adds something to a builder.
+pub type Extra = fn(EngineBuilder) -> EngineBuilder;
+
+thread_local!(static EXTRA: Cell<Extra> = const { Cell::new(std::convert::identity) });
+
+/// Has every engine that `run` starts on this thread get the extra.
+pub fn with_extra(extra: Extra, run: impl FnOnce() -> f64) -> f64 {
+    let usual = EXTRA.replace(extra);
+    let time = run();
+    EXTRA.set(usual);
+    time
 }
 
 /// Starts `builder` with `size` more plugins of one type, which are named `adder0`, `adder1` and so

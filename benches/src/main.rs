@@ -6,6 +6,7 @@
 
 mod changes;
 mod chart;
+mod console;
 mod engines;
 mod interfaces;
 mod io;
@@ -105,6 +106,7 @@ fn main() -> Result<(), BoxError> {
         store::group(),
         simulation::group(),
         processes::group(),
+        console::group(),
     ];
     for group in &mut groups {
         arguments.apply(group);

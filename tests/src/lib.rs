@@ -66,6 +66,8 @@ mod docs {
     mod recording {}
     #[doc = include_str!("../../docs/seeing.md")]
     mod seeing {}
+    #[doc = include_str!("../../docs/console.md")]
+    mod console {}
     #[doc = include_str!("../../docs/from-other-actors.md")]
     mod from_other_actors {}
 }
