@@ -59,7 +59,15 @@ pub fn group() -> Group {
             rows.push(row.beside("no console", plain).rounds(21).times_as_fast(0.95));
         }
     }
-    rows.push(Row::new("A snapshot of 500 plugins", 100, snapshots));
+    rows.push(Row::new("A snapshot of 500 plugins in a chain", 100, |count| {
+        snapshots(count, true)
+    }));
+    rows.push(
+        Row::new("A snapshot of 500 plugins that all hear each other", 16, |count| {
+            snapshots(count, false)
+        })
+        .always_slow(),
+    );
     Group {
         name: "Console",
         caption: "The times are as for the whole programs.",
@@ -69,17 +77,21 @@ pub fn group() -> Group {
     }
 }
 
-#[plugin(manual)]
+#[plugin(manual, publishes = [u8])]
 struct Idle;
 
 #[handlers]
 impl Idle {
-    #[on_notice]
-    fn take(&self) {}
+    #[on_event]
+    fn take(&self, _: &u8) {}
 }
 
-fn snapshots(count: u64) -> f64 {
-    let (engine, _) = start_with_many(engines::builder(), 500, |_| Idle);
+fn snapshots(count: u64, is_chain: bool) -> f64 {
+    let mut builder = engines::builder();
+    for at in (0..500).filter(|_| is_chain) {
+        builder = builder.inputs(&format!("idle{at}"), (at > 0).then(|| format!("idle{}", at - 1)));
+    }
+    let (engine, _) = start_with_many(builder, 500, |_| Idle);
     let inspector = engine.inspector();
     let _measuring = inspector.measure().unwrap();
     let begun = Instant::now();

@@ -68,6 +68,7 @@ pub mod reactor {
 pub mod inspect {
     pub use crate::engine::inspect::{
         Edge, EnginePhase, Failure, Inspector, Measured, Measuring, PluginSnapshot, Snapshot,
+        Status,
     };
 }
 

@@ -201,7 +201,7 @@ impl Inbox {
     pub(super) async fn task_ended(&self) {
         let mailbox = &self.receiver.mailbox;
         if mailbox.is_paused() {
-            // Nothing tells it when a task begins to wait for it, so it looks again soon.
+            // Nothing tells it when a task begins to wait for it, or a due timer's callback arrives. So it looks again soon.
             let _wait = Wait::suspected(mailbox, Part::Tasks);
             let ended = poll_fn(|cx| self.receiver.poll_mail(cx.waker(), Wants::Output));
             mailbox.config.engine.own_clock().timeout(LOOK_AT_TASKS, ended).await;
@@ -414,7 +414,7 @@ impl Inbox {
             && let Some(timed) = self.timed
         {
             self.timed = None;
-            self.receiver.mailbox.count_time(timed, self.messages);
+            self.receiver.mailbox.count_time(timed);
         }
         if !self.envelope.is_clear()
             && let Some(panic) = self.envelope.clear()

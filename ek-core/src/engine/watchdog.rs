@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use super::core::Core;
 use super::entry::Entry;
-use crate::mailbox::deadlock::Wait;
+use crate::mailbox::deadlock::{self, Wait};
 use crate::mailbox::{Activity, Mailbox};
 use crate::plugin::Instance;
 use crate::routing::Level;
@@ -61,9 +61,10 @@ pub(super) fn stop(core: &Core) {
     }
 }
 
-/// Tasks may rightly take long, so they are a fault only once this holds.
-fn holds_up_mail(mailbox: &Mailbox) -> bool {
-    mailbox.activity() != Activity::Idle || mailbox.is_at_task_limit()
+/// For an instance that gets no further. Tasks and concurrent handlers may rightly take long while no mail waits
+/// behind them, and one that waits for another plugin is not at fault.
+fn is_cause_of_delay(mailbox: &Mailbox) -> bool {
+    (mailbox.is_occupied() || mailbox.depth() > 0) && deadlock::describe(mailbox.id).is_none()
 }
 
 impl Watchdog {
@@ -110,7 +111,7 @@ impl Watchdog {
             for instance in &entry.all_instances() {
                 let mailbox = &instance.mailbox;
                 is_active |= self.look_at(entry, instance, earlier.get(&mailbox.id));
-                is_stuck |= self.sightings[&mailbox.id].reported && holds_up_mail(mailbox);
+                is_stuck |= self.sightings[&mailbox.id].reported && is_cause_of_delay(mailbox);
             }
             entry.standing.is_stuck.store(is_stuck, Relaxed);
         }
@@ -128,7 +129,9 @@ impl Watchdog {
         let is_busy = activity != Activity::Idle;
         let is_stuck = (is_busy || mailbox.tasks() > 0) && since.elapsed() >= limit;
         if is_stuck && !unmoved.is_some_and(|it| it.reported) {
-            let level = if holds_up_mail(mailbox) { Level::Error } else { Level::Warn };
+            // Tasks may rightly take long, so they are a fault only once they hold mail up.
+            let level =
+                if is_busy || mailbox.is_at_task_limit() { Level::Error } else { Level::Warn };
             let text = format!("has been stuck for {limit:?} {}", mailbox.doing());
             self.core.router.log(level, entry.name(), text);
         }

@@ -15,7 +15,7 @@ use crate::sync::{InstanceId, PluginId};
 
 /// Timed messages are at least the queue's length over this apart. So even in a mailbox of a million, fewer
 /// are waiting than there are stamps.
-const TIMED_PER_DEPTH: u64 = 8;
+const TIMED_PER_DEPTH: u64 = 16;
 
 /// A sender, which is `None` for the application, and the route that it sent to.
 pub(crate) type Source = (Option<PluginId>, u32);
@@ -25,11 +25,15 @@ pub(crate) type Source = (Option<PluginId>, u32);
 pub(super) struct Meter {
     /// The latest source, and how many messages in a row have come from it.
     latest: (Source, u64),
-    /// How many messages are to pass before one is timed.
-    countdown: u64,
+    /// How many messages it has seen.
+    seen: u64,
+    /// When it has seen this many, it times one.
+    next_timed: u64,
     /// The latest request. Its asker may not have slept yet, and so may not be in the graph of waits.
     pub(super) request: Option<Request>,
-    /// What the countdown starts from.
+    /// The least that `next_timed` may be, for the stamps to last.
+    earliest_timed: u64,
+    /// How many messages pass between two that are timed, for the clock to be read seldom.
     gap: u64,
     sent: HashMap<Source, u64, RandomState>,
     /// When each timed message entered, by its stamp less one.
@@ -83,9 +87,12 @@ impl Meter {
         if queue.is_none() || mail.reply_to.is_some() {
             self.request = Some(Request { asker: sender.instance, reply_to: mail.reply_to });
         }
-        match self.countdown.checked_sub(1) {
-            Some(left) => self.countdown = left,
-            None => self.stamp(mail, queue.map_or(0, Queue::len) as u64),
+        self.seen += 1;
+        if self.seen >= self.next_timed {
+            self.stamp(mail, queue.map_or(0, Queue::len) as u64);
+        } else {
+            // A request may bring one from another instance of its pool.
+            mail.stamp = None;
         }
     }
 
@@ -97,7 +104,8 @@ impl Meter {
 
     #[cold]
     fn stamp(&mut self, mail: &mut Mail, depth: u64) {
-        self.countdown = self.gap.max(depth / TIMED_PER_DEPTH);
+        self.earliest_timed = self.seen + 1 + depth / TIMED_PER_DEPTH;
+        self.next_timed = self.due_after_gap();
         // A burst soon has few of its messages timed.
         self.gap = self.gap.saturating_mul(2) | 1;
         let at = self.last_stamp % u8::MAX;
@@ -109,13 +117,17 @@ impl Meter {
         }
     }
 
-    /// The handler of a timed message has returned. It had this many messages, if they were a batch.
-    pub(super) fn end(&mut self, timed: Timed, ended: Instant, messages: u32) {
+    fn due_after_gap(&self) -> u64 {
+        (self.seen + 1).saturating_add(self.gap).max(self.earliest_timed)
+    }
+
+    /// The handler of a timed message has returned.
+    pub(super) fn end(&mut self, timed: Timed, ended: Instant) {
         let entered = self.entered_at.get(usize::from(timed.stamp.get() - 1));
         if let Some(waited) = entered.and_then(|&at| timed.begun.checked_duration_since(at)) {
             self.times.messages += 1;
             self.times.in_mailbox += waited;
-            self.times.in_handler += (ended - timed.begun) / messages.max(1);
+            self.times.in_handler += ended - timed.begun;
         }
     }
 
@@ -123,7 +135,7 @@ impl Meter {
     pub(super) fn read(&mut self, sent: &mut Vec<(Source, u64)>) -> Times {
         self.change_source(self.latest.0);
         self.gap = self.sent.values().sum::<u64>() / 2;
-        self.countdown = self.countdown.min(self.gap);
+        self.next_timed = self.next_timed.min(self.due_after_gap());
         sent.extend(self.sent.drain());
         std::mem::take(&mut self.times)
     }

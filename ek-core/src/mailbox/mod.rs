@@ -46,7 +46,7 @@ pub(crate) use owner::{Listing, Owner};
 pub(crate) use permit::Permit;
 pub(crate) use receiver::{Front, Received, Receiver, Revival};
 #[cfg(feature = "inspect")]
-pub(crate) use sample::Sample;
+pub(crate) use sample::{Sample, Usage, Work};
 pub(crate) use sender::{Admission, OnFull, Origin, Refusal};
 pub use shared::Overflow;
 pub(crate) use shared::{Mailbox, MailboxConfig};

@@ -35,12 +35,12 @@ impl Mailbox {
         self.count(Outcome::Expired, route, timers);
     }
 
-    /// For the actor alone. The handler of a timed message has returned, having had this many.
+    /// For the actor alone. The handler of a timed message has returned.
     #[cold]
-    pub(crate) fn count_time(&self, timed: Timed, messages: u32) {
+    pub(crate) fn count_time(&self, timed: Timed) {
         let ended = Instant::now();
         if let Some(meter) = &mut self.lock().meter {
-            meter.end(timed, ended, messages);
+            meter.end(timed, ended);
         }
     }
 
@@ -91,7 +91,7 @@ impl Mailbox {
         self.counts_in(&self.lock(), each)
     }
 
-    fn counts_in(&self, inner: &Inner, mut each: impl FnMut(usize, Counts)) -> Counts {
+    pub(super) fn counts_in(&self, inner: &Inner, mut each: impl FnMut(usize, Counts)) -> Counts {
         let totals = inner.arrivals.iter().enumerate().map(|(route, arrivals)| {
             let counts = self.receiver.outcomes.with(route as u32, arrivals);
             each(route, counts);
@@ -104,6 +104,15 @@ impl Mailbox {
     /// How much it has to do. This is zero while it is idle.
     pub(crate) fn load(&self) -> u64 {
         self.depth() + u64::from(self.tasks()) + u64::from(self.activity() != Activity::Idle)
+    }
+
+    /// Whether it is in a hook, or in a handler that no other can overlap.
+    pub(crate) fn is_occupied(&self) -> bool {
+        match self.activity() {
+            Activity::Idle => false,
+            Activity::Hook(_) => true,
+            Activity::Handler(route) => self.config.routes[route as usize].concurrent.is_none(),
+        }
     }
 
     /// How many messages it has finished with, tasks apart.

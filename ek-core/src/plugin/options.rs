@@ -150,7 +150,7 @@ impl Options {
     }
 
     /// Says that the plugin only watches the others. It starts before them and stops after them, as far as its
-    /// `deps` allow. `#[plugin]` has no such key.
+    /// `deps` allow, and graphs leave it out. `#[plugin]` has no such key.
     pub fn observer(self) -> Self {
         Self { is_observer: true, ..self }
     }

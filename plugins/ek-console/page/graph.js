@@ -161,7 +161,7 @@ function drawNode(node, at, view, search) {
   const isTrouble = plugins.some(isTroubled);
   const isFaded = !plugins.some((plugin) => matches(search, plugin.name, plugin.type_name));
   const fill = Math.max(...plugins.map((plugin) => plugin.fill));
-  const load = `${rate(sum(plugins, (it) => it.rate))} · ${percent(Math.max(...plugins.map((it) => it.busy)))} busy`;
+  const load = loadOf(node, view);
   const tag = isBottleneck ? "Bottleneck" : tagOf(node);
   const href = plugins.length === 1 ? pageOf(plugins[0].name) : `#/plugins?${encodeURIComponent(plugins[0].type_name)}`;
   const classes = ["node", isBottleneck && "bottleneck", isTrouble && "trouble", isFaded && "faded"];
@@ -177,6 +177,18 @@ function drawNode(node, at, view, search) {
       h("rect", { class: "track", ...bar, width: width - 2 * PADDING }),
       h("rect", { class: fill >= 0.5 ? "fill high" : "fill", ...bar, width: Math.min(1, fill) * (width - 2 * PADDING) }),
       h("text", { class: "tag", x: 2, y: -7 }, tag)));
+}
+
+/**
+ * A source handles no mail, so it shows what it sends.
+ * @param {Node} node
+ * @param {View} view
+ */
+function loadOf({ plugins }, view) {
+  const [handled, busy] = [sum(plugins, (it) => it.rate), Math.max(...plugins.map((it) => it.busy))];
+  const names = new Set(plugins.map((it) => it.name));
+  const sent = sum(view.edges, (edge) => (edge.from && names.has(edge.from) ? edge.rate : 0));
+  return handled === 0 && busy === 0 && sent > 0 ? `sends ${rate(sent)}` : `${rate(handled)} · ${percent(busy)} busy`;
 }
 
 /**

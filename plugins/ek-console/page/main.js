@@ -49,7 +49,7 @@ class Refused extends Error {}
 async function get(path) {
   const response = await fetch(path, { signal: AbortSignal.timeout(TIMEOUT) });
   if (response.status === 404) return undefined;
-  if (!response.ok) throw new Refused();
+  if (!response.ok) throw response.status === 403 ? new Refused() : new Error(response.statusText);
   return response.json();
 }
 

@@ -24,13 +24,15 @@ use crate::settings::Settings;
 pub struct Console {
     settings: Settings,
     recent: Arc<Mutex<Recent>>,
+    /// It lasts through a stop and a start, as in a reload that fails.
+    token: Option<u128>,
     server: Option<Server>,
 }
 
 impl Console {
     /// A console that is not yet listening.
     pub fn new(settings: Settings) -> Self {
-        Self { settings, recent: Arc::default(), server: None }
+        Self { settings, recent: Arc::default(), token: None, server: None }
     }
 
     fn keep_line(&self, mail: &Envelope) {
@@ -75,8 +77,11 @@ impl Plugin for Console {
         if ctx.is_simulated() {
             return Ok(());
         }
+        let mut random = [0; 16];
+        getrandom::fill(&mut random)?;
+        let token = *self.token.get_or_insert(u128::from_ne_bytes(random));
         let address = self.settings.address;
-        let server = Server::start(&self.settings, ctx.inspector(), self.recent.clone())
+        let server = Server::start(&self.settings, token, ctx.inspector(), self.recent.clone())
             .map_err(|error| format!("it cannot listen on {address}: {error}"))?;
         ctx.write_log(format_args!("open {}", server.link()));
         if !address.ip().is_loopback() {

@@ -1,30 +1,28 @@
 //! The two answers for a supervisor. They need no token, so they name no plugin.
 
-use ek_core::PluginState;
-use ek_core::inspect::{EnginePhase, Snapshot};
+use ek_core::inspect::{EnginePhase, Status};
 
 /// Fails if a restart of the program may be called for.
-pub(crate) fn health(snapshot: &Snapshot) -> Result<(), &'static str> {
+pub(crate) fn health(status: Status) -> Result<(), &'static str> {
     // A start and a close have deadlines of their own, and a restart would lose the mail that is draining.
-    if snapshot.phase != EnginePhase::Running {
+    if status.phase != EnginePhase::Running {
         return Ok(());
     }
-    if snapshot.plugins.iter().any(|plugin| plugin.is_stuck) {
+    if status.stuck > 0 {
         return Err("a plugin is stuck");
     }
-    no_quarantine(snapshot)
+    no_quarantine(status)
 }
 
 /// Fails if the program should be sent no work.
-pub(crate) fn readiness(snapshot: &Snapshot) -> Result<(), &'static str> {
-    match snapshot.phase {
+pub(crate) fn readiness(status: Status) -> Result<(), &'static str> {
+    match status.phase {
         EnginePhase::Starting => Err("the engine is starting"),
-        EnginePhase::Running => no_quarantine(snapshot),
+        EnginePhase::Running => no_quarantine(status),
         _ => Err("the engine is closing"),
     }
 }
 
-fn no_quarantine(snapshot: &Snapshot) -> Result<(), &'static str> {
-    let has_one = snapshot.plugins.iter().any(|plugin| plugin.state == PluginState::Quarantined);
-    if has_one { Err("a plugin is quarantined") } else { Ok(()) }
+fn no_quarantine(status: Status) -> Result<(), &'static str> {
+    if status.quarantined > 0 { Err("a plugin is quarantined") } else { Ok(()) }
 }

@@ -1,4 +1,4 @@
-//! The latest log lines and dead letters. Neither can crowd the other out, and no payload is kept.
+//! The latest log lines and dead letters. No payload is kept.
 
 use std::collections::VecDeque;
 use std::time::SystemTime;

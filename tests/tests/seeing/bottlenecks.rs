@@ -2,6 +2,7 @@
 
 use ek_console::Console;
 use ek_core::EngineBuilder;
+use futures::FutureExt;
 
 use super::browser::Browser;
 use super::*;
@@ -83,6 +84,7 @@ fn blames_slow<P: ek_core::Plugin + Clone + Sync + Send>(
     };
     let Stage { engine, puppets: [a], .. } = stage(builder, ["a"]);
     let browser = Browser::of(&engine);
+    // Who is running a request in place is known only if that began while the engine was measured.
     browser.json("view.json");
     let inside = engine.clone();
     let done = a.starts(move |_| job(&inside));
@@ -129,9 +131,7 @@ fn one_that_drops_events_is_found_though_nobody_waits() {
     let publish = |engine: &MainEngine| {
         for _ in 0..9 {
             engine.publish(Ping(0)).send().unwrap();
-            eventually(|| {
-                !engine.inspector().snapshot().unwrap()["slow"].doing[0].contains("worker")
-            });
+            eventually(|| engine.inspector().snapshot().unwrap()["slow"].doing == ["in `take`"]);
         }
     };
     blames_slow(Lossy, publish, "its mailbox is #% full");
@@ -175,4 +175,112 @@ fn a_reply_that_is_kept_for_later_is_no_backlog() {
     let reply = kept.recv().unwrap();
     Browser::of(&engine).await_summary("Nothing is backed up.");
     reply.send(0);
+}
+
+#[test]
+fn one_that_is_idle_but_slow_to_reply_is_blamed_for_the_backlog_behind_its_asker() {
+    let Stage { engine, puppets: [a, b], .. } = stage(with_console().mailbox("a", 1), ["a", "b"]);
+    let (keep, kept) = crossbeam_channel::bounded(1);
+    a.starts(move |_| b.later(Box::new(move |reply| keep.send(reply).unwrap())).wait());
+    let reply = kept.recv().unwrap();
+    a.note(0).send().unwrap();
+    Browser::of(&engine)
+        .await_summary("`b` is the bottleneck: it is slow to reply, and `a` is waiting for it.");
+    reply.send(0);
+}
+
+#[plugin(manual, keyed = u8, mailbox = 1)]
+#[derive(Default)]
+struct Sessions;
+
+#[handlers]
+impl Sessions {
+    #[on_notice]
+    fn run(&self, job: Box<dyn FnOnce() + Send>) {
+        job();
+    }
+}
+
+#[test]
+fn keys_that_mostly_wait_pass_the_blame_on_though_one_is_at_work() {
+    let Stage { engine, puppets: [db], .. } = stage(with_console().with::<Sessions>(), ["db"]);
+    let (gate, sessions) = (db.held(), engine.get::<Sessions>().unwrap());
+    let working = gate.clone();
+    sessions.at(0).run(Box::new(move || working.pass())).send().unwrap();
+    for key in [1, 2, 3, 3] {
+        let db = db.clone();
+        sessions.at(key).run(Box::new(move || _ = db.echo(0).wait())).send().unwrap();
+    }
+    Browser::of(&engine)
+        .await_summary("`db` is the bottleneck: #% busy, and `sessions` is waiting for it.");
+    gate.open();
+}
+
+#[plugin(manual, keyed = u32, shared = "one thread")]
+#[derive(Default)]
+struct Crowd;
+
+#[handlers]
+impl Crowd {
+    #[on_notice]
+    fn take(&self, gate: Gate) {
+        gate.pass();
+    }
+}
+
+#[test]
+fn a_sender_that_waits_for_new_keys_to_begin_is_not_to_blame() {
+    let engine = with_console().with::<Crowd>().start().unwrap();
+    let (gate, crowd) = (Gate::default(), engine.get::<Crowd>().unwrap());
+    let sent = gate.clone();
+    let application = std::thread::spawn(move || {
+        (0..500).try_for_each(|key| crowd.at(key).take(sent.clone()).send())
+    });
+    Browser::of(&engine).await_summary(
+        "`crowd` is the bottleneck: #% busy, and the application is waiting for it.",
+    );
+    gate.open();
+    application.join().unwrap().unwrap();
+}
+
+#[plugin(manual, tasks = 4, mailbox = 1)]
+#[derive(Default)]
+struct Client;
+
+type Work = futures::future::BoxFuture<'static, ()>;
+
+#[handlers]
+impl Client {
+    #[on_notice]
+    fn task(&self, ctx: &Ctx<Self>, work: Work) {
+        ctx.task(work, |_, _, ()| Ok(()));
+    }
+
+    #[on_notice(concurrent = 4)]
+    async fn overlap(&self, work: Work) {
+        work.await;
+    }
+}
+
+#[test]
+fn one_of_many_calls_that_waits_for_another_plugin_does_not_pass_the_blame_on() {
+    for send in [ClientRef::task, ClientRef::overlap] {
+        let Stage { engine, puppets: [db], .. } = stage(with_console().with::<Client>(), ["db"]);
+        let client = engine.get::<Client>().unwrap();
+        let (keep, _kept) = crossbeam_channel::bounded(1);
+        let ask = db.later(Box::new(move |reply| keep.send(reply).unwrap()));
+        send(&client, ask.map(drop).boxed()).send().unwrap();
+        let (_end, ended) = futures::channel::oneshot::channel::<()>();
+        let ended = ended.shared();
+        (0..4).for_each(|_| send(&client, ended.clone().map(drop).boxed()).send().unwrap());
+        Browser::of(&engine)
+            .await_summary("`client` is the bottleneck: #% busy, and its mailbox is #% full.");
+    }
+}
+
+#[test]
+fn it_says_when_most_messages_fail() {
+    let Stage { engine, puppets: [a], .. } = stage(with_console(), ["a"]);
+    a.does(|ctx| ctx.every(BRIEFLY, |_, _, _| Err("as planned".into())).unwrap());
+    Browser::of(&engine).await_summary("`a` is failing on most messages.");
 }

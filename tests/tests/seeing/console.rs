@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use ek_console::{Console, Settings};
 use ek_core::EngineBuilder;
+use futures::channel::oneshot;
 
 use super::browser::Browser;
 use super::*;
@@ -220,4 +221,38 @@ fn it_does_not_listen_in_a_simulation() {
     let simulation = with_console().simulate(std::time::UNIX_EPOCH, 0).unwrap();
     let error = simulation.engine().ask::<String>("console.link", ()).wait().unwrap_err();
     assert!(error.to_string().contains("a simulation has no console"), "{error}");
+}
+
+#[plugin(manual, tasks = 1)]
+#[derive(Default)]
+struct Patient;
+
+#[handlers]
+impl Patient {
+    #[on_notice]
+    fn begin_task(&self, ctx: &Ctx<Self>, end: oneshot::Receiver<()>) {
+        ctx.task(end, |_, _, _| Ok(()));
+    }
+
+    #[on_req(concurrent = 2)]
+    async fn long_poll(&self, end: oneshot::Receiver<()>) {
+        let _ = end.await;
+    }
+}
+
+#[test]
+fn long_waits_that_hold_up_no_mail_are_healthy() {
+    let builder =
+        with_console().alarm_after(BRIEFLY).plugin_as("tasks", Patient).plugin_as("polls", Patient);
+    let Stage { engine, witness, .. } = stage(builder, []);
+    let [(_task, task_ends), (poll, poll_ends)] = [(); 2].map(|()| oneshot::channel());
+    engine.get_named::<Patient>("tasks").unwrap().begin_task(task_ends).send().unwrap();
+    let polls = engine.get_named::<Patient>("polls").unwrap();
+    let asker = std::thread::spawn(move || polls.long_poll(poll_ends).wait());
+    eventually(|| ["tasks", "polls"].iter().all(|name| witness.log.mentions(&[name, "stuck"])));
+    let browser = Browser::of(&engine);
+    browser.await_summary("Nothing is backed up.");
+    eventually(|| browser.probes() == [200, 200]);
+    drop(poll);
+    asker.join().unwrap().unwrap();
 }

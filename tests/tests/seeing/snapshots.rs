@@ -149,3 +149,59 @@ fn an_inspector_sees_each_phase_and_keeps_no_engine_open() {
     eventually(|| inspector.snapshot().is_none());
     assert!(matches!(inspector.revive("puppet"), Err(PluginError::Stopped)));
 }
+
+#[test]
+fn a_long_backlog_is_timed_from_when_each_message_entered() {
+    let Stage { engine, puppets: [a], .. } = stage(quiet(), ["a"]);
+    let gate = a.held();
+    let _measuring = engine.inspector().measure().unwrap();
+    let send_slowly = |count| {
+        for number in 0..count {
+            a.note(number).send().unwrap();
+            snapshot(&engine);
+        }
+    };
+    send_slowly(500);
+    let pause = std::time::Instant::now();
+    send_slowly(20);
+    std::thread::sleep(10 * BRIEFLY);
+    let pause = pause.elapsed();
+    send_slowly(300);
+    gate.open();
+    engine.settle().unwrap();
+    let measured = snapshot(&engine)["a"].measured;
+    assert!(measured.in_mailbox / measured.timed as u32 >= pause / 2, "{measured:?}");
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Unprintable;
+
+impl std::fmt::Debug for Unprintable {
+    fn fmt(&self, _: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        panic!("as planned")
+    }
+}
+
+#[plugin(manual, keyed = Unprintable)]
+#[derive(Default)]
+struct Secretive;
+
+#[handlers]
+impl Secretive {
+    #[on_notice]
+    fn hold(&self, gate: Gate) {
+        gate.pass();
+    }
+}
+
+#[test]
+fn a_key_that_cannot_be_printed_spoils_no_snapshot() {
+    let engine = quiet().alarm_after(PATIENCE).with::<Secretive>().start().unwrap();
+    let gate = Gate::default();
+    engine.get::<Secretive>().unwrap().at(Unprintable).hold(gate.clone()).send().unwrap();
+    gate.await_arrivals(1);
+    let inspector = engine.inspector();
+    let taken = std::thread::spawn(move || inspector.snapshot()).join();
+    gate.open();
+    assert_eq!(taken.unwrap().unwrap()["secretive"].queued, 1);
+}

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::{fmt, io};
 
 use super::sampler::Sampler;
-use super::snapshot::Snapshot;
+use super::snapshot::{Snapshot, Status};
 use crate::engine::core::Core;
 use crate::engine::handle::MainEngine;
 use crate::error::PluginError;
@@ -12,7 +12,8 @@ use crate::plugin::PluginContext;
 use crate::routing::Router;
 use crate::sync::lock;
 
-/// Looks at an engine from any thread, and does not keep it open. Get one from [`MainEngine::inspector`] or
+/// What an operator's tool needs of an engine: it looks, revives and reloads, from any thread. It does not keep the engine open.
+/// Get one from [`MainEngine::inspector`] or
 /// [`PluginContext::inspector`].
 ///
 /// ```
@@ -54,6 +55,11 @@ impl Inspector {
         self.0.sample(&core);
         let totals = lock(&self.0.totals).clone();
         Some(core.snapshot(&totals))
+    }
+
+    /// What a health check needs, for much less than a snapshot costs. `None` once the engine has been dropped.
+    pub fn status(&self) -> Option<Status> {
+        Some(self.0.core.upgrade()?.status())
     }
 
     /// Has the engine count the mail on each edge, time some messages, and note who is busy and who is waiting about

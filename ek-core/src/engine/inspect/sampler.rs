@@ -42,6 +42,8 @@ impl Sampler {
             let stop = StopToken::new();
             let (sampler, stopped) = (self.clone(), stop.clone());
             users.thread = Some((stop, spawn("ek-sampler", move || sampler.run(&stopped))?));
+            // One that was made just as the last measuring ended has kept its meter.
+            core.mailboxes().iter().for_each(|mailbox| mailbox.remove_meter());
             core.router.engine.is_measured.store(true, Relaxed);
             self.sample(&core);
         }

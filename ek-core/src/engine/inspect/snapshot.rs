@@ -38,6 +38,18 @@ pub enum EnginePhase {
     Closed,
 }
 
+/// The little that a health check needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Status {
+    /// How far the engine has got.
+    pub phase: EnginePhase,
+    /// How many plugins are [stuck](PluginSnapshot::is_stuck).
+    pub stuck: usize,
+    /// How many are quarantined.
+    pub quarantined: usize,
+}
+
 /// One plugin. It derefs to its [`PluginStats`].
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
@@ -53,11 +65,14 @@ pub struct PluginSnapshot {
     pub is_observer: bool,
     /// How many messages each of its mailboxes holds.
     pub capacity: u64,
+    /// How many are waiting in them all.
+    pub depth: u64,
     /// How many are waiting in the fullest. An overdraft takes this past `capacity`.
     pub fullest: u64,
     /// What up to eight of its busy instances are doing, such as "in `tick`, waiting for a reply from `risk`".
     pub doing: Vec<String>,
-    /// Whether it has got no further for longer than [`alarm_after`](crate::EngineBuilder::alarm_after), while busy.
+    /// Whether it has finished nothing for [`alarm_after`](crate::EngineBuilder::alarm_after), while in a handler or a hook.
+    /// It is not stuck if it is waiting for another plugin, or if it has only tasks and concurrent handlers and no mail waits.
     pub is_stuck: bool,
     /// The last error or panic of a handler, hook or producer.
     pub last_failure: Option<Failure>,
@@ -83,14 +98,17 @@ pub struct Failure {
 pub struct Measured {
     /// For how long it has been measured.
     pub time: Duration,
-    /// For how much of that it was in a handler or a hook, or at its limit of tasks, and was not waiting for another plugin.
-    /// A pool has the mean of its instances. A keyed plugin is busy while any key is.
+    /// For how much of that it was in a handler or a hook, and was not waiting for another plugin. Tasks and concurrent
+    /// handlers count by the share of their limit that is in use. A pool has the mean of its instances, and a keyed
+    /// plugin the mean of the keys that are at work.
     pub busy: Duration,
+    /// The same, for when it was waiting for room in a plugin's mailbox, or for a reply.
+    pub blocked: Duration,
     /// How many of its messages were timed. Under light traffic that is all of them.
     pub timed: u64,
     /// How long those spent in a mailbox, together.
     pub in_mailbox: Duration,
-    /// How long their handlers took, together. A message of a batch has its share.
+    /// How long their handlers took, together. A message of a batch has the whole batch's time.
     pub in_handler: Duration,
 }
 

@@ -4,34 +4,48 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::snapshot::{Edge, EnginePhase, Failure, Measured, PluginSnapshot, Snapshot};
-use super::totals::{Pair, Totals, Traffic};
+use super::round::Pair;
+use super::snapshot::{Edge, EnginePhase, Failure, Measured, PluginSnapshot, Snapshot, Status};
+use super::totals::{Totals, Traffic};
 use crate::engine::core::Core;
 use crate::engine::entry::Entry;
 use crate::engine::graph::without_paths;
 use crate::engine::plan;
-use crate::mailbox::Phase;
-use crate::sync::lock;
+use crate::mailbox::{Mailbox, Phase, PluginState};
+use crate::sync::{catch_panic, lock};
 
 /// How many of a plugin's instances say what they are doing.
 const MOST_DOING: usize = 8;
+/// How many bytes each may take for that.
+const LONGEST_DOING: usize = 512;
 
 impl Core {
-    pub(super) fn snapshot(&self, totals: &Totals) -> Snapshot {
+    fn phase(&self) -> EnginePhase {
         let registry = self.registry();
-        let phase = match (registry.is_up, registry.closing) {
+        match (registry.is_up, registry.closing) {
             _ if self.router.engine.has_reached(Phase::Closed) => EnginePhase::Closed,
             (_, true) => EnginePhase::Closing,
             (true, false) => EnginePhase::Running,
             (false, false) => EnginePhase::Starting,
-        };
-        let entries = registry.in_start_order();
-        drop(registry);
+        }
+    }
+
+    pub(super) fn status(&self) -> Status {
+        let entries = self.registry().all();
+        Status {
+            phase: self.phase(),
+            stuck: entries.iter().filter(|it| it.standing.is_stuck.load(Relaxed)).count(),
+            quarantined: entries.iter().filter(|it| it.state() == PluginState::Quarantined).count(),
+        }
+    }
+
+    pub(super) fn snapshot(&self, totals: &Totals) -> Snapshot {
+        let entries = self.registry().in_start_order();
         let plugin = |entry: &Arc<Entry>| {
             entry.snapshot(totals.plugins.get(&entry.address.id()).copied().unwrap_or_default())
         };
         Snapshot {
-            phase,
+            phase: self.phase(),
             plugins: entries.iter().map(plugin).collect(),
             edges: edges(&entries, self.wired_pairs(&entries), totals),
             unheard: self.router.engine.unheard.load(Relaxed),
@@ -88,11 +102,20 @@ impl Entry {
             type_name: without_paths(self.descriptor.kind.name),
             is_observer: self.is_observer(),
             capacity: config.capacity(),
+            depth: mailboxes.iter().map(|mailbox| mailbox.depth()).sum(),
             fullest: mailboxes.iter().map(|mailbox| mailbox.depth()).max().unwrap_or(0),
-            doing: busy.take(MOST_DOING).map(|mailbox| mailbox.doing()).collect(),
+            doing: busy.take(MOST_DOING).map(|mailbox| doing(mailbox)).collect(),
             is_stuck: self.standing.is_stuck.load(Relaxed),
             last_failure: last_failure.map(|(at, text)| Failure { at, text }),
             measured,
         }
     }
+}
+
+/// It names the key, whose `Debug` is the user's.
+fn doing(mailbox: &Mailbox) -> String {
+    let mut text = catch_panic(|| mailbox.doing())
+        .unwrap_or_else(|_| "busy with a key that cannot be printed".into());
+    text.truncate(text.floor_char_boundary(LONGEST_DOING));
+    text
 }

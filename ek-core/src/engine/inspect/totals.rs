@@ -6,14 +6,12 @@ use std::time::{Duration, Instant};
 
 use foldhash::fast::RandomState;
 
+use super::round::{Pair, Round, Wanted};
 use super::snapshot::Measured;
 use crate::engine::entry::Entry;
-use crate::mailbox::{Sample, deadlock};
+use crate::mailbox::Sample;
 use crate::message::RouteKind;
-use crate::sync::{InstanceId, Part, PluginId};
-
-/// A sender, which is `None` for the application, and a receiver.
-pub(super) type Pair = (Option<PluginId>, PluginId);
+use crate::sync::PluginId;
 
 /// All that has been measured of the plugins that are in one engine.
 #[derive(Clone, Default)]
@@ -31,28 +29,6 @@ pub(super) struct Traffic {
     pub(super) waited_for_reply: Duration,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Wanted {
-    Room,
-    Reply,
-}
-
-/// What one look at every mailbox has found.
-#[derive(Default)]
-struct Round {
-    owners: HashMap<InstanceId, PluginId, RandomState>,
-    /// Who is waiting for which plugin. `None` is the application.
-    waits: Vec<(Option<InstanceId>, PluginId, Wanted)>,
-    at_work: Vec<AtWork>,
-}
-
-struct AtWork {
-    instance: InstanceId,
-    plugin: PluginId,
-    /// Whether its tasks are what keeps it from its mail.
-    is_held_by_tasks: bool,
-}
-
 impl Totals {
     /// Looks at every mailbox. What it finds is taken to have held since the last round.
     pub(super) fn add_round(&mut self, entries: &[Arc<Entry>]) {
@@ -66,17 +42,18 @@ impl Totals {
         for entry in entries {
             self.add_plugin(entry, &mut round, &mut sample);
         }
-        let asleep = deadlock::waits_for_replies().into_iter();
-        round.waits.extend(asleep.map(|(asker, asked)| (Some(asker), asked, Wanted::Reply)));
+        round.note_sleeping_askers();
 
-        let busy = round.busy_instances();
+        let loads = round.loads();
         for entry in entries {
             let id = entry.address.id();
+            let load = loads.get(&id).copied().unwrap_or_default();
             // A keyed plugin has one instance that stands for it, and any number of slots.
-            let size = entry.instances.len() as u32;
+            let size = load.total().max(entry.instances.len() as f64);
             let measured = self.plugins.entry(id).or_default();
             measured.time += span;
-            measured.busy += span * busy.get(&id).map_or(0, |&busy| busy.min(size)) / size;
+            measured.busy += span.mul_f64(load.busy / size);
+            measured.blocked += span.mul_f64(load.blocked / size);
         }
         for (pair, wanted) in round.waiting_pairs() {
             if self.plugins.contains_key(&pair.1) {
@@ -94,6 +71,9 @@ impl Totals {
 
     fn add_plugin(&mut self, entry: &Entry, round: &mut Round, sample: &mut Sample) {
         let plugin = entry.address.id();
+        if let Some(keys) = &entry.address.keys {
+            round.note_waits_for_room(plugin, &keys.gate().waiting_for_room());
+        }
         for mailbox in entry.address.all_mailboxes() {
             mailbox.sample(sample);
             round.note(mailbox.id, plugin, sample);
@@ -124,34 +104,4 @@ impl Totals {
 fn has_sender(kind: RouteKind) -> bool {
     let is_own = matches!(kind, RouteKind::Timer(_) | RouteKind::Signals(_) | RouteKind::Callback);
     !is_own && kind != RouteKind::Topic(ek_event::EVENT_TIMER)
-}
-
-impl Round {
-    fn note(&mut self, instance: InstanceId, plugin: PluginId, sample: &Sample) {
-        self.owners.insert(instance, plugin);
-        self.waits.extend(sample.waiting_for_room.iter().map(|&it| (it, plugin, Wanted::Room)));
-        self.waits.extend(sample.waiting_for_reply.map(|it| (it, plugin, Wanted::Reply)));
-        if sample.is_in_handler || sample.is_at_task_limit {
-            self.at_work.push(AtWork { instance, plugin, is_held_by_tasks: !sample.is_in_handler });
-        }
-    }
-
-    /// How many instances of each plugin are at work, and are not waiting for a plugin.
-    fn busy_instances(&self) -> HashMap<PluginId, u32, RandomState> {
-        let waiting: HashSet<_, RandomState> = self.waits.iter().filter_map(|it| it.0).collect();
-        let mut busy = HashMap::default();
-        for &AtWork { instance, plugin, is_held_by_tasks } in &self.at_work {
-            let part = if is_held_by_tasks { Part::Tasks } else { Part::ConcurrentHandlers };
-            if !waiting.contains(&instance) && !waiting.contains(&instance.part(part)) {
-                *busy.entry(plugin).or_default() += 1;
-            }
-        }
-        busy
-    }
-
-    /// Each pair counts once, however many of the sender's instances or tasks are waiting.
-    fn waiting_pairs(&self) -> HashSet<(Pair, Wanted), RandomState> {
-        let owner = |waiter: InstanceId| self.owners.get(&waiter.whole()).copied();
-        self.waits.iter().map(|&(from, to, wanted)| ((from.and_then(owner), to), wanted)).collect()
-    }
 }

@@ -25,9 +25,10 @@ pub(crate) fn describe(instance: InstanceId) -> Option<String> {
     })
 }
 
-/// Each instance, or part of one, that is asleep until a reply comes, with the plugin that it has asked.
+/// Each instance, or part of one, that is asleep until a reply comes, with the plugin that it has asked
+/// and how many times it has. That count stops at 1,024.
 #[cfg(feature = "inspect")]
-pub(crate) fn waits_for_replies() -> Vec<(InstanceId, crate::sync::PluginId)> {
+pub(crate) fn waits_for_replies() -> Vec<(InstanceId, crate::sync::PluginId, usize)> {
     let graph = lock(&GRAPH);
     let mut waits = Vec::new();
     let mut from = Key::first_of(InstanceId::MIN, InstanceId::MIN);
@@ -38,7 +39,11 @@ pub(crate) fn waits_for_replies() -> Vec<(InstanceId, crate::sync::PluginId)> {
             && let Awaited::Reply(mailbox, _) | Awaited::InPlace(mailbox) = &edge.awaited
             && edge.awaited.is_live()
         {
-            waits.push((first.waiter, mailbox.config.plugin));
+            waits.push((
+                first.waiter,
+                mailbox.config.plugin,
+                graph.edges.range(first..from).take(1024).count(),
+            ));
         }
     }
     waits

@@ -140,6 +140,12 @@ impl Keys {
         lock(&self.shards[key.hash_code() as usize & (self.shards.len() - 1)])
     }
 
+    /// The mailbox where senders wait while too many instances have yet to begin.
+    #[cfg(feature = "inspect")]
+    pub(crate) fn gate(&self) -> &Mailbox {
+        &self.gate.mailbox
+    }
+
     /// How many count against the limit.
     pub(crate) fn counted(&self) -> usize {
         self.live.load(Relaxed)

@@ -42,12 +42,20 @@ impl History {
             if points.len() == MOST_POINTS {
                 points.pop_front();
             }
+            let rate = frame.rate_of(plugin, earlier) as f32;
+            let usual_rate = usual_rate(points, rate);
+            // A backlog may have no timed message for long. Then the time in a place is how many are there, over the rate.
+            let estimate = |count: u64| {
+                (plugin.depth > 0 && usual_rate > 0.0).then(|| count as f32 / usual_rate)
+            };
+            let in_handlers = plugin.queued.saturating_sub(plugin.depth + plugin.tasks);
             points.push_back(Point {
                 at,
-                rate: frame.rate_of(plugin, earlier) as f32,
+                rate,
                 depth: plugin.queued as f32,
-                in_mailbox: mean(now.in_mailbox, before.in_mailbox),
-                in_handler: mean(now.in_handler, before.in_handler),
+                in_mailbox: mean(now.in_mailbox, before.in_mailbox).or(estimate(plugin.depth)),
+                in_handler: mean(now.in_handler, before.in_handler)
+                    .or(estimate(in_handlers).filter(|&it| it > 0.0)),
             });
         }
     }
@@ -55,4 +63,17 @@ impl History {
     pub(super) fn of(&self, id: u64) -> Vec<Point> {
         self.0.get(&id).into_iter().flatten().copied().collect()
     }
+}
+
+/// The mean of the latest rates, back to where they add up to ten messages or the backlog began.
+fn usual_rate(points: &VecDeque<Point>, latest: f32) -> f32 {
+    let (mut sum, mut count) = (latest, 1.0);
+    for point in points.iter().rev() {
+        if sum >= 10.0 || point.depth == 0.0 {
+            break;
+        }
+        sum += point.rate;
+        count += 1.0;
+    }
+    sum / count
 }

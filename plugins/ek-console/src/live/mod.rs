@@ -121,9 +121,14 @@ impl Frame {
 
     /// How many messages a second one of its plugins has finished.
     fn rate_of(&self, plugin: &PluginSnapshot, earlier: &Self) -> f64 {
-        let finished = |plugin: &PluginSnapshot| plugin.handled + plugin.failed;
         self.rate_since(earlier, earlier.plugin(plugin.id).map_or(0, finished), finished(plugin))
     }
+}
+
+/// Its tasks are left out, since each would count the message that started it again.
+fn finished(plugin: &PluginSnapshot) -> u64 {
+    let messages = plugin.routes.iter().filter(|route| route.name != "a task");
+    messages.map(|route| route.handled + route.failed).sum()
 }
 
 /// It is zero if the whole is.

@@ -1,8 +1,8 @@
 //! Finds the plugins at the root of a backlog, and says in plain sentences how the engine is doing.
 //!
 //! A plugin is *under pressure* if senders wait for room in it, if its mailbox stays half full, or if it is
-//! always busy while askers wait. If it spends more time waiting for another plugin than working, it is only passing
-//! that on. So the search follows its longest wait, and the plugin where that ends is a bottleneck.
+//! always busy while askers wait. It may only be passing that on: it waits for another plugin more than it works, or
+//! waits for one that has no time to spare. Then the search follows its longest wait, and the plugin where that ends is a bottleneck.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -14,6 +14,8 @@ use super::view::{EdgeView, PluginView, View};
 
 /// A shorter share of waiting is not worth a word.
 const NOTABLE_WAIT: f64 = 0.2;
+/// A shorter share may be a moment's hitch.
+const SLIGHT_WAIT: f64 = 0.1;
 const NOTABLE_FILL: f64 = 0.5;
 /// A plugin that is this busy has no time to spare for its askers.
 const SATURATED: f64 = 0.8;
@@ -46,9 +48,9 @@ impl View {
             let role = if at == 0 { "the bottleneck" } else { "another bottleneck" };
             sentences.push(format!("`{name}` is {role}: {}.", waits.evidence(name)));
         }
-        // Those that wait for a stuck one get no further either.
-        let is_stuck = |it: &PluginView| it.is_stuck && waits.cause_of(it).is_none();
-        sentences.extend(self.sentence_about(is_stuck, "stuck"));
+        sentences.extend(self.sentence_about(|it| it.is_stuck, "stuck"));
+        let is_failing = |it: &PluginView| it.is_failing && it.state == PluginState::Running;
+        sentences.extend(self.sentence_about(is_failing, "failing on most messages"));
         sentences
             .extend(self.sentence_about(|it| it.state == PluginState::Quarantined, "quarantined"));
         let is_well = sentences.is_empty();
@@ -118,13 +120,14 @@ impl<'a> Waits<'a> {
         self.notable_for.get(name).map_or(&[], Vec::as_slice)
     }
 
-    /// The plugin that this one spends more time waiting for than it spends working.
+    /// The plugin that holds this one up, if one does.
     fn cause_of(&self, plugin: &PluginView) -> Option<&'a PluginView> {
         let longest = self.longest_of.get(&*plugin.name)?;
         let cause = *self.plugins.get(&*longest.to)?;
-        // An idle plugin that keeps a `Reply` for later holds nobody up by being slow.
-        let is_at_work = cause.busy > 0.0 || cause.waiting > 0.0 || longest.room > 0.0;
-        (longest.waiting() > plugin.busy && is_at_work).then_some(cause)
+        let is_at_its_limit = longest.room >= SLIGHT_WAIT || cause.busy >= SATURATED;
+        let holds_it_up =
+            plugin.blocked > plugin.busy || (is_at_its_limit && plugin.blocked >= SLIGHT_WAIT);
+        holds_it_up.then_some(cause)
     }
 
     fn root_of(&self, mut plugin: &'a PluginView) -> &'a PluginView {
@@ -145,7 +148,12 @@ impl<'a> Waits<'a> {
         // The sentence stays the same from one second to the next.
         waiters.sort();
         let busy = 100.0 * plugin.busy;
+        let answers_later =
+            plugin.busy < NOTABLE_WAIT && self.waits_for(name).iter().all(|it| it.room < it.reply);
         match subject(waiters) {
+            Some(waiters) if answers_later => {
+                format!("it is slow to reply, and {waiters} waiting for it")
+            }
             Some(waiters) => format!("{busy:.0}% busy, and {waiters} waiting for it"),
             None => format!("{busy:.0}% busy, and its mailbox is {:.0}% full", 100.0 * plugin.fill),
         }

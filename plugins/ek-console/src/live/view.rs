@@ -38,14 +38,20 @@ pub(super) struct PluginView {
     rate: f64,
     /// The share in which it was at work, and not waiting for a plugin.
     pub(super) busy: f64,
-    /// The share in which it was waiting for the plugin that it waited for most.
-    pub(super) waiting: f64,
+    /// The share in which it was at work, but waiting for a plugin.
+    #[serde(skip)]
+    pub(super) blocked: f64,
+    /// The share in which any part of it was waiting for the plugin that it waited for most.
+    waiting: f64,
     queued: u64,
     /// How full its fullest mailbox is, where 1 is full.
     pub(super) fill: f64,
     /// The lesser of that and what it was at the earlier snapshot.
     #[serde(skip)]
     pub(super) lasting_fill: f64,
+    /// Whether over half of the messages that it finished have failed.
+    #[serde(skip)]
+    pub(super) is_failing: bool,
     failed: u64,
     dropped: u64,
     dead: u64,
@@ -96,7 +102,11 @@ impl View {
 impl PluginView {
     fn of(plugin: &PluginSnapshot, earlier: &Frame, frame: &Frame, waiting: f64) -> Self {
         let before = earlier.plugin(plugin.id);
-        let busy_before = before.map(|it| it.measured.busy).unwrap_or_default();
+        let measured_before = before.map(|it| it.measured).unwrap_or_default();
+        let span = measured_since(plugin, earlier);
+        let growth = |count: fn(&PluginSnapshot) -> u64| {
+            count(plugin).saturating_sub(before.map_or(0, count))
+        };
         let fill = |it: &PluginSnapshot| ratio(it.fullest as f64, it.capacity as f64);
         Self {
             name: plugin.name.clone(),
@@ -107,7 +117,9 @@ impl PluginView {
             instances: plugin.keys.map_or(plugin.instances.len() as u64, |keys| keys.live),
             is_keyed: plugin.keys.is_some(),
             rate: frame.rate_of(plugin, earlier),
-            busy: share(plugin.measured.busy, busy_before, measured_since(plugin, earlier)),
+            busy: share(plugin.measured.busy, measured_before.busy, span),
+            blocked: share(plugin.measured.blocked, measured_before.blocked, span),
+            is_failing: growth(|it| it.failed) > growth(|it| it.handled).max(1),
             waiting,
             queued: plugin.queued,
             fill: fill(plugin),

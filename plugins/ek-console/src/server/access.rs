@@ -3,7 +3,6 @@
 //! The token keeps out other users of the machine. The checks of `Host` and `Origin` keep out the pages of other sites, even
 //! one whose name has been pointed at this address. No site can do that with an IP address, so any of those will do as a host.
 
-use std::io;
 use std::net::IpAddr;
 
 use hyper::HeaderMap;
@@ -19,14 +18,12 @@ pub(super) struct Access {
 }
 
 impl Access {
-    pub(super) fn new(settings: &Settings) -> io::Result<Self> {
-        let mut random = [0; 16];
-        getrandom::fill(&mut random)?;
+    pub(super) fn new(settings: &Settings, token: u128) -> Self {
         let names = settings.hosts.iter().map(|name| name.0.clone());
-        Ok(Self {
-            token: format!("{:032x}", u128::from_ne_bytes(random)),
+        Self {
+            token: format!("{token:032x}"),
             hosts: names.chain(["localhost".to_owned()]).collect(),
-        })
+        }
     }
 
     pub(super) fn token(&self) -> &str {

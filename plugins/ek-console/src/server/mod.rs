@@ -43,12 +43,13 @@ pub(crate) struct Server {
 impl Server {
     pub(crate) fn start(
         settings: &Settings,
+        token: u128,
         inspector: Inspector,
         recent: Arc<Mutex<Recent>>,
     ) -> io::Result<Self> {
         let listener = std::net::TcpListener::bind(settings.address)?;
         listener.set_nonblocking(true)?;
-        let access = Access::new(settings)?;
+        let access = Access::new(settings, token);
         let link = format!("http://{}/{}/", reachable(listener.local_addr()?), access.token());
         let site = Arc::new(Site::new(access, settings.buttons, inspector, recent));
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ek_core::PluginError;
-use ek_core::inspect::{Inspector, Snapshot};
+use ek_core::inspect::{Inspector, Status};
 use http_body_util::Full;
 use hyper::body::Bytes;
 use hyper::header::{self, HeaderValue};
@@ -77,8 +77,8 @@ impl Site {
         }
     }
 
-    fn judge(&self, judge: fn(&Snapshot) -> Result<(), &'static str>) -> Response {
-        match self.inspector.snapshot().as_ref().map(judge) {
+    fn judge(&self, judge: fn(Status) -> Result<(), &'static str>) -> Response {
+        match self.inspector.status().map(judge) {
             Some(Ok(())) => text(StatusCode::OK, "ok"),
             Some(Err(why)) => text(StatusCode::SERVICE_UNAVAILABLE, why),
             None => gone(),
