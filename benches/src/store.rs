@@ -3,8 +3,9 @@
 use std::sync::mpsc::{Sender, channel};
 use std::time::Instant;
 
+use ek_core::EngineBuilder;
 use ek_core::prelude::*;
-use ek_core::{EngineBuilder, Store, Write};
+use ek_core::storage::{Store, Write};
 use ek_store::{FileStore, WithStore};
 use futures::{StreamExt, stream};
 use redb::{Database, ReadableTable, TableDefinition};

@@ -127,7 +127,7 @@ fn write(krate: &Krate, block: &Block, name: &Ident, handlers: &[Handler]) -> To
                     #futures_are_send
                 }
 
-                fn routes() -> #private::Vec<#krate::Route> {
+                fn routes() -> #private::Vec<#krate::by_hand::Route> {
                     #routes
                 }
 
@@ -138,7 +138,7 @@ fn write(krate: &Krate, block: &Block, name: &Ident, handlers: &[Handler]) -> To
                 #concurrent
 
                 #[inline]
-                async fn on_mail(#plugin: &mut Self, #ctx: &#krate::Ctx<Self>, #mail: &mut #krate::Envelope) -> #private::Done {
+                async fn on_mail(#plugin: &mut Self, #ctx: &#krate::Ctx<Self>, #mail: &mut #krate::by_hand::Envelope) -> #private::Done {
                     #dispatch
                 }
             }
@@ -229,7 +229,7 @@ fn concurrent(krate: &Krate, table: &Table<'_>, handlers: &[Handler]) -> Option<
     Some(quote! {
         const HAS_CONCURRENT: bool = true;
 
-        async fn on_concurrent(#plugin: &Self, #ctx: &#krate::Ctx<Self>, #mail: &mut #krate::Envelope) -> #private::Done {
+        async fn on_concurrent(#plugin: &Self, #ctx: &#krate::Ctx<Self>, #mail: &mut #krate::by_hand::Envelope) -> #private::Done {
             #dispatch
         }
     })

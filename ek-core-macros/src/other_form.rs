@@ -100,7 +100,7 @@ pub(crate) fn overrides(krate: &Krate, header: &ItemImpl, requests: &[OtherForm]
             [#(#names),*].contains(&#request)
         }
 
-        async fn __serve_other_form(#plugin: &mut Self, #ctx: &#krate::Ctx<Self>, #mail: &mut #krate::Envelope, #request: &str) -> #private::Done {
+        async fn __serve_other_form(#plugin: &mut Self, #ctx: &#krate::Ctx<Self>, #mail: &mut #krate::by_hand::Envelope, #request: &str) -> #private::Done {
             match #request { #(#arms)* _ => #private::unrouted(#mail) }
         }
     }

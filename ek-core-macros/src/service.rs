@@ -142,7 +142,7 @@ fn hidden_methods(krate: &Krate, handlers: &[Handler]) -> TokenStream {
         }
 
         #[doc(hidden)]
-        fn __serve_other_form(_: &mut Self, _: &#krate::Ctx<Self>, _: &mut #krate::Envelope, _: &str)
+        fn __serve_other_form(_: &mut Self, _: &#krate::Ctx<Self>, _: &mut #krate::by_hand::Envelope, _: &str)
             -> impl #private::Future<Output = #private::Done> where Self: #private::Sized
         {
             async { #private::unreachable!() }
@@ -184,7 +184,7 @@ fn write(krate: &Krate, contract: &ItemTrait, handlers: &[Handler]) -> TokenStre
     let serve_concurrent = has_concurrent.then(|| {
         let dispatch = table.dispatch_where(true, &quote!(#index), call);
         quote! {
-            async fn serve_concurrent(#plugin: &__Provider, #ctx: &#krate::Ctx<__Provider>, #mail: &mut #krate::Envelope, #index: u32) -> #private::Done {
+            async fn serve_concurrent(#plugin: &__Provider, #ctx: &#krate::Ctx<__Provider>, #mail: &mut #krate::by_hand::Envelope, #index: u32) -> #private::Done {
                 #dispatch
             }
         }
@@ -196,7 +196,7 @@ fn write(krate: &Krate, contract: &ItemTrait, handlers: &[Handler]) -> TokenStre
             #numbering
 
             #[automatically_derived]
-            impl #krate::Addressable for #ty {
+            impl #krate::bounds::Addressable for #ty {
                 type Ref = #stub_ty;
             }
 
@@ -206,7 +206,7 @@ fn write(krate: &Krate, contract: &ItemTrait, handlers: &[Handler]) -> TokenStre
                 const INLINE: &[#private::InlineMethod] = #inline_methods;
                 const HAS_CONCURRENT: bool = #has_concurrent;
 
-                fn routes() -> #private::Vec<#krate::Route> {
+                fn routes() -> #private::Vec<#krate::by_hand::Route> {
                     #routes
                 }
             }
@@ -221,7 +221,7 @@ fn write(krate: &Krate, contract: &ItemTrait, handlers: &[Handler]) -> TokenStre
                     <__Provider as #name>::__futures()
                 }
 
-                async fn serve(#plugin: &mut __Provider, #ctx: &#krate::Ctx<__Provider>, #mail: &mut #krate::Envelope, #index: u32) -> #private::Done {
+                async fn serve(#plugin: &mut __Provider, #ctx: &#krate::Ctx<__Provider>, #mail: &mut #krate::by_hand::Envelope, #index: u32) -> #private::Done {
                     const __NAMES: &[&str] = #names;
                     if let #private::Some(#request) = __NAMES.get(#index as usize) {
                         if <__Provider as #name>::__has_other_form(#request) {

@@ -132,7 +132,7 @@ impl Stub<'_> {
             #[inline]
             #vis fn #name(&self, #(#names: #types),*) -> #call {
                 #[inline]
-                fn __send<#(#params: #krate::Message,)* __Reply: 'static>(#link: &#private::Link, #(#names: #params),*) -> #any_call {
+                fn __send<#(#params: #krate::bounds::Message,)* __Reply: 'static>(#link: &#private::Link, #(#names: #params),*) -> #any_call {
                     #link.#send(#index, #payload)
                 }
                 __send::<#(#types,)* #reply>(&self.0, #(#names),*)

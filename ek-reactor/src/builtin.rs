@@ -96,6 +96,9 @@ impl EventLoop {
     }
 
     /// Calls back when the timer fires. One that does not repeat is then removed.
+    ///
+    /// # Errors
+    /// If its period is zero, or the system has no timer to give.
     pub fn add_timer(
         &mut self,
         timer: Timer,
@@ -114,6 +117,9 @@ impl EventLoop {
 
     /// Calls back once, when the child has exited, having reaped it. Removing the source earlier
     /// neither kills nor reaps it. A piped `stdin` that you have not taken is closed, as by `wait`.
+    ///
+    /// # Errors
+    /// If the system cannot watch the child.
     pub fn add_child(
         &mut self,
         mut child: std::process::Child,
@@ -139,6 +145,9 @@ impl EventLoop {
 
     /// Calls back in the next iteration, and is then removed. Switched on, it runs in every
     /// iteration.
+    ///
+    /// # Errors
+    /// None at present. It returns a `Result` as every other `add_` method does.
     pub fn add_defer(
         &mut self,
         callback: impl FnMut(&mut Self) -> CallbackResult + 'static,
@@ -147,6 +156,9 @@ impl EventLoop {
     }
 
     /// Calls back at the end of each iteration in which any other kind of source was dispatched.
+    ///
+    /// # Errors
+    /// None at present. It returns a `Result` as every other `add_` method does.
     pub fn add_post(
         &mut self,
         callback: impl FnMut(&mut Self) -> CallbackResult + 'static,
@@ -155,6 +167,9 @@ impl EventLoop {
     }
 
     /// Calls back once, when the loop [exits](Self::exit).
+    ///
+    /// # Errors
+    /// None at present. It returns a `Result` as every other `add_` method does.
     pub fn add_exit(
         &mut self,
         callback: impl FnMut(&mut Self) -> CallbackResult + 'static,
@@ -177,6 +192,9 @@ impl EventLoop {
 }
 
 /// Calls back once, when a child has exited, and is then removed.
+///
+/// # Errors
+/// If the system cannot watch the child.
 pub fn add_exit_of(
     event_loop: &mut EventLoop,
     exit: Exit,

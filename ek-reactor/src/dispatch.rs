@@ -19,6 +19,9 @@ use crate::{Clock, EventLoop, Mode, Ready, SourceId};
 
 impl EventLoop {
     /// Runs iterations until [`exit`](Self::exit).
+    ///
+    /// # Errors
+    /// As for [`run`](Self::run).
     pub fn rloop(&mut self) -> io::Result<()> {
         while !self.exited {
             self.run(None)?;
@@ -27,8 +30,10 @@ impl EventLoop {
     }
 
     /// Runs one iteration, and returns how many sources it dispatched. It waits until one is ready,
-    /// the timeout passes, or the loop is woken. It fails inside a callback, and once the loop has
-    /// exited.
+    /// the timeout passes, or the loop is woken.
+    ///
+    /// # Errors
+    /// Inside a callback, once the loop has exited, or if the system cannot wait.
     pub fn run(&mut self, timeout: Option<Duration>) -> io::Result<usize> {
         if self.exited {
             return Err(io::Error::other("the loop has exited"));

@@ -40,8 +40,10 @@ pub trait Source: 'static {
         0
     }
 
-    /// Called once in each iteration in which the descriptor is ready. An error or a panic switches
-    /// this source off, and is [reported](EventLoop::on_failure).
+    /// Called once in each iteration in which the descriptor is ready.
+    ///
+    /// # Errors
+    /// An error switches this source off, as a panic does, and is [reported](EventLoop::on_failure).
     fn dispatch(&mut self, event_loop: &mut EventLoop, ready: Ready) -> CallbackResult;
 }
 
@@ -125,6 +127,9 @@ impl LoopHandle {
 
 impl EventLoop {
     /// A loop with no sources.
+    ///
+    /// # Errors
+    /// If the system has no descriptors to give.
     pub fn new() -> io::Result<Self> {
         let poll = Poll::new()?;
         let shared = Shared {
@@ -179,6 +184,9 @@ impl EventLoop {
     ///
     /// The source may replace its descriptor, as a callback of [`add_io`](Self::add_io) may, and at
     /// the same cost.
+    ///
+    /// # Errors
+    /// If its descriptor cannot be waited for, or another source has it.
     pub fn add_source(&mut self, source: impl Source) -> io::Result<SourceId> {
         self.add_descriptor(source, Access::Exclusive)
     }
@@ -247,18 +255,27 @@ impl EventLoop {
     ///
     /// If a descriptor's own callback switches it on, it is watched once that callback returns. An
     /// error in doing so goes to [`on_failure`](Self::on_failure).
+    ///
+    /// # Errors
+    /// If there is no such source, or its descriptor cannot be watched.
     pub fn set_mode(&mut self, id: SourceId, mode: Mode) -> io::Result<()> {
         self.entry(id)?.mode = mode;
         self.update(id)
     }
 
     /// Sets a source's priority, from the next iteration on. Smaller runs first; the default is 0.
+    ///
+    /// # Errors
+    /// If there is no such source.
     pub fn set_priority(&mut self, id: SourceId, priority: i32) -> io::Result<()> {
         self.entry(id)?.priority = priority;
         Ok(())
     }
 
     /// Sets what a descriptor is watched for.
+    ///
+    /// # Errors
+    /// If there is no such source, or it has no descriptor.
     pub fn set_interest(&mut self, id: SourceId, interest: Interest) -> io::Result<()> {
         let entry = self.table.get_mut(id).ok_or_else(removed)?;
         let Trigger::Descriptor(descriptor) = &mut entry.trigger else {
@@ -273,6 +290,9 @@ impl EventLoop {
     /// Lets a source be dispatched `burst` times in each `interval`. It is then throttled until the
     /// interval is over, and what happens meanwhile waits for it; only a post callback skips those
     /// iterations. A burst of zero lifts the limit.
+    ///
+    /// # Errors
+    /// If there is no such source.
     pub fn set_rate_limit(
         &mut self,
         id: SourceId,

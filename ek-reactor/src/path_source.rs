@@ -16,6 +16,9 @@ impl EventLoop {
     ///
     /// `path` itself is given if it, or a directory or link on the way to it, is replaced, goes or
     /// comes back, and if too much changed to list. The watch stays with the path.
+    ///
+    /// # Errors
+    /// If the path's directory does not exist, or cannot be watched.
     pub fn add_path(
         &mut self,
         path: impl AsRef<Path>,

@@ -51,12 +51,18 @@ fn event(token: usize, interest: Interest) -> Event {
 
 impl Poll {
     /// One with no descriptors.
+    ///
+    /// # Errors
+    /// If the system has no descriptors to give.
     pub fn new() -> io::Result<Self> {
         Ok(Self { poller: Arc::new(Poller::new()?), events: Events::new() })
     }
 
     /// Starts to watch a descriptor. `wait` gives back the token, which is anything but
     /// `usize::MAX`.
+    ///
+    /// # Errors
+    /// If the descriptor cannot be waited for or is watched already, or the token is `usize::MAX`.
     pub fn register<F: AsFd + 'static>(
         &self,
         fd: F,
@@ -68,6 +74,9 @@ impl Poll {
     }
 
     /// Changes a descriptor's token and interest.
+    ///
+    /// # Errors
+    /// If the token is `usize::MAX`, or the system refuses.
     pub fn reregister<F: AsFd>(
         &self,
         fd: &Registered<F>,
@@ -78,6 +87,9 @@ impl Poll {
     }
 
     /// Stops watching a descriptor, and gives it back.
+    ///
+    /// # Errors
+    /// If the system refuses.
     pub fn deregister<F: AsFd>(&self, mut fd: Registered<F>) -> io::Result<F> {
         self.poller.delete(fd.as_fd())?;
         Ok(fd.fd.take().expect("held until now"))
@@ -85,6 +97,9 @@ impl Poll {
 
     /// Waits until some descriptors are ready, or the timeout passes, and returns the token of
     /// each. A signal does not end the wait. It may now and then return none early.
+    ///
+    /// # Errors
+    /// If the system cannot wait.
     pub fn wait(
         &mut self,
         timeout: Option<Duration>,

@@ -14,6 +14,9 @@ use crate::{EventLoop, Mode, Signal, SourceId};
 impl EventLoop {
     /// Calls back each time the process gets the signal, whichever thread it lands on. No signal is
     /// blocked. When the last source for it is removed, it does again what it did before the first.
+    ///
+    /// # Errors
+    /// If the system cannot catch the signal.
     pub fn add_signal(
         &mut self,
         signal: Signal,

@@ -107,7 +107,10 @@ pub fn time_of_day(timer: &Timer) -> Option<SystemTime> {
     }
 }
 
-/// Fails if the timer cannot be added to a loop, which is when its period is zero.
+/// Checks that the timer can be added to a loop.
+///
+/// # Errors
+/// If its period is zero.
 pub fn check(timer: &Timer) -> io::Result<()> {
     if timer.period == Some(Duration::ZERO) {
         let text = "a timer's period must not be zero";

@@ -108,18 +108,27 @@ impl<'a> Answer<'a> {
     }
 
     /// The reply, or why there is none.
+    ///
+    /// # Errors
+    /// If the call failed.
     pub fn outcome(self) -> Result<&'a RawValue, Fault> {
         self.error.map_or(Ok(self.ok.unwrap_or(RawValue::NULL)), Err)
     }
 }
 
 /// Reads a message of up to `limit` bytes.
+///
+/// # Errors
+/// If it is too large, or is no `M`.
 pub fn read<'a, M: Deserialize<'a>>(bytes: &'a [u8], limit: usize) -> Result<M, String> {
     within_limit(bytes.len(), limit)?;
     serde_json::from_slice(bytes).map_err(|error| brief(&error.to_string()))
 }
 
 /// Fails if something that has arrived is too large to be read.
+///
+/// # Errors
+/// If `size` is over `limit`.
 pub fn within_limit(size: usize, limit: usize) -> Result<(), String> {
     if size <= limit {
         Ok(())

@@ -104,6 +104,9 @@ impl Json {
 }
 
 /// Fails if a value of this size is too much for a message of up to `limit` bytes.
+///
+/// # Errors
+/// The error states the size and the limit.
 pub fn check_size(size: usize, limit: usize) -> Result<(), String> {
     match limit.saturating_sub(OVERHEAD) {
         room if size > room => {

@@ -39,12 +39,21 @@ pub trait Erased<S: ?Sized>: Send + Sync {
     fn signature(&self) -> String;
 
     /// Takes the arguments out of mail that is for another process.
+    ///
+    /// # Errors
+    /// If they cannot be written as JSON within the limit.
     fn arguments(&self, mail: &mut Envelope, limit: usize) -> Result<Json, String>;
 
     /// Takes the asker out of it.
+    ///
+    /// # Errors
+    /// If the mail is no request of this method.
     fn asker(&self, mail: &mut Envelope) -> Result<Box<dyn Asker>, BoxError>;
 
     /// Calls a provider in this engine.
+    ///
+    /// # Errors
+    /// If the arguments cannot be read.
     fn call(
         &self,
         stub: &S::Ref,
@@ -70,6 +79,9 @@ pub trait Running: Send {
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Outcome>;
 
     /// Blocks until it is over.
+    ///
+    /// # Errors
+    /// If the call failed.
     fn wait(self: Box<Self>) -> Outcome;
 
     /// As [`AskCall::is_handed_on`].

@@ -77,7 +77,7 @@ impl<'a> Table<'a> {
             let key = mark.key.iter();
             let reads = handler.only_reads().then(|| quote!(.__only_reads()));
             let options = quote!(#(.__keyed_by::<#payload, _>(#key))* #reads #method #borrows #priority #all #(.batch(#batch))* #(.__concurrent(#concurrent))*);
-            quote!(#(#cfgs)* #krate::Route::#route #options)
+            quote!(#(#cfgs)* #krate::by_hand::Route::#route #options)
         });
         quote!(#private::vec![#(#routes),*])
     }
@@ -131,7 +131,7 @@ impl<'a> Table<'a> {
                 #[automatically_derived]
                 impl<__Visitor: #krate::#bound> #shows for #ty {
                     fn show(__visitor: &mut __Visitor) {
-                        #krate::Visitor::visit(__visitor, #krate::Method::__new(#name, #index, #is_request));
+                        #krate::bridge::Visitor::visit(__visitor, #krate::Method::__new(#name, #index, #is_request));
                     }
                 }
                 #removed
@@ -142,7 +142,7 @@ impl<'a> Table<'a> {
             #(#steps)*
 
             #[automatically_derived]
-            impl<__Visitor> #krate::Methods<__Visitor> for #ty where Self: #(#all)+* {
+            impl<__Visitor> #krate::bridge::Methods<__Visitor> for #ty where Self: #(#all)+* {
                 fn show(__visitor: &mut __Visitor) {
                     #(<Self as #all>::show(__visitor);)*
                 }

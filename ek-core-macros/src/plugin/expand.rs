@@ -31,7 +31,7 @@ pub(super) fn plugin(plugin: &Plugin) -> TokenStream {
     if !concrete {
         for dep in &plugin.deps {
             if let Dep::One(dep) | Dep::Optional(dep) = dep {
-                bounds.push(parse_quote!(#dep: #krate::Addressable));
+                bounds.push(parse_quote!(#dep: #krate::bounds::Addressable));
             }
         }
     }
@@ -65,10 +65,10 @@ pub(super) fn plugin(plugin: &Plugin) -> TokenStream {
             }
 
             #[automatically_derived]
-            impl #impl_generics #krate::Addressable for #ty #where_clause {
+            impl #impl_generics #krate::bounds::Addressable for #ty #where_clause {
                 type Ref = #stub;
                 const DEPS_MUST_NOT_FORM_A_CYCLE: () = {
-                    #(let () = <#typed_deps as #krate::Addressable>::DEPS_MUST_NOT_FORM_A_CYCLE;)*
+                    #(let () = <#typed_deps as #krate::bounds::Addressable>::DEPS_MUST_NOT_FORM_A_CYCLE;)*
                 };
             }
 
@@ -81,7 +81,7 @@ pub(super) fn plugin(plugin: &Plugin) -> TokenStream {
 
             #(
                 #[automatically_derived]
-                impl #impl_generics #krate::HasKey for #ty #where_clause {
+                impl #impl_generics #krate::bounds::HasKey for #ty #where_clause {
                     type Key = #keyed;
                 }
             )*
@@ -138,7 +138,7 @@ fn plugin_impl(
     if !generics.params.is_empty() {
         let bounds = &mut generics.make_where_clause().predicates;
         for event in publishes {
-            bounds.push(parse_quote!(#event: #krate::Broadcast));
+            bounds.push(parse_quote!(#event: #krate::bounds::Broadcast));
         }
         for service in provides {
             bounds.push(parse_quote!(#service: #private::Serves<#ty>));
@@ -185,16 +185,16 @@ fn plugin_impl(
     let on_concurrent = dispatch(quote!(on_concurrent), quote!(serve_concurrent));
     quote! {
         #[automatically_derived]
-        impl #impl_generics #krate::Plugin for #ty #where_clause {
+        impl #impl_generics #krate::by_hand::Plugin for #ty #where_clause {
             fn name() -> &'static str {
                 #name
             }
 
-            fn deps() -> #private::Vec<#krate::Dep> {
+            fn deps() -> #private::Vec<#krate::by_hand::Dep> {
                 #private::vec![#(#deps),*]
             }
 
-            fn routes() -> #private::Vec<#krate::Route> {
+            fn routes() -> #private::Vec<#krate::by_hand::Route> {
                 let own = #private::with_inline(#handlers::routes(), #handlers::INLINE, &[]);
                 [own #(, #private::with_inline(
                     <#provides as #private::Service>::routes(),
@@ -205,8 +205,8 @@ fn plugin_impl(
 
             #(fn mailbox_cap() -> usize { #mailbox })*
 
-            fn options() -> #krate::Options {
-                #krate::Options::new()
+            fn options() -> #krate::by_hand::Options {
+                #krate::by_hand::Options::new()
                     .version(#version)
                     #(.#options)*
                     #state_options
@@ -224,7 +224,7 @@ fn plugin_impl(
             }
 
             #[inline]
-            fn on_mail_async(&mut self, #ctx: &#krate::Ctx<Self>, #mail: &mut #krate::Envelope) -> #done {
+            fn on_mail_async(&mut self, #ctx: &#krate::Ctx<Self>, #mail: &mut #krate::by_hand::Envelope) -> #done {
                 #on_mail
             }
 
@@ -237,7 +237,7 @@ fn plugin_impl(
             const __HAS_CONCURRENT: bool = #handlers::HAS_CONCURRENT
                 #(|| #private::Probe::<#provides>::HAS_CONCURRENT)*;
 
-            fn __on_concurrent(&self, #ctx: &#krate::Ctx<Self>, #mail: &mut #krate::Envelope) -> #done {
+            fn __on_concurrent(&self, #ctx: &#krate::Ctx<Self>, #mail: &mut #krate::by_hand::Envelope) -> #done {
                 #on_concurrent
             }
 

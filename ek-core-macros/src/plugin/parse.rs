@@ -181,7 +181,7 @@ impl Plugin {
                     ("drop_oldest", "DropOldest"),
                 ];
                 if let Some(choice) = key.choice(&choices, errors) {
-                    self.options.push(quote!(overflow(#krate::Overflow::#choice)));
+                    self.options.push(quote!(overflow(#krate::by_hand::Overflow::#choice)));
                 }
             }
             "on_panic" => {
@@ -191,7 +191,7 @@ impl Plugin {
                     ("quarantine", "Quarantine"),
                 ];
                 if let Some(choice) = key.choice(&choices, errors) {
-                    self.options.push(quote!(on_panic(#krate::OnPanic::#choice)));
+                    self.options.push(quote!(on_panic(#krate::by_hand::OnPanic::#choice)));
                 }
             }
             "pool" if !is_per_core(key) => {

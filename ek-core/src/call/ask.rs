@@ -52,12 +52,31 @@ impl<R: 'static> AskCall<R> {
 
     /// Gives up after this long, which includes waiting for room. Without it, the ask gives up once
     /// the plugin has made no progress towards it for 5 s.
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// # fn main() -> Result<(), BoxError> {
+    /// # let engine = started()?;
+    /// # let risk = engine.get::<Risk>()?;
+    /// risk.reserve(40).timeout(Duration::from_secs(60)).wait()?;
+    /// # Ok(()) }
+    /// ```
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.ask.delivery.waiter.timeout = Some(timeout);
         self
     }
 
     /// In a pool, goes to the one instance that all mail with an equal key goes to.
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// # fn main() -> Result<(), BoxError> {
+    /// let engine = MainEngine::builder().with::<Risk>().pool("risk", 4).start()?;
+    /// let risk = engine.get::<Risk>()?;
+    /// assert!(risk.reserve(1_000).key("ACME").wait()?);
+    /// assert!(!risk.reserve(1).key("ACME").wait()?);
+    /// # Ok(()) }
+    /// ```
     #[inline]
     pub fn key(mut self, key: impl Hash) -> Self {
         self.ask.delivery.set_key(key);
@@ -100,7 +119,21 @@ impl<R: 'static> AskCall<R> {
         asker.is_some_and(|asker| asker.is_deferred() || asker.is_overlapping())
     }
 
-    /// Sends, and blocks until the reply comes. In a `shared` plugin this always fails.
+    /// Sends, and blocks until the reply comes.
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// # fn main() -> Result<(), BoxError> {
+    /// # let engine = started()?;
+    /// # let risk = engine.get::<Risk>()?;
+    /// let fits = risk.reserve(40).wait()?;
+    /// assert!(fits);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// If the request was not accepted, or has no answer. [`AskError::was_delivered`] tells which. In a `shared` plugin
+    /// it always fails, with [`AskError::WouldBlock`].
     #[inline]
     pub fn wait(mut self) -> Result<R, AskError> {
         blocked(self.poll_reply(Mode::Block)).map_err(|error| self.give_up(*error))
@@ -136,6 +169,9 @@ impl<R: 'static> Future for AskCall<R> {
 
 impl<R: 'static> OrReturn<AskCall<R>> {
     /// As [`AskCall::wait`].
+    ///
+    /// # Errors
+    /// As for that, with the request if it was never delivered.
     pub fn wait(mut self) -> Result<R, Refused<AskError>> {
         blocked(self.0.poll_reply(Mode::Block)).map_err(|error| self.0.refused(*error))
     }

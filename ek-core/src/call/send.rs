@@ -93,13 +93,41 @@ impl SendCall {
         OrReturn(self)
     }
 
-    /// Sends, blocking while there is no room. In a `shared` plugin this always fails.
+    /// Sends, blocking while there is no room.
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// # fn main() -> Result<(), BoxError> {
+    /// # let engine = started()?;
+    /// # let risk = engine.get::<Risk>()?;
+    /// risk.release(40).send()?;
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// If nobody got the message, as when the plugin has gone or the call's timeout has passed. In a `shared` plugin it
+    /// always fails, with [`SendError::WouldBlock`].
     #[inline]
     pub fn send(mut self) -> Result<(), SendError> {
         blocked(self.poll_send(Mode::Block)).map_err(|error| self.give_up(*error))
     }
 
     /// Sends if there is room now and nobody is waiting for it.
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// # fn main() -> Result<(), BoxError> {
+    /// # let engine = started()?;
+    /// # let risk = engine.get::<Risk>()?;
+    /// match risk.release(40).try_send() {
+    ///     Err(SendError::Full { .. }) => println!("it is behind"),
+    ///     other => other?,
+    /// }
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// [`SendError::Full`] if it would have to wait. Otherwise, if the plugin has gone or the engine is closing.
     #[inline]
     pub fn try_send(mut self) -> Result<(), SendError> {
         self.try_once().map_err(|error| self.give_up(error))
@@ -130,11 +158,17 @@ impl SendCall {
 
 impl OrReturn<SendCall> {
     /// As [`SendCall::send`].
+    ///
+    /// # Errors
+    /// As for that, with the message.
     pub fn send(mut self) -> Result<(), Refused<SendError>> {
         blocked(self.0.poll_send(Mode::Block)).map_err(|error| self.0.refused(*error))
     }
 
     /// As [`SendCall::try_send`].
+    ///
+    /// # Errors
+    /// As for that, with the message.
     pub fn try_send(mut self) -> Result<(), Refused<SendError>> {
         self.0.try_once().map_err(|error| self.0.refused(error))
     }

@@ -6,6 +6,11 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
 /// Reads a setting such as `"500ms"` or `"1h 30m"`: `#[serde(deserialize_with = "ek_core::duration")]`.
+///
+/// *Needs the `config` feature.*
+///
+/// # Errors
+/// If the value is not such text.
 pub fn duration<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
     let expected = |why: &dyn std::fmt::Display| {
         Error::custom(format!("expected a duration, such as \"90s\" or \"1h 30m\": {why}"))

@@ -35,6 +35,17 @@ use crate::time::Clock;
 
 /// Chooses an engine's plugins and settings. The order of calls matters only as the last tie-break
 /// in the order of stopping.
+///
+/// ```
+/// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+/// # fn main() -> Result<(), BoxError> {
+/// let engine = MainEngine::builder()
+///     .with::<Risk>()
+///     .mailbox("risk", 64)
+///     .ask_timeout(Duration::from_secs(1))
+///     .start()?;
+/// # Ok(()) }
+/// ```
 #[derive(Default)]
 #[must_use = "nothing runs until `start` is called"]
 pub struct EngineBuilder {
@@ -90,12 +101,40 @@ impl EngineBuilder {
     ///
     /// A crate that no source line names is not linked, and registers nothing. Write
     /// `use that_crate as _;`.
+    ///
+    /// ```standalone_crate
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// #[plugin]
+    /// #[derive(Default)]
+    /// struct Audit;
+    ///
+    /// #[handlers]
+    /// impl Audit {}
+    ///
+    /// # fn main() -> Result<(), BoxError> {
+    /// let engine = MainEngine::builder().discover().start()?;
+    /// assert!(engine.state("audit").is_some());
+    /// # Ok(()) }
+    /// ```
     pub fn discover(mut self) -> Self {
         self.discover = true;
         self
     }
 
     /// Takes `P`, and the types it depends on, and theirs.
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// #[plugin(deps = [Risk])]
+    /// #[derive(Default)]
+    /// struct Trader;
+    /// # #[handlers] impl Trader {}
+    ///
+    /// # fn main() -> Result<(), BoxError> {
+    /// let engine = MainEngine::builder().with::<Trader>().start()?;
+    /// assert!(engine.state("risk").is_some());
+    /// # Ok(()) }
+    /// ```
     pub fn with<P: Construct>(mut self) -> Self {
         self.by_type.push(Factory::erased::<P>);
         self
@@ -103,12 +142,27 @@ impl EngineBuilder {
 
     /// Takes a plugin that is already built. It replaces the one of the same type and name that
     /// [`discover`](Self::discover) or [`with`](Self::with) would take.
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// # fn main() -> Result<(), BoxError> {
+    /// let engine = MainEngine::builder().plugin(Risk { exposure: 990 }).start()?;
+    /// assert!(!engine.get::<Risk>()?.reserve(40).wait()?);
+    /// # Ok(()) }
+    /// ```
     pub fn plugin<P: Plugin + Send>(mut self, plugin: P) -> Self {
         self.handed_over.push(Factory::from_value(P::name(), Box::new(plugin)));
         self
     }
 
     /// [`plugin`](Self::plugin), under a name of your choice.
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// # fn main() -> Result<(), BoxError> {
+    /// MainEngine::builder().plugin_as("risk_eu", Risk::default()).plugin_as("risk_us", Risk::default()).start()?;
+    /// # Ok(()) }
+    /// ```
     pub fn plugin_as<P: Plugin + Send>(mut self, name: &str, plugin: P) -> Self {
         self.handed_over.push(Factory::from_value(name, Box::new(plugin)));
         self
@@ -116,6 +170,13 @@ impl EngineBuilder {
 
     /// Takes a plugin that `build` makes on one of the engine's threads: once for each instance of a pool,
     /// and again for each restart.
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// # fn main() -> Result<(), BoxError> {
+    /// MainEngine::builder().plugin_with("risk", |_ctx| Ok(Risk { exposure: 100 })).pool("risk", 4).start()?;
+    /// # Ok(()) }
+    /// ```
     pub fn plugin_with<P: Plugin>(
         mut self,
         name: &str,
@@ -127,6 +188,17 @@ impl EngineBuilder {
 
     /// Takes a `P` for each entry of the [file](Self::config_file)'s `[[instances]]` or `[[sources]]` that has
     /// this `connect`. The entry's `key` is the plugin's name, and its `params` are the plugin's `config`.
+    ///
+    /// *Needs the `config` feature.*
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// # fn main() -> Result<(), BoxError> {
+    /// let file = "[[instances]]\nkey = 'risk_eu'\nconnect = 'risk'";
+    /// let engine = MainEngine::builder().source::<Risk>("risk").config_text("app.toml", file).start()?;
+    /// assert!(engine.state("risk_eu").is_some());
+    /// # Ok(()) }
+    /// ```
     #[cfg(feature = "config")]
     pub fn source<P: Construct>(mut self, connect: &str) -> Self {
         self.catalog
@@ -185,6 +257,17 @@ impl EngineBuilder {
     }
 
     /// Has the plugin take events by type only from these publishers. By default it takes them from anyone.
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// #[plugin(manual, publishes = [Tick])]
+    /// struct Feed;
+    /// # #[handlers] impl Feed {}
+    ///
+    /// # fn main() -> Result<(), BoxError> {
+    /// MainEngine::builder().with::<Risk>().plugin_as("feed_eu", Feed).inputs("risk", ["feed_eu"]).start()?;
+    /// # Ok(()) }
+    /// ```
     pub fn inputs(
         mut self,
         name: &str,
@@ -195,6 +278,22 @@ impl EngineBuilder {
     }
 
     /// Chooses the plugins that fill this one's `deps`. Those for an `all(..)` keep their order.
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// #[plugin(manual, deps = [Risk])]
+    /// struct Trader;
+    /// # #[handlers] impl Trader {}
+    ///
+    /// # fn main() -> Result<(), BoxError> {
+    /// MainEngine::builder()
+    ///     .plugin_as("risk_eu", Risk::default())
+    ///     .plugin_as("risk_us", Risk::default())
+    ///     .plugin(Trader)
+    ///     .uses("trader", ["risk_eu"])
+    ///     .start()?;
+    /// # Ok(()) }
+    /// ```
     pub fn uses(mut self, name: &str, plugins: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         self.for_plugin(name).uses = names(plugins);
         self
@@ -229,6 +328,15 @@ impl EngineBuilder {
     /// Reads this TOML file at the start. Its table `[plugins.<name>]` holds a plugin's `config`,
     /// and the engine's own keys `enable`, `mailbox` and `pool`. Its `[[instances]]` [add plugins](Self::source).
     /// Anything else in it is an error.
+    ///
+    /// *Needs the `config` feature.*
+    ///
+    /// ```no_run
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// # fn main() -> Result<(), BoxError> {
+    /// MainEngine::builder().discover().config_file("app.toml").run()?;
+    /// # Ok(()) }
+    /// ```
     #[cfg(feature = "config")]
     pub fn config_file(mut self, path: impl Into<std::path::PathBuf>) -> Self {
         self.catalog.path = Some(path.into());
@@ -237,6 +345,8 @@ impl EngineBuilder {
     }
 
     /// [`config_file`](Self::config_file), for text that is in no file. Errors call it by `name`.
+    ///
+    /// *Needs the `config` feature.*
     #[cfg(feature = "config")]
     pub fn config_text(mut self, name: &str, text: &str) -> Self {
         self.catalog.path = Some(name.into());
@@ -245,6 +355,8 @@ impl EngineBuilder {
     }
 
     /// Has SIGHUP [request a reload](crate::PluginContext::request_reload), from the start.
+    ///
+    /// *Needs the `config` feature.*
     #[cfg(all(unix, feature = "config"))]
     pub fn reload_on_sighup(mut self) -> Self {
         self.reload_on_sighup = true;
@@ -283,6 +395,8 @@ impl EngineBuilder {
 
     /// Runs plugins inside this tokio runtime. Without it they use the multi-thread runtime that
     /// `start` is called in, or else one that the engine starts.
+    ///
+    /// *Needs the `tokio` feature.*
     #[cfg(feature = "tokio")]
     pub fn tokio(mut self, runtime: tokio::runtime::Handle) -> Self {
         self.environment.runtime = Some(runtime);
@@ -297,6 +411,8 @@ impl EngineBuilder {
     }
 
     /// Times every handler, for the percentiles in [`stats`](MainEngine::stats).
+    ///
+    /// *Needs the `latency` feature.*
     #[cfg(feature = "latency")]
     pub fn measure_latency(mut self) -> Self {
         self.settings.measure_latency = true;
@@ -359,6 +475,18 @@ impl EngineBuilder {
 
 impl EngineBuilder {
     /// Starts every plugin, or none: after a failure, those already started are stopped in reverse.
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// # fn main() -> Result<(), BoxError> {
+    /// let engine = MainEngine::builder().with::<Risk>().start()?;
+    /// engine.close()?;
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// The first mistake in the plugins, their wiring or their settings, before any has run.
+    /// [`PluginError::StartFailed`] if a constructor or an `on_start` fails, panics or takes too long.
     pub fn start(mut self) -> Result<MainEngine, PluginError> {
         let no_thread = |error| PluginError::start_failed("the engine", Fault::of(error));
         self.environment.capture();
@@ -418,11 +546,24 @@ impl EngineBuilder {
 
     /// [`start`](Self::start)s the engine and [`run`](MainEngine::run)s it. SIGINT and SIGTERM are
     /// handled from the first, so one that comes during the start drains the engine too.
+    ///
+    /// ```no_run
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// # fn main() -> Result<(), BoxError> {
+    /// MainEngine::builder().discover().run()?;
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// As for [`start`](Self::start) and [`close`](MainEngine::close).
     pub fn run(self) -> Result<(), PluginError> {
         self.handle_signals().start()?.run()
     }
 
     /// [`start`](Self::start), without blocking the caller's executor.
+    ///
+    /// # Errors
+    /// As for [`start`](Self::start).
     pub async fn start_async(mut self) -> Result<MainEngine, PluginError> {
         self.environment.capture();
         unblock(|| self.start()).await
@@ -430,8 +571,17 @@ impl EngineBuilder {
 
     /// Finds every problem with the plugins, their wiring and their settings, and starts nothing.
     ///
-    /// The error is [`PluginError::Problems`]. It has all that would stop [`start`](Self::start)
-    /// before a plugin runs, and each event type that is published to nobody.
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// # fn main() -> Result<(), BoxError> {
+    /// let problems = MainEngine::builder().with::<Risk>().mailbox("rsik", 64).check().unwrap_err();
+    /// assert!(problems.to_string().contains("rsik"));
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// [`PluginError::Problems`], with all that would stop [`start`](Self::start) before a plugin runs, and each event
+    /// type that is published to nobody.
     pub fn check(&self) -> Result<(), PluginError> {
         let mut problems = Vec::new();
         find_unheard(&self.dry_run(&mut problems), &mut problems);
@@ -439,6 +589,13 @@ impl EngineBuilder {
     }
 
     /// The plugins' wiring, as far as it can be made out in spite of any [problem](Self::check).
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// # fn main() -> Result<(), BoxError> {
+    /// println!("{}", MainEngine::builder().with::<Risk>().graph().mermaid());
+    /// # Ok(()) }
+    /// ```
     pub fn graph(&self) -> Graph {
         Graph::of(&self.dry_run(&mut Vec::new()))
     }

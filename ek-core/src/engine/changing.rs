@@ -17,12 +17,28 @@ use crate::runtime::{Current, Role};
 /// make it, except a `shared` plugin or the plugin concerned.
 impl MainEngine {
     /// Starts a plugin that is already built, and broadcasts `ePlugUp`. Its dependencies must be
-    /// in the engine. If it fails to start, the engine is as it was.
+    /// in the engine.
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// # fn main() -> Result<(), BoxError> {
+    /// let engine = MainEngine::builder().start()?;
+    /// engine.add_plugin(Risk::default())?;
+    /// assert!(engine.get::<Risk>()?.reserve(40).wait()?);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// If its name is taken, a dependency is missing, it fails to start, or the engine is closing. The engine is then
+    /// as it was.
     pub fn add_plugin<P: Plugin + Send>(&self, plugin: P) -> Result<(), PluginError> {
         self.add_spec(PluginSpec::boxed(P::name(), Box::new(plugin)))
     }
 
     /// [`add_plugin`](Self::add_plugin), under a name of your choice.
+    ///
+    /// # Errors
+    /// As for [`add_plugin`](Self::add_plugin).
     pub fn add_plugin_as<P: Plugin + Send>(
         &self,
         name: &str,
@@ -33,6 +49,9 @@ impl MainEngine {
 
     /// [`add_plugin`](Self::add_plugin), built as by
     /// [`plugin_with`](crate::EngineBuilder::plugin_with).
+    ///
+    /// # Errors
+    /// As for [`add_plugin`](Self::add_plugin).
     pub fn add_plugin_with<P: Plugin>(
         &self,
         name: &str,
@@ -42,11 +61,17 @@ impl MainEngine {
     }
 
     /// [`add_plugin`](Self::add_plugin), built by its `#[new]` or `Default`.
+    ///
+    /// # Errors
+    /// As for [`add_plugin`](Self::add_plugin).
     pub fn add<P: Construct>(&self) -> Result<(), PluginError> {
         self.add_spec(PluginSpec::of::<P>(P::name()))
     }
 
     /// [`add_plugin`](Self::add_plugin), with settings, a mailbox size or wiring.
+    ///
+    /// # Errors
+    /// As for [`add_plugin`](Self::add_plugin).
     pub fn add_spec(&self, spec: PluginSpec) -> Result<(), PluginError> {
         self.core().add(spec.factory, spec.said)
     }
@@ -55,15 +80,40 @@ impl MainEngine {
     /// Returns its final counts.
     ///
     /// Its stubs fail with `TargetGone` until a plugin of the same name is added that has the
-    /// same type or, for the stub of a service, provides that. After
-    /// [`PluginError::Unfinished`] it is gone all the same.
+    /// same type or, for the stub of a service, provides that.
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// # fn main() -> Result<(), BoxError> {
+    /// # let engine = started()?;
+    /// engine.get::<Risk>()?.release(40).send()?;
+    /// assert_eq!(engine.remove_plugin("risk")?.handled, 1);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// [`PluginError::UnknownName`] if there is no such plugin. [`PluginError::Unfinished`] if it lost work as it
+    /// stopped; it is gone all the same.
     pub fn remove_plugin(&self, name: &str) -> Result<PluginStats, PluginError> {
         self.core().remove(name)
     }
 
     /// Starts a quarantined plugin again, and broadcasts `ePlugUp`. It is built anew, unless it was
-    /// handed over as a value: that value runs `on_start` again. If the start only takes too long,
-    /// this fails and the plugin still comes up when it is done.
+    /// handed over as a value: that value runs `on_start` again.
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// # fn main() -> Result<(), BoxError> {
+    /// # let engine = started()?;
+    /// if engine.state("risk") == Some(PluginState::Quarantined) {
+    ///     engine.revive("risk")?;
+    /// }
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// If it is not quarantined, or fails to start. If the start only takes too long, the plugin still comes up when it
+    /// is done.
     pub fn revive(&self, name: &str) -> Result<(), PluginError> {
         self.core().revive(name)
     }
@@ -73,6 +123,16 @@ impl MainEngine {
     ///
     /// The old one finishes its handler and its tasks, and runs `on_stop`. Then the new one starts. It may be
     /// another type with the same handlers.
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// # fn main() -> Result<(), BoxError> {
+    /// # let engine = started()?;
+    /// let risk = engine.get::<Risk>()?;
+    /// engine.replace("risk", Risk { exposure: 1_000 })?;
+    /// assert!(!risk.reserve(40).wait()?);
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Errors
     /// If the new one does not fit or fails to start, or the old one does not stop in time, the old one runs
@@ -142,6 +202,17 @@ impl MainEngine {
     /// Reads the configuration file again, checks all of it, and then adds, removes, rewires and replaces
     /// what has changed. Other plugins go on running, and no event is lost, repeated or overtaken.
     ///
+    /// *Needs the `config` feature.*
+    ///
+    /// ```no_run
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// # fn main() -> Result<(), BoxError> {
+    /// let engine = MainEngine::builder().discover().config_file("app.toml").start()?;
+    /// // The file is edited.
+    /// println!("{}", engine.reload()?);
+    /// # Ok(()) }
+    /// ```
+    ///
     /// # Errors
     /// If the file has a mistake, or a plugin fails to start or to stop in time, the old configuration runs
     /// on. After [`PluginError::Unfinished`] the new one runs, but a plugin lost work as it stopped.
@@ -155,11 +226,17 @@ impl MainEngine {
 /// goes on even if it is dropped.
 impl MainEngine {
     /// [`add_plugin`](Self::add_plugin), without blocking.
+    ///
+    /// # Errors
+    /// As for [`add_plugin`](Self::add_plugin).
     pub async fn add_plugin_async<P: Plugin + Send>(&self, plugin: P) -> Result<(), PluginError> {
         self.elsewhere(move |engine| engine.add_plugin(plugin)).await
     }
 
     /// [`add_plugin_as`](Self::add_plugin_as), without blocking.
+    ///
+    /// # Errors
+    /// As for [`add_plugin`](Self::add_plugin).
     pub async fn add_plugin_as_async<P: Plugin + Send>(
         &self,
         name: &str,
@@ -170,6 +247,9 @@ impl MainEngine {
     }
 
     /// [`add_plugin_with`](Self::add_plugin_with), without blocking.
+    ///
+    /// # Errors
+    /// As for [`add_plugin`](Self::add_plugin).
     pub async fn add_plugin_with_async<P: Plugin>(
         &self,
         name: &str,
@@ -180,28 +260,43 @@ impl MainEngine {
     }
 
     /// [`add`](Self::add), without blocking.
+    ///
+    /// # Errors
+    /// As for [`add_plugin`](Self::add_plugin).
     pub async fn add_async<P: Construct>(&self) -> Result<(), PluginError> {
         self.elsewhere(Self::add::<P>).await
     }
 
     /// [`add_spec`](Self::add_spec), without blocking.
+    ///
+    /// # Errors
+    /// As for [`add_plugin`](Self::add_plugin).
     pub async fn add_spec_async(&self, spec: PluginSpec) -> Result<(), PluginError> {
         self.elsewhere(move |engine| engine.add_spec(spec)).await
     }
 
     /// [`remove_plugin`](Self::remove_plugin), without blocking.
+    ///
+    /// # Errors
+    /// As for [`remove_plugin`](Self::remove_plugin).
     pub async fn remove_plugin_async(&self, name: &str) -> Result<PluginStats, PluginError> {
         let name = name.to_owned();
         self.elsewhere(move |engine| engine.remove_plugin(&name)).await
     }
 
     /// [`revive`](Self::revive), without blocking.
+    ///
+    /// # Errors
+    /// As for [`revive`](Self::revive).
     pub async fn revive_async(&self, name: &str) -> Result<(), PluginError> {
         let name = name.to_owned();
         self.elsewhere(move |engine| engine.revive(&name)).await
     }
 
     /// [`replace`](Self::replace), without blocking.
+    ///
+    /// # Errors
+    /// As for [`replace`](Self::replace).
     pub async fn replace_async<P: Plugin + Send>(
         &self,
         name: &str,
@@ -212,6 +307,9 @@ impl MainEngine {
     }
 
     /// [`replace_with`](Self::replace_with), without blocking.
+    ///
+    /// # Errors
+    /// As for [`replace_with`](Self::replace_with).
     pub async fn replace_with_async<Old: Plugin, New: Plugin>(
         &self,
         name: &str,
@@ -222,6 +320,11 @@ impl MainEngine {
     }
 
     /// [`reload`](Self::reload), without blocking.
+    ///
+    /// *Needs the `config` feature.*
+    ///
+    /// # Errors
+    /// As for [`reload`](Self::reload).
     #[cfg(feature = "config")]
     pub async fn reload_async(&self) -> Result<Reloaded, PluginError> {
         self.elsewhere(Self::reload).await

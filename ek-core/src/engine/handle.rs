@@ -14,6 +14,15 @@ use crate::plugin::bounds::Addressable;
 use crate::runtime::StopToken;
 
 /// A running set of plugins. Clones share one engine, and dropping the last closes it.
+///
+/// ```
+/// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+/// # fn main() -> Result<(), BoxError> {
+/// let engine = MainEngine::builder().with::<Risk>().start()?;
+/// assert!(engine.get::<Risk>()?.reserve(40).wait()?);
+/// engine.close()?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct MainEngine(Arc<CloseOnDrop>);
 
@@ -60,6 +69,19 @@ impl MainEngine {
 /// Sending.
 impl MainEngine {
     /// The stub of the plugin of type `P`, or of the provider of the service `dyn P`.
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// # fn main() -> Result<(), BoxError> {
+    /// # let engine = started()?;
+    /// let risk: RiskRef = engine.get::<Risk>()?;
+    /// assert!(risk.reserve(40).wait()?);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// [`PluginError::UnknownName`] if the engine has no such plugin, and [`PluginError::Ambiguous`] if it has several
+    /// and none was chosen.
     pub fn get<P: ?Sized + Addressable>(&self) -> Result<P::Ref, PluginError> {
         let wanted = TypeTag::of::<P>();
         let found = self.core().registry().the_one(&self.core().settings, wanted, "")?;
@@ -68,28 +90,72 @@ impl MainEngine {
     }
 
     /// [`get`](Self::get), for the plugin with this name.
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// # fn main() -> Result<(), BoxError> {
+    /// let engine = MainEngine::builder().plugin_as("risk_eu", Risk::default()).start()?;
+    /// assert!(engine.get_named::<Risk>("risk_eu")?.reserve(40).wait()?);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// [`PluginError::UnknownName`] if no plugin has the name, and [`PluginError::Invalid`] if that one is no `P`.
     pub fn get_named<P: ?Sized + Addressable>(&self, name: &str) -> Result<P::Ref, PluginError> {
         let found = self.core().registry().endpoint(name, TypeTag::of::<P>())?;
         Ok(Stub::__from_link(Link::to(&found, None)))
     }
 
     /// Broadcasts an event to every plugin that handles its type.
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// # fn main() -> Result<(), BoxError> {
+    /// # let engine = started()?;
+    /// engine.publish(Tick { price: 40 }).send()?;
+    /// # Ok(()) }
+    /// ```
     pub fn publish<T: Broadcast>(&self, event: T) -> SendCall {
         SendCall::publish(self.core().router.channels.of_type(TypeTag::of::<T>()), event, None)
     }
 
     /// Broadcasts on a topic of the bus.
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// # fn main() -> Result<(), BoxError> {
+    /// # let engine = started()?;
+    /// engine.put("ePrice.ACME", 40u64).send()?;
+    /// # Ok(()) }
+    /// ```
     pub fn put<T: Broadcast>(&self, topic: &str, payload: T) -> SendCall {
         SendCall::put(&self.core().router, topic.into(), payload, None)
     }
 
     /// Asks `"plugin.route"`, or the only request of `"plugin"` that takes this type. Several
     /// arguments are a tuple, and none is `()`.
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// # fn main() -> Result<(), BoxError> {
+    /// # let engine = started()?;
+    /// let fits: bool = engine.ask("risk.reserve", 40u64).wait()?;
+    /// assert!(fits);
+    /// # Ok(()) }
+    /// ```
     pub fn ask<R: 'static>(&self, target: &str, request: impl Message) -> AskCall<R> {
         AskCall::by_name(&self.core().router, target, request, None)
     }
 
     /// Sends a notice, named as for [`ask`](Self::ask).
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// # fn main() -> Result<(), BoxError> {
+    /// # let engine = started()?;
+    /// engine.notify("risk.release", 40u64).send()?;
+    /// # Ok(()) }
+    /// ```
     pub fn notify(&self, target: &str, notice: impl Message) -> SendCall {
         SendCall::by_name(&self.core().router, target, notice, None)
     }
@@ -98,26 +164,69 @@ impl MainEngine {
 /// Looking, waiting and closing.
 impl MainEngine {
     /// The state of the plugin with this name.
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// # fn main() -> Result<(), BoxError> {
+    /// # let engine = started()?;
+    /// assert_eq!(engine.state("risk"), Some(PluginState::Running));
+    /// # Ok(()) }
+    /// ```
     pub fn state(&self, name: &str) -> Option<PluginState> {
         let entry = self.core().registry().entries.get(name).cloned();
         entry.map(|entry| entry.state())
     }
 
     /// What has become of each plugin's mail. It still answers after a close.
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// # fn main() -> Result<(), BoxError> {
+    /// # let engine = started()?;
+    /// engine.get::<Risk>()?.reserve(40).wait()?;
+    /// assert_eq!(engine.stats()["risk"].handled, 1);
+    /// println!("{}", engine.stats());
+    /// # Ok(()) }
+    /// ```
     pub fn stats(&self) -> Stats {
         let entries = self.core().registry().in_start_order();
         let unheard = self.core().router.engine.unheard.load(std::sync::atomic::Ordering::Relaxed);
         Stats { plugins: entries.iter().map(|entry| entry.stats()).collect(), unheard }
     }
 
-    /// Returns when no mail is queued or running, on the bus either, and no task is under way. After 30 s it fails, naming
-    /// who is busy.
+    /// Waits until no mail is queued or being handled, no task is under way, and a supplied bus is empty.
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// # fn main() -> Result<(), BoxError> {
+    /// # let engine = started()?;
+    /// engine.publish(Tick { price: 40 }).send()?;
+    /// engine.settle()?;
+    /// assert_eq!(engine.stats()["risk"].handled, 1);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// [`PluginError::Busy`] after 30 s, which names who is busy. [`PluginError::FromInside`] in a handler or hook.
+    /// [`PluginError::Unfinished`] if persistent state could not be saved.
     pub fn settle(&self) -> Result<(), PluginError> {
         settle(self.core())
     }
 
     /// Blocks until a plugin calls [`request_close`](crate::PluginContext::request_close), or
     /// until SIGINT or SIGTERM, then closes. A second signal ends the process at once.
+    ///
+    /// ```no_run
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// # fn main() -> Result<(), BoxError> {
+    /// let engine = MainEngine::builder().with::<Risk>().handle_signals().start()?;
+    /// engine.publish(Tick { price: 40 }).send()?;
+    /// engine.run()?;
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// As for [`close`](Self::close), or if the signals cannot be handled.
     pub fn run(&self) -> Result<(), PluginError> {
         if self.core().insider().is_some() {
             return Err(PluginError::FromInside("run"));
@@ -138,10 +247,21 @@ impl MainEngine {
         self.core().router.close_wanted.clone()
     }
 
-    /// Stops producers and outside senders, lets all mail and tasks finish, and stops each plugin
-    /// before those that it may send to. Fails with [`PluginError::Unfinished`] if any work was lost.
+    /// Stops producers and outside senders, and lets all mail and tasks finish. Then it stops each plugin,
+    /// before those that it may send to. Calling it again gives the same result.
     ///
-    /// Calling it again gives the same result. From inside a plugin it starts the close, and returns
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// # fn main() -> Result<(), BoxError> {
+    /// # let engine = started()?;
+    /// engine.get::<Risk>()?.release(40).send()?;
+    /// engine.close()?;
+    /// assert_eq!(engine.stats()["risk"].handled, 1);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// [`PluginError::Unfinished`] if any work was lost. From inside a plugin it starts the close, and returns
     /// [`PluginError::FromInside`] since it cannot wait for it.
     pub fn close(&self) -> Result<(), PluginError> {
         self.close_within(self.core().settings.close_timeout)
@@ -149,11 +269,17 @@ impl MainEngine {
 
     /// [`close`](Self::close) with this deadline, not 30 s. Past it, each remaining plugin gets 1 s.
     /// It also hurries a close that is already under way.
+    ///
+    /// # Errors
+    /// As for [`close`](Self::close).
     pub fn close_within(&self, timeout: Duration) -> Result<(), PluginError> {
         close(self.core(), timeout)
     }
 
     /// [`close`](Self::close), and then stops a supplied bus too.
+    ///
+    /// # Errors
+    /// As for [`close`](Self::close).
     pub fn close_all(&self) -> Result<(), PluginError> {
         if self.core().insider().is_some() {
             let engine = self.clone();
@@ -168,6 +294,9 @@ impl MainEngine {
     }
 
     /// [`settle`](Self::settle), without blocking the caller's executor.
+    ///
+    /// # Errors
+    /// As for [`settle`](Self::settle).
     pub async fn settle_async(&self) -> Result<(), PluginError> {
         self.core().may_settle()?;
         let core = self.core().clone();
@@ -175,6 +304,9 @@ impl MainEngine {
     }
 
     /// [`close`](Self::close), without blocking the caller's executor.
+    ///
+    /// # Errors
+    /// As for [`close`](Self::close).
     pub async fn close_async(&self) -> Result<(), PluginError> {
         if self.core().insider().is_some() {
             return self.close();

@@ -34,6 +34,8 @@ const LONGEST_RUN: Duration = Duration::from_secs(MOST_YEARS * 365 * 24 * 3600);
 /// A whole engine on virtual time. It runs one handler at a time, in an order that depends only on the seed and
 /// the input. Nothing runs but inside one of its methods, or while this thread waits for a call.
 ///
+/// *Needs the `simulation` feature.*
+///
 /// ```
 /// use std::time::{Duration, SystemTime};
 ///
@@ -97,6 +99,8 @@ pub struct Simulation {
 /// Simulating.
 impl EngineBuilder {
     /// Starts every plugin in a [`Simulation`], whose date is `opening_time`.
+    ///
+    /// *Needs the `simulation` feature.*
     ///
     /// With seed 0, what is sent first is handled first. Any other seed chooses among the orders that a live
     /// engine might have.
@@ -162,6 +166,9 @@ impl Simulation {
     }
 
     /// [`advance`](Self::advance), to this date. Time never moves back, so a date that has passed stands for now.
+    ///
+    /// # Errors
+    /// As for [`advance`](Self::advance).
     pub fn advance_to(&self, date: SystemTime) -> Result<(), PluginError> {
         let Some(moment) = self.clock().moment_of(date).filter(|it| *it <= self.last_moment) else {
             return Err(invalid(format!(

@@ -48,6 +48,9 @@ impl Envelope {
     }
 
     /// Opens a request or notice, runs `handler` on it, and replies with what that returns.
+    ///
+    /// # Errors
+    /// As for [`take`](Self::take) and [`reply`](Self::reply).
     pub fn handle<T: 'static, R: Message>(
         &mut self,
         handler: impl FnOnce(T) -> R,
@@ -57,6 +60,9 @@ impl Envelope {
     }
 
     /// Takes the payload of a request or notice.
+    ///
+    /// # Errors
+    /// If the payload is no `T`, or has been taken.
     #[inline]
     pub fn take<T: 'static>(&mut self) -> Result<T, BoxError> {
         match Payload::take(&mut self.mail.payload) {
@@ -66,6 +72,9 @@ impl Envelope {
     }
 
     /// Takes every payload of a [batch](Route::batch) of notices.
+    ///
+    /// # Errors
+    /// If any payload is no `T`, or they have been taken.
     pub fn take_batch<T: 'static>(&mut self) -> Result<Vec<T>, BoxError> {
         let mut batch = Vec::with_capacity(1 + self.rest.len());
         batch.push(self.take()?);
@@ -78,6 +87,9 @@ impl Envelope {
     }
 
     /// Sets the reply to a request. It is sent when `on_mail` returns.
+    ///
+    /// # Errors
+    /// If the route does not reply with an `R`.
     #[inline]
     pub fn reply<R: Message>(&mut self, value: R) -> Result<(), BoxError> {
         self.expect_reply::<R>()?;
@@ -88,6 +100,9 @@ impl Envelope {
     }
 
     /// Takes the right to answer a request after `on_mail` has returned.
+    ///
+    /// # Errors
+    /// If the mail is no request that is still to be answered with an `R`.
     pub fn reply_later<R: Message>(&mut self) -> Result<Reply<R>, BoxError> {
         self.expect_reply::<R>()?;
         let asker = self.mail.reply_to.ok_or("only a request can be answered")?;
@@ -103,6 +118,9 @@ impl Envelope {
     }
 
     /// The payload of a broadcast.
+    ///
+    /// # Errors
+    /// If the mail is no broadcast of a `T`.
     #[inline]
     pub fn event<T: 'static>(&self) -> Result<&T, BoxError> {
         let event = match self.mail.event() {
@@ -116,6 +134,9 @@ impl Envelope {
     }
 
     /// Every payload of a [batch](Route::batch) of broadcasts.
+    ///
+    /// # Errors
+    /// If any is no broadcast of a `T`.
     pub fn event_batch<T: Broadcast>(&self) -> Result<Vec<Arc<T>>, BoxError> {
         let open = |mail: &Mail| mail.event()?.data.clone().downcast().ok();
         let batch: Option<_> = self.all_mail().map(open).collect();

@@ -13,6 +13,22 @@ use crate::error::Cause;
 ///
 /// Dropping it unanswered fails the ask as soon as the handler has returned: with the handler's
 /// error if it has one, and otherwise with [`Cause::NoReply`](crate::Cause::NoReply).
+///
+/// ```
+/// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+/// #[plugin]
+/// #[derive(Default)]
+/// struct Trader;
+///
+/// #[handlers]
+/// impl Trader {
+///     #[on_req]
+///     fn value(&mut self, position: u64, reply: Reply<u64>) {
+///         std::thread::spawn(move || reply.send(40 * position));
+///     }
+/// }
+/// # fn main() {}
+/// ```
 pub struct Reply<T> {
     sender: Option<Sender>,
     reply: PhantomData<fn(T)>,

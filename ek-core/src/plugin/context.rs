@@ -7,18 +7,17 @@ use std::ops::Deref;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
-use super::bounds::{Addressable, AllOf, DependencyOf, OptionalOf, PublishedBy, Service};
+use super::bounds::{Addressable, AllOf, DependencyOf, OptionalOf, PublishedBy};
 use super::last_input::LastInput;
 use super::producers::Producers;
 use super::topics::Topics;
 use super::wiring::{Filled, Wiring};
-use crate::call::{AskCall, Link, Relay, SendCall, Stub};
+use crate::call::{AskCall, Link, SendCall, Stub};
 use crate::config::Config;
 use crate::error::PluginError;
 use crate::mailbox::{Mailbox, Owner};
-use crate::message::{Broadcast, Message, Reply, RouteKind};
-use crate::routing::{Channel, Endpoint, Level, LogRecord};
-use crate::sync::{Handle, lock};
+use crate::message::{Broadcast, Message, RouteKind};
+use crate::routing::{Endpoint, Level, LogRecord};
 
 /// One instance of a plugin.
 pub(crate) struct Instance {
@@ -63,7 +62,7 @@ impl Clone for PluginContext {
 
 impl PluginContext {
     #[inline]
-    fn owner(&self) -> Owner {
+    pub(super) fn owner(&self) -> Owner {
         Owner::new(&self.instance.mailbox, self.is_lent)
     }
 
@@ -79,6 +78,9 @@ impl PluginContext {
 
     /// The plugin's settings, from the file as it was last read. A `#[new]` function can take
     /// them as an argument instead.
+    ///
+    /// # Errors
+    /// If the settings are not a `T`. The error has the file and the line.
     pub fn config<T: Config>(&self) -> Result<T, PluginError> {
         self.wiring.config.read(self.name())
     }
@@ -119,63 +121,23 @@ impl PluginContext {
         SendCall::by_name(&self.wiring.router, target, notice, Some(self.owner()))
     }
 
-    /// For a hand-written plugin: the stub of a service, if its `deps` have [`Dep::service`](crate::Dep::service) for that.
-    pub fn service<S: ?Sized + Service>(&self) -> Option<S::Ref> {
-        let first_route = Some((TypeId::of::<S>(), 0));
-        let origin = |dep: &Endpoint| dep.address.routes.get(dep.base as usize)?.origin;
-        self.wiring.deps.iter().find_map(|filled| match filled {
-            Filled::One(dep) if origin(dep) == first_route => {
-                Some(Stub::__from_link(Link::to(dep, Some(self.owner()))))
-            }
-            _ => None,
-        })
-    }
-
-    /// For a hand-written plugin: broadcasts an event, if its options say that it [`publishes`](crate::Options::publishes) the type.
-    pub fn publish_listed<T: Broadcast>(&self, event: T) -> Option<SendCall> {
-        let channel = self.listed_channel::<T>()?;
-        Some(SendCall::publish(Handle::new(channel), event, Some(self.owner())))
-    }
-
-    /// [`publish_listed`](Self::publish_listed), to every subscriber but this plugin.
-    pub fn publish_to_others<T: Broadcast>(&self, event: T) -> Option<SendCall> {
-        let channel = self.listed_channel::<T>()?;
-        Some(SendCall::publish_past(self.wiring.address.id(), channel, event, self.owner()))
-    }
-
-    fn listed_channel<T: Broadcast>(&self) -> Option<&Arc<Channel>> {
-        self.wiring.channels.iter().find(|it| it.event.id == TypeId::of::<T>())
-    }
-
-    /// Says what to do if the engine gives up on this instance, as at the deadline of a start or a close. Use it to
-    /// end what a stuck handler is waiting for. It runs on the thread that gives up, and must not block. It takes the
-    /// place of any earlier one, and runs at once if the engine has given up already.
-    pub fn on_abandon(&self, end: impl FnOnce() + Send + 'static) {
-        let _earlier = lock(&self.instance.on_abandon).replace(Box::new(end));
-        if self.instance.mailbox.is_abandoned() {
-            let end = lock(&self.instance.on_abandon).take();
-            end.into_iter().for_each(|end| end());
-        }
-    }
-
-    /// Whether the engine is a simulation, which a plugin that deals with the outside should refuse to start in.
-    pub fn is_simulated(&self) -> bool {
-        self.wiring.router.engine.clock.is_simulation()
-    }
-
-    /// Begins a round of events from a queue outside the engine. `None` while no other plugin that
-    /// handles `T` is running, when they are better left in that queue.
-    pub fn relay<T: Broadcast>(&self) -> Option<Relay<T>> {
-        Relay::begin(&self.wiring.router, &self.wiring.address)
-    }
-
-    /// How long the asker of a request to this plugin will go on waiting.
-    pub fn time_left<T>(&self, reply: &Reply<T>) -> std::time::Duration {
-        let engine = &self.wiring.router.engine;
-        reply.time_left(engine.limits.ask_timeout, engine.clock.now())
-    }
-
     /// Puts a line on `eLog`. Never waits.
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// #[plugin]
+    /// #[derive(Default)]
+    /// struct Trader;
+    ///
+    /// #[handlers]
+    /// impl Trader {
+    ///     #[on_start]
+    ///     fn start(&mut self, ctx: &Ctx<Self>) {
+    ///         ctx.write_log("open for business");
+    ///     }
+    /// }
+    /// # fn main() {}
+    /// ```
     pub fn write_log(&self, text: impl fmt::Display) {
         self.log(Level::Info, text);
     }
@@ -187,6 +149,30 @@ impl PluginContext {
 
     /// Subscribes the plugin, a pool as a whole, to one more topic. Its events go to the handler whose declared topic is the
     /// longest prefix of it: `#[on_event("eTick.")]` takes `eTick.600000`.
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// #[plugin]
+    /// #[derive(Default)]
+    /// struct Trader;
+    ///
+    /// #[handlers]
+    /// impl Trader {
+    ///     #[on_start]
+    ///     fn start(&mut self, ctx: &Ctx<Self>) -> Result<(), PluginError> {
+    ///         ctx.subscribe("ePrice.ACME")
+    ///     }
+    ///
+    ///     #[on_event("ePrice.")]
+    ///     fn price(&mut self, topic: &str, price: &u64) {
+    ///         println!("{topic} is {price}");
+    ///     }
+    /// }
+    /// # fn main() {}
+    /// ```
+    ///
+    /// # Errors
+    /// If the topic is reserved, or no handler's topic is a prefix of it.
     pub fn subscribe(&self, topic: &str) -> Result<(), PluginError> {
         let Wiring { router, address, .. } = &*self.wiring;
         let handlers =
@@ -214,12 +200,32 @@ impl PluginContext {
     }
 
     /// Makes [`MainEngine::run`](crate::MainEngine::run) close the engine and return.
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// #[plugin]
+    /// #[derive(Default)]
+    /// struct Trader;
+    ///
+    /// #[handlers]
+    /// impl Trader {
+    ///     #[on_event]
+    ///     fn tick(&mut self, ctx: &Ctx<Self>, tick: &Tick) {
+    ///         if tick.price == 0 {
+    ///             ctx.request_close();
+    ///         }
+    ///     }
+    /// }
+    /// # fn main() {}
+    /// ```
     pub fn request_close(&self) {
         self.wiring.router.close_wanted.stop();
     }
 
     /// Has the engine [`reload`](crate::MainEngine::reload) its file, on another thread. The outcome is
     /// logged. Requests that come during a reload are met by one more.
+    ///
+    /// *Needs the `config` feature.*
     #[cfg(feature = "config")]
     pub fn request_reload(&self) {
         if let Some(request) = self.wiring.router.request_reload.get() {
@@ -243,6 +249,26 @@ impl fmt::Debug for PluginContext {
 }
 
 /// The context of plugin `P`: a [`PluginContext`], and the typed sends that `P` has declared.
+///
+/// ```
+/// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+/// #[plugin(deps = [Risk], publishes = [Tick])]
+/// #[derive(Default)]
+/// struct Trader;
+///
+/// #[handlers]
+/// impl Trader {
+///     #[on_notice]
+///     fn buy(&mut self, ctx: &Ctx<Self>, price: u64) -> Result<(), BoxError> {
+///         if ctx.dep::<Risk>().reserve(price).wait()? {
+///             ctx.publish(Tick { price }).send()?;
+///             ctx.write_log(format!("bought at {price}"));
+///         }
+///         Ok(())
+///     }
+/// }
+/// # fn main() {}
+/// ```
 pub struct Ctx<P> {
     context: PluginContext,
     plugin: PhantomData<fn() -> P>,
@@ -254,6 +280,23 @@ impl<P> Ctx<P> {
     }
 
     /// The stub of a plugin or service listed in `deps`.
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// #[plugin(deps = [Risk, dyn Pricing])]
+    /// #[derive(Default)]
+    /// struct Trader;
+    ///
+    /// #[handlers]
+    /// impl Trader {
+    ///     #[on_req]
+    ///     fn buy(&mut self, ctx: &Ctx<Self>, symbol: String) -> Result<bool, AskError> {
+    ///         let price = ctx.dep::<dyn Pricing>().price(symbol).wait()?;
+    ///         ctx.dep::<Risk>().reserve(price).wait()
+    ///     }
+    /// }
+    /// # fn main() {}
+    /// ```
     #[inline]
     pub fn dep<D: ?Sized + Addressable + DependencyOf<P>>(&self) -> D::Ref {
         let Filled::One(dep) = &self.wiring.deps[D::INDEX] else {
@@ -264,6 +307,22 @@ impl<P> Ctx<P> {
 
     /// The stub of a plugin or service, if the engine has one now. List it in `deps` as `optional(Risk)`
     /// or `optional(dyn Db)`.
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// #[plugin(deps = [optional(Risk)])]
+    /// #[derive(Default)]
+    /// struct Trader;
+    ///
+    /// #[handlers]
+    /// impl Trader {
+    ///     #[on_req]
+    ///     fn may_buy(&self, ctx: &Ctx<Self>, price: u64) -> Result<bool, AskError> {
+    ///         ctx.optional::<Risk>().map_or(Ok(true), |risk| risk.reserve(price).wait())
+    ///     }
+    /// }
+    /// # fn main() {}
+    /// ```
     pub fn optional<D: ?Sized + Addressable + OptionalOf<P>>(&self) -> Option<D::Ref> {
         let Wiring { router, address, deps, .. } = &*self.wiring;
         let wanted = TypeId::of::<D>();
@@ -279,6 +338,22 @@ impl<P> Ctx<P> {
 
     /// The stubs of all other plugins that provide a service now, in the order of their names. If the
     /// plugin's `uses` has providers, they are those, in that order. List it in `deps` as `all(dyn Service)`.
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// #[plugin(deps = [all(dyn Pricing)])]
+    /// #[derive(Default)]
+    /// struct Trader;
+    ///
+    /// #[handlers]
+    /// impl Trader {
+    ///     #[on_req]
+    ///     fn prices(&self, ctx: &Ctx<Self>, symbol: String) -> Result<Vec<u64>, AskError> {
+    ///         ctx.all::<dyn Pricing>().iter().map(|venue| venue.price(symbol.clone()).wait()).collect()
+    ///     }
+    /// }
+    /// # fn main() {}
+    /// ```
     pub fn all<S: ?Sized + Addressable + AllOf<P>>(&self) -> Vec<S::Ref> {
         let Wiring { router, address, deps, .. } = &*self.wiring;
         let stub = |provider: &Endpoint| Stub::__from_link(Link::to(provider, Some(self.owner())));
@@ -290,6 +365,22 @@ impl<P> Ctx<P> {
     }
 
     /// The plugin's own stub. For a pool, that is the whole pool.
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// #[plugin]
+    /// #[derive(Default)]
+    /// struct Trader;
+    ///
+    /// #[handlers]
+    /// impl Trader {
+    ///     #[on_notice]
+    ///     fn count_down(&mut self, ctx: &Ctx<Self>, left: u32) -> Result<(), SendError> {
+    ///         if left > 0 { ctx.me().count_down(left - 1).send() } else { Ok(()) }
+    ///     }
+    /// }
+    /// # fn main() {}
+    /// ```
     #[inline]
     pub fn me(&self) -> P::Ref
     where
@@ -299,6 +390,22 @@ impl<P> Ctx<P> {
     }
 
     /// Broadcasts an event of a type listed in `publishes` to every plugin that handles it.
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// #[plugin(publishes = [Tick])]
+    /// #[derive(Default)]
+    /// struct Trader;
+    ///
+    /// #[handlers]
+    /// impl Trader {
+    ///     #[on_notice]
+    ///     fn quote(&mut self, ctx: &Ctx<Self>, price: u64) -> Result<(), SendError> {
+    ///         ctx.publish(Tick { price }).send()
+    ///     }
+    /// }
+    /// # fn main() {}
+    /// ```
     #[inline]
     pub fn publish<T: PublishedBy<P>>(&self, event: T) -> SendCall {
         T::publish(&self.wiring.channels, event, self.owner())

@@ -80,25 +80,37 @@ pub trait Plugin: Sized + 'static {
         Options::new()
     }
 
-    /// Runs once for each value, before its first `on_start`. An error fails the start.
+    /// Runs once for each value, before its first `on_start`.
+    ///
+    /// # Errors
+    /// An error fails the start.
     fn on_init(&mut self, ctx: &Ctx<Self>) -> Result<(), BoxError> {
         let _ = ctx;
         Ok(())
     }
 
-    /// Runs before any mail, once its dependencies have started. An error fails the start.
+    /// Runs before any mail, once its dependencies have started.
+    ///
+    /// # Errors
+    /// An error fails the start.
     fn on_start(&mut self, ctx: &Ctx<Self>) -> Result<(), BoxError> {
         let _ = ctx;
         Ok(())
     }
 
     /// Runs after the last mail, while its dependencies still run.
+    ///
+    /// # Errors
+    /// An error fails the close.
     fn on_stop(&mut self, ctx: &Ctx<Self>) -> Result<(), BoxError> {
         let _ = ctx;
         Ok(())
     }
 
-    /// Handles one message. An error is logged, and counted as failed.
+    /// Handles one message.
+    ///
+    /// # Errors
+    /// An error is logged, and counted as failed.
     fn on_mail(&mut self, ctx: &Ctx<Self>, mail: &mut Envelope) -> Result<(), BoxError> {
         let _ = ctx;
         Err(format!("there is no `on_mail` to handle `{}`", mail.route()).into())

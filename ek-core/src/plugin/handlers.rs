@@ -126,6 +126,9 @@ impl<P: Plugin + Annotated<Table: Builds<P>>> Construct for P {
 }
 
 /// The arm for an index that no handler has.
+///
+/// # Errors
+/// Always.
 pub fn unrouted(mail: &Envelope) -> Done {
     Err(format!("there is no handler for `{}`", mail.route()).into())
 }

@@ -28,6 +28,23 @@ impl<P> Ctx<P> {
 
     /// Ends this instance, once it has finished its handler and its tasks. Its `on_stop` runs. Mail that is queued
     /// or comes later goes to a new instance, in order.
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// #[plugin(keyed = String)]
+    /// #[derive(Default)]
+    /// struct Trader;
+    ///
+    /// #[handlers]
+    /// impl Trader {
+    ///     #[on_notice]
+    ///     fn log_out(&mut self, ctx: &Ctx<Self>) {
+    ///         ctx.write_log(format!("{} has left", ctx.key()));
+    ///         ctx.retire();
+    ///     }
+    /// }
+    /// # fn main() {}
+    /// ```
     pub fn retire(&self)
     where
         P: HasKey,

@@ -1,6 +1,7 @@
 //! What a plugin is, and what it is given. Nothing here knows about the engine.
 
 pub(crate) mod bounds;
+mod bridging;
 mod context;
 mod definition;
 pub(crate) mod handlers;

@@ -64,6 +64,27 @@ impl<P> Ctx<P> {
     /// It is told to stop, and joined, before any plugin stops. One that is started while the plugin
     /// drains has been told to stop from the first, and is waited for too. An error or a panic is
     /// logged and counted. `work` is any `FnOnce(Producer<P>) -> Result<(), BoxError>`.
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// #[plugin(publishes = [Tick])]
+    /// #[derive(Default)]
+    /// struct Trader;
+    ///
+    /// #[handlers]
+    /// impl Trader {
+    ///     #[on_start]
+    ///     fn start(&mut self, ctx: &Ctx<Self>) {
+    ///         ctx.spawn(|producer| {
+    ///             while producer.sleep(Duration::from_secs(1)) {
+    ///                 producer.publish(Tick { price: 40 }).send()?;
+    ///             }
+    ///             Ok(())
+    ///         });
+    ///     }
+    /// }
+    /// # fn main() {}
+    /// ```
     pub fn spawn(&self, work: impl ProducerFn<P> + Send + 'static)
     where
         P: 'static,

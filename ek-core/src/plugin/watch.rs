@@ -58,6 +58,26 @@ impl<P: 'static> Ctx<P> {
     /// Calls back once, after this long. `settle` and `close` wait for it only if it is due. If the
     /// plugin stops before that, it is counted as expired and logged. To have it waited for, give
     /// [`sleep`](PluginContext::sleep) to [`task`](Self::task).
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// #[plugin(deps = [Risk])]
+    /// #[derive(Default)]
+    /// struct Trader;
+    ///
+    /// #[handlers]
+    /// impl Trader {
+    ///     #[on_notice]
+    ///     fn hold(&mut self, ctx: &Ctx<Self>, amount: u64) -> std::io::Result<()> {
+    ///         ctx.after(Duration::from_secs(30), move |_trader, ctx| Ok(ctx.dep::<Risk>().release(amount).send()?))?;
+    ///         Ok(())
+    ///     }
+    /// }
+    /// # fn main() {}
+    /// ```
+    ///
+    /// # Errors
+    /// If the plugin has stopped.
     pub fn after(
         &self,
         delay: Duration,
@@ -71,6 +91,26 @@ impl<P: 'static> Ctx<P> {
 
     /// Calls back at each multiple of the period, without drift. A plugin that falls behind gets one
     /// tick, with the number that it missed.
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// #[plugin]
+    /// #[derive(Default)]
+    /// struct Trader;
+    ///
+    /// #[handlers]
+    /// impl Trader {
+    ///     #[on_start]
+    ///     fn start(&mut self, ctx: &Ctx<Self>) -> std::io::Result<()> {
+    ///         ctx.every(Duration::from_secs(60), |_trader, ctx, _tick| Ok(ctx.write_log("still here")))?;
+    ///         Ok(())
+    ///     }
+    /// }
+    /// # fn main() {}
+    /// ```
+    ///
+    /// # Errors
+    /// If the period is zero, or the plugin has stopped.
     pub fn every(
         &self,
         period: Duration,
@@ -80,6 +120,9 @@ impl<P: 'static> Ctx<P> {
     }
 
     /// Calls back when the timer fires, which may go by another clock or a time of day.
+    ///
+    /// # Errors
+    /// If its period is zero, its clock cannot be had, or the plugin has stopped.
     pub fn timer(
         &self,
         timer: Timer,
@@ -102,6 +145,9 @@ impl<P: 'static> Ctx<P> {
     ///
     /// The callback may replace `fd`, for example to reconnect, and the new descriptor is then
     /// watched. If it cannot be waited for, the watch ends as if the callback had returned that error.
+    ///
+    /// # Errors
+    /// If the descriptor cannot be waited for, or the plugin has stopped.
     pub fn watch_fd<F: AsFd + Send + 'static>(
         &self,
         mut fd: F,
@@ -140,6 +186,9 @@ impl<P: 'static> Ctx<P> {
 
     /// Calls back once, when the child has exited. The child stays yours: `wait` for it then, which
     /// takes no time, to reap it and learn its status.
+    ///
+    /// # Errors
+    /// If the system cannot watch the child, or the plugin has stopped.
     pub fn watch_child(
         &self,
         child: &mut std::process::Child,
@@ -164,6 +213,9 @@ impl<P: 'static> Ctx<P> {
     }
 
     /// Calls back with the paths that have changed, as [`EventLoop::add_path`] does.
+    ///
+    /// # Errors
+    /// If the path's directory does not exist or cannot be watched, or the plugin has stopped.
     pub fn watch_path(
         &self,
         path: impl AsRef<std::path::Path>,

@@ -8,10 +8,16 @@ use crate::error::BoxError;
 /// A record is named by its plugin and its key, which is empty unless the plugin is keyed.
 pub trait Store: Send + Sync + 'static {
     /// The record as it was last committed, if there is one. Any thread may call this, also during a commit.
+    ///
+    /// # Errors
+    /// An error fails the start of the instance that wanted the record.
     fn load(&self, plugin: &str, key: &[u8]) -> Result<Option<Vec<u8>>, BoxError>;
 
     /// Makes all these writes or none, and returns `Ok` only once they would survive a crash. No two are for
-    /// one record. Calls never overlap. After an error the same writes come again, perhaps with more.
+    /// one record. Calls never overlap.
+    ///
+    /// # Errors
+    /// After an error the same writes come again, perhaps with more.
     fn commit(&self, writes: &[Write<'_>]) -> Result<(), BoxError>;
 }
 

@@ -34,6 +34,8 @@ pub struct Fake<D: ?Sized> {
 )]
 pub trait Fakeable<Which> {
     /// As [`Fake::new`].
+    ///
+    /// *Needs the `testing` feature.*
     fn fake() -> Fake<Self>;
 }
 

@@ -17,7 +17,7 @@
 //! # Ok::<(), BoxError>(())
 //! ```
 //!
-//! The repository's `docs/testing.md` is the manual.
+//! It needs the `testing` feature. The manual has [a page on testing](crate::manual::testing).
 
 mod fake;
 mod method;

@@ -39,6 +39,8 @@ pub struct Test<P> {
 /// Testing.
 impl EngineBuilder {
     /// Takes a fake, in place of the plugin or as a provider of the service that it stands for.
+    ///
+    /// *Needs the `testing` feature.*
     pub fn fake<D: ?Sized>(mut self, fake: Fake<D>) -> Self {
         fake.services().for_each(|(service, name)| self.prefer(service, name));
         let record = self.record();
@@ -47,6 +49,8 @@ impl EngineBuilder {
     }
 
     /// Sets the date at which a test begins. By default it is the real one.
+    ///
+    /// *Needs the `testing` feature.*
     pub fn opening_time(mut self, date: SystemTime) -> Self {
         self.opening_time = Some(date);
         self
@@ -59,6 +63,8 @@ impl EngineBuilder {
 
     /// Starts `P` for a test, with the real plugins for those of its dependencies that have no fake.
     ///
+    /// *Needs the `testing` feature.*
+    ///
     /// # Panics
     /// If the engine does not start.
     #[track_caller]
@@ -67,6 +73,8 @@ impl EngineBuilder {
     }
 
     /// [`test`](Self::test), for a plugin that is already built. It takes no dependencies by itself.
+    ///
+    /// *Needs the `testing` feature.*
     #[track_caller]
     pub fn test_plugin<P: Plugin + Send>(self, plugin: P) -> Test<P> {
         Test::start(self.plugin(plugin))
@@ -192,6 +200,9 @@ impl<P: Plugin> Test<P> {
     }
 
     /// Sends a request, and moves time on until it is answered or its deadline has come.
+    ///
+    /// # Errors
+    /// As for [`AskCall::wait`].
     #[track_caller]
     pub fn wait<R: 'static>(&self, call: AskCall<R>) -> Result<R, AskError> {
         self.settle();

@@ -18,7 +18,7 @@ export const SHOP = readFileSync(inRepository("plugins/ek-console/examples/shop.
 /** Builds the example, and returns its path. */
 function build() {
   // With the whole workspace's features, it shares what the tests have built.
-  const args = ["build", "--workspace", "--tests", "--example", "shop", "--message-format=json-render-diagnostics"];
+  const args = ["build", "--workspace", "--all-features", "--tests", "--example", "shop", "--message-format=json-render-diagnostics"];
   const output = execFileSync("cargo", args, { cwd: inRepository("."), encoding: "utf8", maxBuffer: 1 << 28, stdio: "pipe" });
   const messages = output.trim().split("\n").map((line) => JSON.parse(line));
   return String(messages.find((it) => it.target?.name === "shop" && it.executable && !it.profile.test).executable);

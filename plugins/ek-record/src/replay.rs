@@ -53,6 +53,9 @@ impl Replay {
     }
 
     /// [`open`](Self::open), for anything that can be read, such as a decompressor or a progress bar's wrapper.
+    ///
+    /// # Errors
+    /// If the header cannot be read, or is not that of a recording.
     pub fn new<L>(reader: impl Read + 'static, events: &Events<L>) -> Result<Self, ReplayError> {
         events::check(&events.kinds).map_err(ReplayError::Events)?;
         let mut lines = Lines::new(Box::new(reader));

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use ek_core::{BoxError, Store, Write};
+use ek_core::BoxError;
+use ek_core::storage::{Store, Write};
 use parking_lot::{RwLock, RwLockWriteGuard};
 use redb::{Database, ReadableDatabase, ReadableTable, TableError};
 

@@ -101,6 +101,9 @@ impl TcpSource {
 impl TcpSource {
     /// Starts to listen, on a thread of its own, and returns the address. Batches carry `key`.
     /// A source starts only once.
+    ///
+    /// # Errors
+    /// If the settings are wrong, the port cannot be had, or it has been started before.
     pub fn start(&mut self, key: &str) -> Result<SocketAddr, BoxError> {
         let (listener, decoder) = self.bind(key)?;
         // Permits bound it.
@@ -126,6 +129,9 @@ impl TcpSource {
 
     /// Reads what has arrived, ends every connection and frees the port. What was read can still
     /// be received. Dropping the source closes it too.
+    ///
+    /// # Errors
+    /// If its thread has failed.
     pub fn close(&self) -> Result<(), BoxError> {
         let Some(alone) = &self.alone else { return Ok(()) };
         alone.control.flow.lift();

@@ -81,6 +81,8 @@ impl Inspector {
 
     /// Does what [`MainEngine::reload`] does.
     ///
+    /// *Needs the `config` feature.*
+    ///
     /// # Errors
     /// As for that, and [`PluginError::Stopped`] once the engine has been dropped.
     #[cfg(feature = "config")]
@@ -112,6 +114,8 @@ impl Core {
 
 impl MainEngine {
     /// A handle that takes snapshots of this engine.
+    ///
+    /// *Needs the `inspect` feature.*
     pub fn inspector(&self) -> Inspector {
         Inspector::of(&self.core().router)
     }
@@ -119,6 +123,8 @@ impl MainEngine {
 
 impl PluginContext {
     /// A handle that takes snapshots of this plugin's engine.
+    ///
+    /// *Needs the `inspect` feature.*
     pub fn inspector(&self) -> Inspector {
         Inspector::of(&self.wiring.router)
     }

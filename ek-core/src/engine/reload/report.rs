@@ -4,6 +4,8 @@ use std::fmt;
 
 /// The names of the plugins that a [`reload`](crate::MainEngine::reload) has changed, and of those that it has
 /// left alone. Each list is sorted. It displays as one line.
+///
+/// *Needs the `config` feature.*
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Reloaded {

@@ -28,11 +28,17 @@ pub struct Duplicate {
 
 impl Duplicate {
     /// A duplicate of `stream` that is in no loop yet.
+    ///
+    /// # Errors
+    /// If the system cannot duplicate it.
     pub fn new(stream: BorrowedFd<'_>) -> io::Result<Arc<Self>> {
         Ok(Arc::new(Self { fd: stream.try_clone_to_owned()?, poller: OnceLock::new() }))
     }
 
     /// Adds it as a one-shot source, which lets go of the stream and then calls `tell`.
+    ///
+    /// # Errors
+    /// If it cannot be waited for.
     pub fn add_to(
         self: Arc<Self>,
         event_loop: &mut EventLoop,

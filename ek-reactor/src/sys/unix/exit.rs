@@ -14,6 +14,9 @@ pub struct Exit(OwnedFd);
 impl Exit {
     /// `None` if the child has exited already. Asking first matters: the id of a child that has been
     /// reaped may be another process's by now.
+    ///
+    /// # Errors
+    /// If the system cannot watch the child.
     pub fn of(child: &mut Child) -> io::Result<Option<Self>> {
         match child.try_wait()? {
             Some(_) => Ok(None),

@@ -30,11 +30,17 @@ struct Watched {
 
 impl Duplicate {
     /// A duplicate of `stream` that is in no loop yet.
+    ///
+    /// # Errors
+    /// If the system cannot duplicate it.
     pub fn new(stream: BorrowedSocket<'_>) -> io::Result<Arc<Self>> {
         Ok(Arc::new(Self { next: Mutex::new(Some(duplicate(stream)?)) }))
     }
 
     /// Adds it as a one-shot source, which lets go of the stream and then calls `tell`.
+    ///
+    /// # Errors
+    /// If it cannot be waited for.
     pub fn add_to(
         self: Arc<Self>,
         event_loop: &mut EventLoop,

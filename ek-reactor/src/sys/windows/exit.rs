@@ -18,6 +18,9 @@ pub struct Exit(OwnedHandle);
 
 impl Exit {
     /// `None` if the child has exited already.
+    ///
+    /// # Errors
+    /// If the system cannot watch the child.
     pub fn of(child: &mut Child) -> io::Result<Option<Self>> {
         match child.try_wait()? {
             Some(_) => Ok(None),

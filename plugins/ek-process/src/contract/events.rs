@@ -3,7 +3,7 @@
 use std::any::type_name;
 
 use ek_core::{
-    BoxError, Broadcast, Envelope, Options, PartlyFailed, PluginContext, Route, SendCall,
+    BoxError, Broadcast, Envelope, Options, PluginContext, Route, SendCall, bridge::PartlyFailed,
 };
 use ek_wire::brief;
 use ek_wire::call::Fault;
