@@ -24,4 +24,5 @@ jobs:
           persist-credentials: false
       # The recorded compile errors are those of this version.
       - run: rustup default 1.95.0
-      - run: cargo test --workspace
+      - run: cargo test
+      - run: cargo test --workspace --all-features

@@ -55,7 +55,7 @@ fn the_journal_is_written_at_the_end() {
 fn the_readme_shows_this_graph() {
     let graph = MainEngine::builder().discover().plugin(Journal::new("".into())).graph().mermaid();
     assert!(
-        include_str!("../../README.md").contains(&format!("```mermaid\n{graph}```")),
+        include_str!("../../docs/observability.md").contains(&format!("```mermaid\n{graph}```")),
         "{graph}"
     );
 }

@@ -27,7 +27,10 @@ use plan::{NODES, Plan};
 const OUTSIDE_SENDERS: usize = 2;
 
 /// Runs the scenario of this seed until `enough` holds, given the number of messages handled so
-/// far. Returns the totals, or the promises that were broken.
+/// far. Returns the totals.
+///
+/// # Errors
+/// The promises that were broken.
 pub fn run(
     seed: u64,
     may_fail_to_start: bool,

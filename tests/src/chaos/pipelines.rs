@@ -198,7 +198,10 @@ fn random_file(rng: &mut Rng, edition: u32) -> (String, bool) {
     (text, failing.is_some())
 }
 
-/// Runs the scenario of this seed through so many reloads. Returns how many items arrived, or what went wrong.
+/// Runs the scenario of this seed through so many reloads. Returns how many items arrived.
+///
+/// # Errors
+/// What was lost, repeated or out of order.
 pub fn run(seed: u64, reloads: u32) -> Result<u64, BoxError> {
     let mut rng = Rng::with_seed(seed);
     let books = Arc::new(Books::default());

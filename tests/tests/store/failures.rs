@@ -2,7 +2,8 @@
 
 use std::sync::{Arc, Mutex};
 
-use ek_core::{Cause, Store, Write};
+use ek_core::Cause;
+use ek_core::storage::{Store, Write};
 use futures::FutureExt;
 use futures::executor::block_on;
 
