@@ -47,6 +47,7 @@ fn steps(tutorial: &str) -> String {
                 settings = code;
                 continue;
             }
+            _ if language != "rust" => continue,
             Some(test) => {
                 (format!("fn step{}", &test[test.find('(').expect("it is a function")..]), "step()")
             }
@@ -68,5 +69,6 @@ fn main() {{
 }}\n```\n"
         );
     }
+    assert!(!steps.is_empty(), "the tutorial has no `main`");
     steps
 }

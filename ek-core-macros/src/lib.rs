@@ -24,7 +24,7 @@ use proc_macro::TokenStream;
 ///
 /// | Key | Meaning | Default |
 /// |---|---|---|
-/// | `name = "risk"` | Its name on the bus: `[a-zA-Z][a-zA-Z0-9_-]{0,31}` | the type in snake case |
+/// | `name = "risk"` | Its name: `[a-zA-Z][a-zA-Z0-9_-]{0,31}` | the type in snake case |
 /// | `version = "2.1"` | What the stats show as its version | that of its crate |
 /// | `deps = [Risk, dyn Pricing, all(dyn Exporter), optional(Cache), "audit"]` | What starts before it and stops after it | none |
 /// | `publishes = [Filled]` | The types that `ctx.publish` accepts | none |
@@ -216,7 +216,7 @@ pub fn on_notice(_: TokenStream, item: TokenStream) -> TokenStream {
 }
 
 /// A broadcast, taken by reference: of every published value of that type, or with
-/// `#[on_event("eTick.")]` of a topic on the bus. `all` gives it to each instance of a pool.
+/// `#[on_event("eTick.")]` of a topic. `all` gives it to each instance of a pool.
 /// `batch = 256` takes a `Vec<Arc<T>>` of those that are next in the mailbox.
 ///
 /// ```

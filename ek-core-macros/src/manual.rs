@@ -1,16 +1,23 @@
 //! Puts the manual's pages into rustdoc, where each is a module of `ek_core::manual`.
 
-use proc_macro2::TokenStream;
+use std::path::Path;
+
+use proc_macro2::{Span, TokenStream};
 use quote::ToTokens;
 
 pub(crate) fn expand(module: &str) -> TokenStream {
     let file = format!("docs/{}.md", module.replace('_', "-"));
+    let repository = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
     // A packaged crate has no such folder.
-    let text = match std::fs::read_to_string(format!("{}/../{file}", env!("CARGO_MANIFEST_DIR"))) {
-        Ok(page) => for_rustdoc(&page),
-        Err(_) => format!("This page is `{file}` in the repository."),
-    };
-    text.to_token_stream()
+    if !repository.join("docs").is_dir() {
+        return format!("This page is `{file}` in the repository.").to_token_stream();
+    }
+    match std::fs::read_to_string(repository.join(&file)) {
+        Ok(page) => for_rustdoc(&page).to_token_stream(),
+        Err(error) => {
+            syn::Error::new(Span::call_site(), format!("{file}: {error}")).into_compile_error()
+        }
+    }
 }
 
 fn for_rustdoc(page: &str) -> String {

@@ -51,6 +51,7 @@ fn every_page_is_in_the_index_and_in_rustdoc() {
         let name = page.file_stem().unwrap().to_str().unwrap();
         assert!(readme.contains(&format!("(docs/{name}.md)")), "the README lacks {name}");
         let is_for_users = name != "architecture";
-        assert_eq!(manual.contains(&name.replace('-', "_")), is_for_users, "{name}");
+        let mut words = manual.split([' ', '\n', ',', '(', ')']);
+        assert_eq!(words.any(|it| it == name.replace('-', "_")), is_for_users, "{name}");
     }
 }

@@ -46,6 +46,17 @@ impl<R: 'static> AskCall<R> {
     }
 
     /// Has an ask that was never delivered [give the request back](Refused::message).
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// # fn main() -> Result<(), BoxError> {
+    /// # let engine = started()?;
+    /// let risk = engine.get::<Risk>()?;
+    /// engine.close()?;
+    /// let refused = risk.reserve(40).or_return().wait().unwrap_err();
+    /// assert_eq!(refused.message::<u64>(), Some(40));
+    /// # Ok(()) }
+    /// ```
     pub fn or_return(self) -> OrReturn<Self> {
         OrReturn(self)
     }
@@ -132,8 +143,8 @@ impl<R: 'static> AskCall<R> {
     /// ```
     ///
     /// # Errors
-    /// If the request was not accepted, or has no answer. [`AskError::was_delivered`] tells which. In a `shared` plugin
-    /// it always fails, with [`AskError::WouldBlock`].
+    /// If the request was not accepted, or has no answer. [`AskError::was_delivered`] tells which. In a `shared` plugin,
+    /// or an `inline` handler without `ctx`, it always fails, with [`AskError::WouldBlock`].
     #[inline]
     pub fn wait(mut self) -> Result<R, AskError> {
         blocked(self.poll_reply(Mode::Block)).map_err(|error| self.give_up(*error))

@@ -89,6 +89,17 @@ impl SendCall {
     }
 
     /// Has a failed send [give the message back](Refused::message).
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// # fn main() -> Result<(), BoxError> {
+    /// # let engine = started()?;
+    /// let risk = engine.get::<Risk>()?;
+    /// engine.close()?;
+    /// let refused = risk.release(40).or_return().send().unwrap_err();
+    /// assert_eq!(refused.message::<u64>(), Some(40));
+    /// # Ok(()) }
+    /// ```
     pub fn or_return(self) -> OrReturn<Self> {
         OrReturn(self)
     }
@@ -105,8 +116,9 @@ impl SendCall {
     /// ```
     ///
     /// # Errors
-    /// If nobody got the message, as when the plugin has gone or the call's timeout has passed. In a `shared` plugin it
-    /// always fails, with [`SendError::WouldBlock`].
+    /// If the message was not accepted: the plugin has gone, the timeout has passed, the overdraft is full, or the name
+    /// or type is wrong. An event with no subscriber is no error. In a `shared` plugin, or an `inline` handler without
+    /// `ctx`, it always fails, with [`SendError::WouldBlock`].
     #[inline]
     pub fn send(mut self) -> Result<(), SendError> {
         blocked(self.poll_send(Mode::Block)).map_err(|error| self.give_up(*error))
@@ -127,7 +139,8 @@ impl SendCall {
     /// ```
     ///
     /// # Errors
-    /// [`SendError::Full`] if it would have to wait. Otherwise, if the plugin has gone or the engine is closing.
+    /// [`SendError::Full`] if it would have to wait. It also fails if the plugin has gone, the engine is closing,
+    /// or the name or type is wrong.
     #[inline]
     pub fn try_send(mut self) -> Result<(), SendError> {
         self.try_once().map_err(|error| self.give_up(error))

@@ -228,6 +228,18 @@ impl EngineBuilder {
     }
 
     /// Chooses the plugin that `deps` and `get` mean by a service, or a type, that several have.
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// # fn main() -> Result<(), BoxError> {
+    /// let engine = MainEngine::builder()
+    ///     .plugin_as("risk_eu", Risk::default())
+    ///     .plugin_as("risk_us", Risk::default())
+    ///     .provider::<Risk>("risk_eu")
+    ///     .start()?;
+    /// assert_eq!(engine.get::<Risk>()?.plugin_name(), "risk_eu");
+    /// # Ok(()) }
+    /// ```
     pub fn provider<S: ?Sized + Addressable>(mut self, name: &str) -> Self {
         self.settings.chosen.insert(TypeId::of::<S>(), (type_name::<S>(), name.to_owned()));
         self
@@ -561,6 +573,16 @@ impl EngineBuilder {
     }
 
     /// [`start`](Self::start), without blocking the caller's executor.
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// async fn serve() -> Result<(), BoxError> {
+    ///     let engine = MainEngine::builder().with::<Risk>().start_async().await?;
+    ///     engine.get::<Risk>()?.reserve(40).await?;
+    ///     Ok(engine.close_async().await?)
+    /// }
+    /// # fn main() {}
+    /// ```
     ///
     /// # Errors
     /// As for [`start`](Self::start).

@@ -13,8 +13,8 @@ use crate::plugin::handlers::Construct;
 use crate::plugin::{Ctx, Plugin};
 use crate::runtime::{Current, Role};
 
-/// Changing plugins while running. Each call returns when the change is complete. Any thread may
-/// make it, except a `shared` plugin or the plugin concerned.
+/// Changing plugins while running. Each call returns when the change is complete. Where waiting could deadlock,
+/// it returns [`PluginError::FromInside`]. The manual's page on changing a running program lists the cases.
 impl MainEngine {
     /// Starts a plugin that is already built, and broadcasts `ePlugUp`. Its dependencies must be
     /// in the engine.
@@ -62,6 +62,14 @@ impl MainEngine {
 
     /// [`add_plugin`](Self::add_plugin), built by its `#[new]` or `Default`.
     ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// # fn main() -> Result<(), BoxError> {
+    /// let engine = MainEngine::builder().start()?;
+    /// engine.add::<Risk>()?;
+    /// # Ok(()) }
+    /// ```
+    ///
     /// # Errors
     /// As for [`add_plugin`](Self::add_plugin).
     pub fn add<P: Construct>(&self) -> Result<(), PluginError> {
@@ -69,6 +77,14 @@ impl MainEngine {
     }
 
     /// [`add_plugin`](Self::add_plugin), with settings, a mailbox size or wiring.
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// # fn main() -> Result<(), BoxError> {
+    /// # let engine = started()?;
+    /// engine.add_spec(ek_core::PluginSpec::of::<Risk>("risk_eu").mailbox(64))?;
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Errors
     /// As for [`add_plugin`](Self::add_plugin).

@@ -119,7 +119,7 @@ impl MainEngine {
         SendCall::publish(self.core().router.channels.of_type(TypeTag::of::<T>()), event, None)
     }
 
-    /// Broadcasts on a topic of the bus.
+    /// Broadcasts on a topic.
     ///
     /// ```
     /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
@@ -226,7 +226,8 @@ impl MainEngine {
     /// ```
     ///
     /// # Errors
-    /// As for [`close`](Self::close), or if the signals cannot be handled.
+    /// [`PluginError::Unfinished`] if work was lost, or an error if the signals cannot be handled. Inside a plugin it
+    /// returns [`PluginError::FromInside`], and closes nothing.
     pub fn run(&self) -> Result<(), PluginError> {
         if self.core().insider().is_some() {
             return Err(PluginError::FromInside("run"));
@@ -304,6 +305,16 @@ impl MainEngine {
     }
 
     /// [`close`](Self::close), without blocking the caller's executor.
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// async fn serve() -> Result<(), BoxError> {
+    ///     let engine = MainEngine::builder().with::<Risk>().start_async().await?;
+    ///     engine.get::<Risk>()?.reserve(40).await?;
+    ///     Ok(engine.close_async().await?)
+    /// }
+    /// # fn main() {}
+    /// ```
     ///
     /// # Errors
     /// As for [`close`](Self::close).

@@ -100,7 +100,23 @@ impl PluginContext {
         self.wiring.router.engine.refuse_in_simulation(self.wiring.address.id(), what)
     }
 
-    /// Broadcasts on a topic of the bus.
+    /// Broadcasts on a topic.
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// #[plugin]
+    /// #[derive(Default)]
+    /// struct Trader;
+    ///
+    /// #[handlers]
+    /// impl Trader {
+    ///     #[on_event]
+    ///     fn tick(&self, ctx: &Ctx<Self>, tick: &Tick) -> Result<(), SendError> {
+    ///         ctx.put("ePrice.ACME", tick.price).send()
+    ///     }
+    /// }
+    /// # fn main() {}
+    /// ```
     pub fn put<T: Broadcast>(&self, topic: &str, payload: T) -> SendCall {
         SendCall::put(
             &self.wiring.router,
@@ -112,11 +128,43 @@ impl PluginContext {
 
     /// Asks `"plugin.route"`, or the only request of `"plugin"` that takes this type. Several
     /// arguments are a tuple, and none is `()`.
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// #[plugin(deps = ["risk"])]
+    /// #[derive(Default)]
+    /// struct Trader;
+    ///
+    /// #[handlers]
+    /// impl Trader {
+    ///     #[on_req]
+    ///     fn may_buy(&self, ctx: &Ctx<Self>, price: u64) -> Result<bool, AskError> {
+    ///         ctx.ask("risk.reserve", price).wait()
+    ///     }
+    /// }
+    /// # fn main() {}
+    /// ```
     pub fn ask<R: 'static>(&self, target: &str, request: impl Message) -> AskCall<R> {
         AskCall::by_name(&self.wiring.router, target, request, Some(self.owner()))
     }
 
     /// Sends a notice, named as for [`ask`](Self::ask).
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// #[plugin(deps = ["risk"])]
+    /// #[derive(Default)]
+    /// struct Trader;
+    ///
+    /// #[handlers]
+    /// impl Trader {
+    ///     #[on_notice]
+    ///     fn cancel(&self, ctx: &Ctx<Self>, price: u64) -> Result<(), SendError> {
+    ///         ctx.notify("risk.release", price).send()
+    ///     }
+    /// }
+    /// # fn main() {}
+    /// ```
     pub fn notify(&self, target: &str, notice: impl Message) -> SendCall {
         SendCall::by_name(&self.wiring.router, target, notice, Some(self.owner()))
     }

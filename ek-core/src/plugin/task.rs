@@ -117,6 +117,22 @@ impl PluginContext {
     ///
     /// It borrows nothing, and works on any executor. To sleep again and again inside a task, move a
     /// clone of `ctx` into it.
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// #[plugin]
+    /// #[derive(Default)]
+    /// struct Trader;
+    ///
+    /// #[handlers]
+    /// impl Trader {
+    ///     #[on_notice]
+    ///     async fn pause(&self, ctx: &Ctx<Self>) {
+    ///         ctx.sleep(Duration::from_millis(10)).await;
+    ///     }
+    /// }
+    /// # fn main() {}
+    /// ```
     pub fn sleep(&self, duration: Duration) -> impl Future<Output = ()> + Send + Unpin + use<> {
         self.wiring.router.engine.clock.sleep(duration)
     }

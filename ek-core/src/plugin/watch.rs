@@ -146,6 +146,31 @@ impl<P: 'static> Ctx<P> {
     /// The callback may replace `fd`, for example to reconnect, and the new descriptor is then
     /// watched. If it cannot be waited for, the watch ends as if the callback had returned that error.
     ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// use std::io::Read;
+    /// use std::net::TcpStream;
+    ///
+    /// use ek_core::reactor::Interest;
+    ///
+    /// #[plugin]
+    /// #[derive(Default)]
+    /// struct Trader;
+    ///
+    /// #[handlers]
+    /// impl Trader {
+    ///     #[on_notice]
+    ///     fn follow(&mut self, ctx: &Ctx<Self>, stream: TcpStream) -> std::io::Result<()> {
+    ///         ctx.watch_fd(stream, Interest::Read, |_trader, _ctx, stream, _ready| {
+    ///             let bytes = stream.read(&mut [0; 1024])?;
+    ///             Ok(bytes > 0)
+    ///         })?;
+    ///         Ok(())
+    ///     }
+    /// }
+    /// # fn main() {}
+    /// ```
+    ///
     /// # Errors
     /// If the descriptor cannot be waited for, or the plugin has stopped.
     pub fn watch_fd<F: AsFd + Send + 'static>(
@@ -213,6 +238,23 @@ impl<P: 'static> Ctx<P> {
     }
 
     /// Calls back with the paths that have changed, as [`EventLoop::add_path`] does.
+    ///
+    /// ```
+    /// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples_prelude.rs"));
+    /// #[plugin]
+    /// #[derive(Default)]
+    /// struct Trader;
+    ///
+    /// #[handlers]
+    /// impl Trader {
+    ///     #[on_start]
+    ///     fn start(&mut self, ctx: &Ctx<Self>) -> std::io::Result<()> {
+    ///         ctx.watch_path("orders", |_trader, ctx, paths| Ok(ctx.write_log(format!("{paths:?} changed"))))?;
+    ///         Ok(())
+    ///     }
+    /// }
+    /// # fn main() {}
+    /// ```
     ///
     /// # Errors
     /// If the path's directory does not exist or cannot be watched, or the plugin has stopped.

@@ -1,4 +1,4 @@
-//! ek-nats, against a real server on loopback: `cargo test --workspace --test nats -- --include-ignored`.
+//! ek-nats, against a real server on loopback: `cargo test --workspace --all-features --test nats -- --include-ignored`.
 
 mod cluster;
 mod events;

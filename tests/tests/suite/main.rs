@@ -45,6 +45,7 @@ mod replacing;
 mod replies;
 mod services;
 mod shared_workers;
+mod short_paths;
 mod tasks;
 #[cfg(feature = "testing")]
 mod test_kit;
