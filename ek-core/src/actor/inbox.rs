@@ -502,7 +502,7 @@ impl Inbox {
         wiring.router.log(
             Level::Error,
             &instance.mailbox.label(),
-            format!("{which}is quarantined: {reason}"),
+            format!("{which}is quarantined until `revive` is called: {reason}"),
         );
         let cause = Cause::Quarantined(reason);
         if wiring.address.is_down() {

@@ -183,6 +183,11 @@ pub(super) fn read<T: DeserializeOwned>(
 pub(super) fn unknown(key: &str, expected: &[&str]) -> String {
     match expected {
         [] => format!("unknown key {key:?}"),
+        _ if ["inputs", "uses"].contains(&key) && expected.starts_with(&HOST_KEYS) => {
+            format!(
+                "`{key}` belongs in an `[[instances]]` entry or on the builder, and is an unknown key here"
+            )
+        }
         _ => format!("unknown key {key:?}; expected `{}`", expected.join("`, `")),
     }
 }

@@ -68,6 +68,16 @@ pub(crate) fn load(
     Ok((ConfigFile(Arc::new(file)), declared))
 }
 
+fn name_is_taken(key: &str, entry: &str, is_the_programs: bool) -> String {
+    let first = match is_the_programs {
+        true => {
+            "if the file is to make that one, mark its type `manual` and do not add it in code; otherwise "
+        }
+        false => "",
+    };
+    format!("another plugin is named {key:?}; {first}give this {entry} another `key`")
+}
+
 impl File {
     fn read_lists(&mut self, known: &Known<'_>, problems: &mut Vec<PluginError>) -> Vec<Declared> {
         let mut all = Vec::new();
@@ -88,15 +98,14 @@ impl File {
                 let declared =
                     self.read_entry(&place, entry, known.connectors).and_then(|declared| {
                         let key = &declared.key;
-                        if declared.connector.is_some()
-                            && !known.fakes.contains(key)
-                            && (known.plugins.binary_search(&&**key).is_ok()
-                                || places.insert(key.clone(), (name, at)).is_some())
-                        {
-                            let problem = format!(
-                                "another plugin is named {key:?}; give this {one} another `key`"
+                        if declared.connector.is_none() || known.fakes.contains(key) {
+                            return Ok(declared);
+                        }
+                        let is_the_programs = known.plugins.binary_search(&&**key).is_ok();
+                        if is_the_programs || places.insert(key.clone(), (name, at)).is_some() {
+                            return Err(
+                                self.error(entry.span(), &name_is_taken(key, one, is_the_programs))
                             );
-                            return Err(self.error(entry.span(), &problem));
                         }
                         Ok(declared)
                     });
@@ -139,7 +148,10 @@ impl File {
         let connector = connectors.iter().rposition(|it| *it == connect).ok_or_else(|| {
             let expected = match connectors {
                 [] => "the program offers none with `EngineBuilder::source`".to_owned(),
-                _ => format!("expected `{}`", connectors.join("`, `")),
+                _ => format!(
+                    "expected `{}`, or one that you offer with `EngineBuilder::source`",
+                    connectors.join("`, `")
+                ),
             };
             wrong(place, &format!("unknown `connect` {connect:?}; {expected}"))
         })?;

@@ -19,7 +19,7 @@ use crate::routing::{Address, Endpoint, NameSlot, Offer, Spread};
 use crate::runtime::Role;
 use crate::sync::{InstanceId, InstanceIds, PluginId, lock};
 
-/// How many busy keys an error names.
+/// How many of a plugin's keys an error or an alarm names.
 const MOST_NAMED: usize = 8;
 
 /// A replacement or a reload makes another, with the same mailboxes.
@@ -207,11 +207,15 @@ impl Entry {
         by_precedence.into_iter().find(|state| states.contains(state)).unwrap_or(Exited)
     }
 
+    /// How many of its instances a report names. A keyed plugin may have any number.
+    pub(super) fn most_named(&self) -> usize {
+        if self.address.keys.is_some() { MOST_NAMED } else { usize::MAX }
+    }
+
     /// What each instance that is not at rest is doing.
     pub(super) fn busy(&self) -> impl Iterator<Item = String> {
         let busy = self.all_instances().into_iter().filter(|it| it.mailbox.at_rest().is_none());
-        // A keyed plugin may have any number.
-        let busy = busy.take(if self.address.keys.is_some() { MOST_NAMED } else { usize::MAX });
+        let busy = busy.take(self.most_named());
         busy.map(|it| format!("{}, with {} queued", it.mailbox.doing(), it.mailbox.counts().queued))
     }
 

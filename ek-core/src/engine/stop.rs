@@ -1,6 +1,7 @@
 //! Taking plugins down: all of them at close, or one while the rest run. Both drain first.
 
 use std::collections::{HashMap, HashSet};
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -45,12 +46,14 @@ impl Core {
         let dead = |entry: &Arc<Entry>| (entry.address.id(), entry.counts().dead);
         let dead_before: HashMap<_, _> = entries.iter().map(dead).collect();
 
-        let mut undone = stop_input(&entries, until);
+        let mut undone = stop_input(self, &entries, until);
         until.or_after(GRACE).wait(engine.outside_broadcasts_ended());
         undone.extend(self.drain_bus(until));
         engine.enter(Phase::OffTheBus);
         let hold = self.drain(until);
         if hold.is_none() {
+            let advice = "has not drained in time. A longer `close_timeout` gives it more, and smaller mailboxes leave it less to do";
+            self.router.log(Level::Warn, "the engine", advice.to_owned());
             for entry in &entries {
                 for busy in entry.busy() {
                     let text = format!("is still {busy} at the deadline for closing");
@@ -237,7 +240,7 @@ impl Core {
     pub(super) fn drain_and_stop(&self, entry: &Arc<Entry>) -> Vec<Undone> {
         let until = &self.deadline(self.settings.close_timeout);
         let dead_before = entry.counts().dead;
-        let mut undone = stop_input(std::slice::from_ref(entry), until);
+        let mut undone = stop_input(self, std::slice::from_ref(entry), until);
         undone.extend(self.drain_bus(until));
         self.router.unsubscribe(&entry.address);
         entry.address.mailboxes.iter().for_each(|mailbox| mailbox.drain());
@@ -306,20 +309,23 @@ impl Core {
 
         // One that was only slow has now lost its backlog, and may yet get through `on_stop`.
         let until = &self.deadline(GRACE);
+        let mut stuck = Vec::new();
         for (instance, finished_before, was_waiting) in late {
             let is_moving = was_waiting || finished(instance) != finished_before;
             if !is_moving || !self.await_exit(instance, until) {
-                let doing = instance.mailbox.doing();
-                self.router.log(
-                    Level::Error,
-                    &plugin,
-                    format!("is stuck {doing}, and is left behind"),
-                );
-                undone.push(Undone::Stuck { plugin: plugin.clone(), doing });
+                stuck.push(instance.mailbox.doing());
                 self.scheduler().mark_stuck(instance.mailbox.id);
                 self.cancel_watches(instance);
                 instance.producers.cut_off();
             }
+        }
+        if let more @ 1.. = stuck.len().saturating_sub(entry.most_named()) {
+            stuck.truncate(entry.most_named());
+            stuck.push(format!("with {more} more keys"));
+        }
+        for doing in stuck {
+            self.router.log(Level::Error, &plugin, format!("is stuck {doing}, and is left behind"));
+            undone.push(Undone::Stuck { plugin: plugin.clone(), doing });
         }
         for fault in running.iter().filter_map(|(instance, _)| instance.mailbox.stop_failure()) {
             let Fault { text: reason, source } = *fault;
@@ -384,11 +390,21 @@ pub(super) fn end_input(
 }
 
 /// [`end_input`], and cuts off the producers that do not end.
-fn stop_input(entries: &[Arc<Entry>], until: &Deadline) -> Vec<Undone> {
+fn stop_input(core: &Core, entries: &[Arc<Entry>], until: &Deadline) -> Vec<Undone> {
     let instances = || entries.iter().flat_map(|entry| entry.all_instances());
     let mut cut_off = HashSet::new();
+    let (patience, alarm_after) = (until.half_left(), core.settings.alarm_after);
+    let mut ended = pin!(end_input(entries, until));
+    let mut is_in_time = until.wait_at_most(patience.min(alarm_after), ended.as_mut()).is_some();
+    if !is_in_time && alarm_after < patience {
+        for instance in instances().filter(|it| !it.producers.tokens().is_empty()) {
+            let text = "is stopping, and is still waiting for a producer, which should return once `is_stopped` is true";
+            core.router.log(Level::Warn, instance.mailbox.name(), text.to_owned());
+        }
+        is_in_time = until.wait_at_most(patience - alarm_after, ended).is_some();
+    }
     // One that never looks at its signal, and is always waiting for room, would never use up its grace.
-    if until.wait_at_most(until.half_left(), end_input(entries, until)).is_none() {
+    if !is_in_time {
         for instance in instances() {
             let tokens = instance.producers.tokens();
             tokens.iter().for_each(StopToken::cut_off_if_unheeded);

@@ -26,6 +26,28 @@ struct Sighting {
     _suspicion: Option<Wait>,
 }
 
+/// The alarms about one plugin in one look. A keyed plugin may have any number of instances, so only a few are named.
+struct Alarms {
+    allowed: usize,
+    left_out: usize,
+}
+
+impl Alarms {
+    fn of(entry: &Entry) -> Self {
+        Self { allowed: entry.most_named(), left_out: 0 }
+    }
+
+    fn allows_one(&mut self) -> bool {
+        let is_allowed = self.allowed > 0;
+        if is_allowed {
+            self.allowed -= 1
+        } else {
+            self.left_out += 1
+        }
+        is_allowed
+    }
+}
+
 struct Watchdog {
     core: Arc<Core>,
     sightings: HashMap<InstanceId, Sighting>,
@@ -108,17 +130,29 @@ impl Watchdog {
             entry.export_metrics(false);
             is_active |= self.core.reap_slots(entry);
             let mut is_stuck = false;
+            let mut alarms = Alarms::of(entry);
             for instance in &entry.all_instances() {
                 let mailbox = &instance.mailbox;
-                is_active |= self.look_at(entry, instance, earlier.get(&mailbox.id));
+                is_active |= self.look_at(instance, earlier.get(&mailbox.id), &mut alarms);
                 is_stuck |= self.sightings[&mailbox.id].reported && is_cause_of_delay(mailbox);
             }
             entry.standing.is_stuck.store(is_stuck, Relaxed);
+            if alarms.left_out > 0 {
+                self.alarm(
+                    entry.name(),
+                    format!("has {} more keys that are stuck or full", alarms.left_out),
+                );
+            }
         }
         is_active
     }
 
-    fn look_at(&mut self, entry: &Entry, instance: &Instance, earlier: Option<&Sighting>) -> bool {
+    fn look_at(
+        &mut self,
+        instance: &Instance,
+        earlier: Option<&Sighting>,
+        alarms: &mut Alarms,
+    ) -> bool {
         let mailbox = &instance.mailbox;
         let limit = self.core.settings.alarm_after;
         let counts = mailbox.counts();
@@ -128,18 +162,18 @@ impl Watchdog {
         let since = unmoved.map_or_else(Instant::now, |it| it.since);
         let is_busy = activity != Activity::Idle;
         let is_stuck = (is_busy || mailbox.tasks() > 0) && since.elapsed() >= limit;
-        if is_stuck && !unmoved.is_some_and(|it| it.reported) {
+        if is_stuck && !unmoved.is_some_and(|it| it.reported) && alarms.allows_one() {
             // Tasks may rightly take long, so they are a fault only once they hold mail up.
             let level =
                 if is_busy || mailbox.is_at_task_limit() { Level::Error } else { Level::Warn };
             let text = format!("has been stuck for {limit:?} {}", mailbox.doing());
-            self.core.router.log(level, entry.name(), text);
+            self.core.router.log(level, mailbox.name(), text);
         }
         let _suspicion =
             (is_busy && unmoved.is_some()).then(|| Wait::suspected(mailbox, Part::Helpers));
         self.sightings
             .insert(mailbox.id, Sighting { progress, since, reported: is_stuck, _suspicion });
-        self.report_long_waits(mailbox, || mailbox.doing());
+        self.report_long_waits(mailbox, || alarms.allows_one().then(|| mailbox.doing()));
 
         let has_reservations = mailbox.release_reservations();
         let is_active = activity != Activity::Idle
@@ -152,11 +186,14 @@ impl Watchdog {
         is_active
     }
 
-    fn report_long_waits(&self, mailbox: &Mailbox, doing: impl FnOnce() -> String) {
+    /// `doing` gives `None` if the alarm is to be left out.
+    fn report_long_waits(&self, mailbox: &Mailbox, doing: impl FnOnce() -> Option<String>) {
         let limit = self.core.settings.alarm_after;
-        if let waiting @ 1.. = mailbox.count_long_waits(limit) {
+        if let waiting @ 1.. = mailbox.count_long_waits(limit)
+            && let Some(doing) = doing()
+        {
             let waits = format!("{waiting} sender(s) have waited {limit:?} for room");
-            self.alarm(mailbox.name(), format!("is full: {waits} while it is {}", doing()));
+            self.alarm(mailbox.name(), format!("is full: {waits} while it is {doing}"));
         }
     }
 
@@ -171,7 +208,7 @@ impl Watchdog {
         if counts.handled == earlier {
             bus.probe();
         }
-        self.report_long_waits(bus.backlog(), || "in another's handler".to_owned());
+        self.report_long_waits(bus.backlog(), || Some("in another's handler".to_owned()));
         true
     }
 

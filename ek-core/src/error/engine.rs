@@ -5,7 +5,7 @@ use thiserror::Error;
 use super::fault::{Fault, UserError};
 
 /// Why the engine could not start, find, add, remove, settle or close.
-#[derive(Debug, Clone, PartialEq, Eq, Error)]
+#[derive(Clone, PartialEq, Eq, Error)]
 #[non_exhaustive]
 pub enum PluginError {
     /// The name breaks the rule for names.
@@ -243,4 +243,11 @@ fn switched_off_hint(names: &[String]) -> String {
         return String::new();
     }
     format!("; the file switches off `{}`", names.join("`, `"))
+}
+
+/// It is the same as `Display`, since this is what a `main` that returns the error prints.
+impl std::fmt::Debug for PluginError {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        std::fmt::Display::fmt(self, f)
+    }
 }

@@ -203,6 +203,12 @@ class Plugin:
     settings: Any
     """Its settings from the host, or an empty dict."""
 
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        for name in ("ask", "notify", "publish", "request_close", "run"):
+            if hasattr(vars(cls).get(name), "_ek_routes"):
+                raise TypeError(f"the handler {cls.__name__}.{name} would hide Plugin.{name}; give the method another name")
+
     def on_start(self) -> None:
         """Runs before any mail. An exception fails the start."""
 

@@ -27,6 +27,12 @@ pub struct Program {
     pub(crate) start_timeout: Duration,
     #[serde(default = "stop_timeout", deserialize_with = "ek_core::duration")]
     pub(crate) stop_timeout: Duration,
+    #[serde(default, deserialize_with = "some_duration")]
+    pub(crate) call_timeout: Option<Duration>,
+}
+
+fn some_duration<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error> {
+    ek_core::duration(from).map(Some)
 }
 
 fn max_message_bytes() -> usize {
@@ -53,6 +59,7 @@ impl Program {
             max_message_bytes: max_message_bytes(),
             start_timeout: start_timeout(),
             stop_timeout: stop_timeout(),
+            call_timeout: None,
         }
     }
 
@@ -86,6 +93,12 @@ impl Program {
     /// Sets how long it has to stop, unless the deadline of a close comes first. Default: 60 s.
     pub fn stop_timeout(self, stop_timeout: Duration) -> Self {
         Self { stop_timeout, ..self }
+    }
+
+    /// Sets how long it has for one call or one batch of events, before it is killed and started again. That includes
+    /// the time that it waits for the host. Default: no limit.
+    pub fn call_timeout(self, limit: Duration) -> Self {
+        Self { call_timeout: Some(limit), ..self }
     }
 }
 

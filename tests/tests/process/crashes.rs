@@ -103,3 +103,16 @@ fn a_crash_is_seen_though_another_process_has_the_channel() {
     let host = Host::of(workers().remove(1));
     assert_says(host.work.obey("leave a daemon".into()).wait().unwrap_err(), &[": 4"]);
 }
+
+#[test]
+fn a_hung_child_is_started_again_after_its_call_timeout() {
+    for program in workers() {
+        let host = Host::of(program.call_timeout(30 * BRIEFLY));
+        assert_says(
+            host.work.obey("hang".into()).wait().unwrap_err(),
+            &["did not answer within 900ms, and was killed"],
+        );
+        // On a busy machine even this may take too long.
+        eventually(|| host.work.obey("id".into()).wait().is_ok());
+    }
+}

@@ -100,3 +100,11 @@ fn a_python_method_that_would_never_run_fails_the_start() {
         assert_says(failure::<Hired>(program), &["must not be async or a generator"]);
     }
 }
+
+#[cfg(unix)]
+#[test]
+fn a_python_handler_with_the_name_of_a_built_in_method_fails_the_start() {
+    let source = "from ek_plugin import *\nclass P(Plugin):\n @on_event('tick')\n def run(self, tick): pass\nP().run()";
+    let program = Program::new("python3").arg("-Bc").arg(source).env("PYTHONPATH", PYTHON_PATH);
+    assert_says(failure::<Hired>(program), &["would hide Plugin.run"]);
+}

@@ -180,3 +180,22 @@ fn the_file_sets_pools_and_mailboxes_over_the_builder_and_switches_plugins_off()
             .ends_with("the file switches off `risk`")
     );
 }
+
+#[test]
+fn each_wrong_way_to_wire_a_plugin_in_the_file_points_to_the_right_one() {
+    let entry = "[[instances]]\nkey = 'puppet'\nconnect = 'puppet'";
+    for (builder, text, advice) in [
+        (quiet(), "[plugins.puppet]\nuses = []", "belongs in an `[[instances]]` entry"),
+        (quiet().source::<Risk>("risk"), entry, "`EngineBuilder::source`"),
+        (quiet().source::<Puppet>("puppet"), entry, "mark its type `manual`"),
+    ] {
+        let error = start(builder.with::<Puppet>(), text).unwrap_err().to_string();
+        assert!(error.contains(advice), "{error}");
+    }
+}
+
+#[test]
+fn an_error_that_ends_main_is_printed_in_words() {
+    let error = start(both(), "[plugins.rsik]").unwrap_err();
+    assert_eq!(format!("{error:?}"), error.to_string());
+}

@@ -14,7 +14,7 @@ pub(crate) fn explain(error: io::Error) -> io::Error {
     match error.raw_os_error() {
         Some(libc::EPERM) => io::Error::new(
             io::ErrorKind::InvalidInput,
-            "this descriptor cannot be waited for: like a regular file, it is always ready",
+            "this descriptor cannot be waited for: like a regular file, it is always ready, so read it on a thread",
         ),
         _ => error,
     }

@@ -53,6 +53,11 @@ impl Connection {
         if limit < LEAST_LIMIT {
             return Err(format!("its `max_message_bytes` must be at least {LEAST_LIMIT}").into());
         }
+        if program.call_timeout.is_some_and(|limit| limit.is_zero()) {
+            return Err(
+                "its `call_timeout` must be more than zero; leave it out for no limit".into()
+            );
+        }
         terms.check_names()?;
         json::check_size(program.settings.to_string().len(), limit)
             .map_err(|why| format!("its settings cannot cross: {why}"))?;
@@ -61,6 +66,7 @@ impl Connection {
         let (child, stream) =
             started.map_err(|error| format!("cannot run {:?}: {error}", program.command))?;
         ctx.on_abandon(child.killer("was still busy at the engine's deadline".into()));
+        program.call_timeout.map_or(Ok(()), |limit| child.limit_calls(limit))?;
         let _limit = child.limit(program.start_timeout, "start")?;
         let (channel, line, waiting) =
             (Channel::new(stream, limit), Line::default(), HashMap::new());

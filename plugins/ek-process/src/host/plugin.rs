@@ -102,6 +102,7 @@ impl<C: Contract> Process<C> {
 
     fn try_turn(&mut self, ctx: &Ctx<Self>, line: (&str, &str, &[u8])) -> Result<Ending, Broken> {
         let connection = self.connection.as_mut().expect("it takes mail only while it has a child");
+        let _timed = self.program.call_timeout.map(|_| connection.child.begin_call());
         connection.turn(ctx, &self.side, line)
     }
 
@@ -202,7 +203,9 @@ impl<C: Contract> Plugin for Process<C> {
             // A restart may follow, and then the close has yet to hear.
             None => self.crash.clone(),
         };
-        crash.map_or(Ok(()), |reason| Err(reason.into()))
+        crash.map_or(Ok(()), |reason| {
+            Err(format!("its child had crashed earlier in this stop: {reason}").into())
+        })
     }
 }
 

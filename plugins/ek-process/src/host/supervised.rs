@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::{Arc, Weak, mpsc};
 use std::thread::Builder;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ek_core::{Level, PluginContext};
 use parking_lot::{Condvar, Mutex, MutexGuard};
@@ -33,6 +33,8 @@ struct State {
     exit: Option<io::Result<ExitStatus>>,
     /// Why the host has killed it, if it has.
     killed_for: Option<String>,
+    /// When the call in hand began, if calls have a time limit.
+    call_began: Option<Instant>,
     last_words: LastWords,
     open_outputs: usize,
     is_dropped: bool,
@@ -43,6 +45,15 @@ struct State {
 /// The child is killed if this is kept for too long.
 pub(super) struct TimeLimit {
     _cancel: mpsc::Sender<()>,
+}
+
+/// A call is in hand until this is dropped.
+pub(super) struct Call(Arc<Shared>);
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        self.0.state.lock().call_began = None;
+    }
 }
 
 impl Supervised {
@@ -138,6 +149,28 @@ impl Supervised {
             }
         })?;
         Ok(TimeLimit { _cancel })
+    }
+
+    /// Has the child killed if a [`Call`] is kept for longer than this.
+    pub(super) fn limit_calls(&self, limit: Duration) -> io::Result<()> {
+        let shared = self.0.clone();
+        Builder::new().name("ek-child-limit".into()).spawn(move || {
+            let mut state = shared.state.lock();
+            while state.exit.is_none() {
+                let left = state.call_began.map_or(limit, |it| limit.saturating_sub(it.elapsed()));
+                if left.is_zero() {
+                    drop(state);
+                    return shared.kill(&format!("did not answer within {limit:?}"));
+                }
+                shared.changed.wait_for(&mut state, left);
+            }
+        })?;
+        Ok(())
+    }
+
+    pub(super) fn begin_call(&self) -> Call {
+        self.0.state.lock().call_began = Some(Instant::now());
+        Call(self.0.clone())
     }
 
     /// Sees to it that the child is gone. `fault` is why it must be killed at once, if it must. Returns what became
