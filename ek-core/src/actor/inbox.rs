@@ -207,6 +207,10 @@ impl Inbox {
             mailbox.config.engine.own_clock().timeout(LOOK_AT_TASKS, ended).await;
             return;
         }
+        // It was waiting for a due timer before a pause, which has been taken back.
+        if mailbox.tasks() == 0 {
+            return;
+        }
         let mut _wait = None;
         poll_fn(|cx| {
             let poll = self.receiver.poll_mail(cx.waker(), Wants::UrgentMail);

@@ -217,7 +217,7 @@ impl Supervisor {
             self.shared
                 .engine
                 .own_clock()
-                .timeout(left.max(SHORTEST_LOOK), producers.ended())
+                .timeout(left.max(SHORTEST_LOOK), producers.all_ended())
                 .await;
         }
     }

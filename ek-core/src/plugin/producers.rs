@@ -108,10 +108,19 @@ impl Producers {
 
     /// Waits until all but the late ones have ended, and joins them. The mailbox keeps account of those.
     pub(crate) fn ended(&self) -> impl Future<Output = ()> {
-        poll_fn(|cx| {
+        self.ended_where(|it| !it.is_late)
+    }
+
+    /// Waits until all have ended, and joins them.
+    pub(crate) fn all_ended(&self) -> impl Future<Output = ()> {
+        self.ended_where(|_| true)
+    }
+
+    fn ended_where(&self, counts: fn(&Running) -> bool) -> impl Future<Output = ()> {
+        poll_fn(move |cx| {
             self.join_ended();
             let first =
-                lock(&self.0).running.iter().find(|it| !it.is_late).map(|it| it.ended.clone());
+                lock(&self.0).running.iter().find(|it| counts(it)).map(|it| it.ended.clone());
             let Some(ended) = first else { return Poll::Ready(()) };
             let waker = cx.waker().clone();
             ended.on_stop(move || waker.wake());

@@ -417,3 +417,26 @@ fn a_shared_plugin_can_await_changes_to_any_other() {
     eventually(|| engine.state("puppet") == Some(PluginState::Quarantined));
     assert_eq!(block_on(engine.revive_async("puppet")), Ok(()));
 }
+
+#[test]
+fn waiting_for_a_late_producer_leaves_the_shared_worker_to_its_target() {
+    let builder = quiet().shared_with("a", "desk").shared_with("b", "desk").mailbox("b", 1);
+    let Stage { engine, puppets: [a, b], seen: [_, seen], .. } = stage(builder, ["a", "b"]);
+    let gate = Gate::default();
+    let begun = gate.clone();
+    a.starts(move |ctx| {
+        begun.open();
+        eventually(|| ctx.is_closing());
+        // By now its producers have been told to stop, so the next is a late one.
+        std::thread::sleep(BRIEFLY);
+        ctx.spawn(move |producer| {
+            assert!(producer.is_stopped() || !producer.sleep(PATIENCE));
+            std::thread::sleep(BRIEFLY);
+            Ok((0..5).try_for_each(|number| b.note(number).timeout(PATIENCE).send())?)
+        });
+    });
+    gate.pass();
+    engine.replace("a", Puppet::default()).unwrap();
+    engine.close().unwrap();
+    assert_eq!(seen.all(), numbers(0..5));
+}
