@@ -90,9 +90,6 @@ impl Meter {
         self.seen += 1;
         if self.seen >= self.next_timed {
             self.stamp(mail, queue.map_or(0, Queue::len) as u64);
-        } else {
-            // A request may bring one from another instance of its pool.
-            mail.stamp = None;
         }
     }
 

@@ -229,8 +229,10 @@ impl Mailbox {
     pub(crate) fn withdraw(&self, asker: oneshot::Sender) -> Option<Mail> {
         let is_it = |mail: &Mail| mail.is_from(asker);
         self.change(|inner, wakeups| {
-            let mail =
+            let mut mail =
                 inner.priority.remove_first(is_it).or_else(|| inner.queue.remove_first(is_it))?;
+            // It means nothing to another instance's meter.
+            mail.stamp = None;
             inner.entered -= 1;
             inner.arrivals[mail.route() as usize].accepted -= 1;
             inner.background -= u64::from(mail.is_background);
