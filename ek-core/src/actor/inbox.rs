@@ -36,7 +36,7 @@ pub(super) enum Next {
     Concurrent,
     /// Run the callback of a task, timer or watch.
     Callback,
-    /// Wait for a task to end.
+    /// Wait for a task to end or, before a pause, for a due timer's callback.
     HeldByTasks,
     /// Nothing, since the message has expired.
     Skip,

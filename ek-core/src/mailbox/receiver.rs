@@ -17,7 +17,7 @@ pub(crate) enum Received {
     Nothing,
     /// Nothing, and it has been idle for so long that it should give back spare memory.
     Shrink,
-    /// Nothing until one of its tasks ends, unless priority mail comes.
+    /// Nothing until one of its tasks ends, unless priority mail comes. A due timer holds a pause in the same way.
     HeldByTasks,
     /// Nothing, since a pause has been asked for.
     Paused,
