@@ -65,7 +65,7 @@ pub(super) async fn serve_concurrently<P: Plugin>(
 
 async fn run<P: Plugin>(plugin: &P, ctx: &Ctx<P>, mut call: Call) -> Ended {
     let mail = &call.envelope.mail;
-    let is_background = mail.is_background;
+    let is_background = mail.is_background();
     let instance = Some(ctx.instance.mailbox.id.part(Part::ConcurrentHandlers));
     let member = Some(match mail.reply_to {
         Some(asker) => asker.id(),

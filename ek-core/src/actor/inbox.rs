@@ -168,7 +168,7 @@ impl Inbox {
     /// Counts the queued mail of timers and watches as expired, for a plugin that has stopped.
     pub(super) fn expire_fired(&mut self) {
         while let Some(mail) = self.receiver.recv_first(is_fired) {
-            self.background = mail.is_background.into();
+            self.background = mail.is_background().into();
             self.envelope.mail = mail;
             self.expire();
         }
@@ -186,7 +186,7 @@ impl Inbox {
             is_leading.get()
         };
         while let Some(mail) = self.receiver.recv_first(fits) {
-            self.background = mail.is_background.into();
+            self.background = mail.is_background().into();
             self.envelope.mail = mail;
             self.expire();
         }
@@ -229,7 +229,7 @@ impl Inbox {
     #[inline]
     pub(super) fn open(&mut self) -> Next {
         let mail = &self.envelope.mail;
-        self.background = mail.is_background.into();
+        self.background = mail.is_background().into();
         let mut next = if mail.has_expired() {
             Next::Skip
         } else if is_fired(mail) {
@@ -278,7 +278,7 @@ impl Inbox {
         while (self.messages as usize) < limit
             && let Some(mail) = self.receiver.recv_if(|next| fits_batch(&self.envelope, next))
         {
-            self.background += u32::from(mail.is_background);
+            self.background += u32::from(mail.is_background());
             self.timed = self.timed.or_else(|| Timed::begin(&mail));
             self.envelope.append(mail);
             self.messages += 1;
@@ -342,7 +342,7 @@ impl Inbox {
         self.begun = call.begun;
         self.timed = call.timed;
         self.messages = 1;
-        self.background = self.envelope.mail.is_background.into();
+        self.background = self.envelope.mail.is_background().into();
         match outcome {
             Ok(outcome) if self.context.wiring.store.is_some() => {
                 // It has only read the state, so that is not needed.

@@ -294,7 +294,7 @@ impl Ask {
                 None => self.sleep_for_reply(mode),
             })?;
         }
-        *answer = self.reply.take().and_then(oneshot::Receiver::take);
+        self.reply.take().expect("an accepted request has a oneshot").take_into(answer);
         Poll::Ready(Ok(()))
     }
 

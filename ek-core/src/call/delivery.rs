@@ -198,7 +198,7 @@ impl Delivery {
         let Err(blocked) = self.attempt(OnFull::Fail) else { return Ok(()) };
         let outcome = match self.helper() {
             Some(helper) => {
-                self.mail.is_background |= helper.is_background;
+                self.mail.set_background(self.mail.is_background() || helper.is_background);
                 helper.during(|| self.attempt(OnFull::Fail).inspect_err(|it| self.count_loss(it)))
             }
             None => Err(blocked).inspect_err(|blocked| self.count_loss(blocked)),
@@ -223,7 +223,7 @@ impl Delivery {
         }
         match self.helper() {
             Some(helper) => {
-                self.mail.is_background |= helper.is_background;
+                self.mail.set_background(self.mail.is_background() || helper.is_background);
                 helper.during(|| self.poll_accept_slowly(mode))
             }
             None => self.poll_accept_slowly(mode),

@@ -46,9 +46,10 @@ impl Link {
 
     #[inline]
     fn target(&self) -> Target {
+        let address = self.address.clone();
         match &self.key {
-            None => Target::Plugin(self.address.clone()),
-            Some(key) => Target::Key(self.address.clone(), key.clone(), None),
+            None => Target::Plugin(address),
+            Some(key) => Target::Key(address, key.clone(), None),
         }
     }
 

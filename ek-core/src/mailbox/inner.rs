@@ -203,7 +203,7 @@ impl Inner {
     #[inline]
     pub(super) fn count_accepted(&mut self, mail: &Mail) {
         self.arrivals[mail.route() as usize].accepted += 1;
-        if mail.is_background {
+        if mail.is_background() {
             self.background += 1;
         }
     }

@@ -52,7 +52,7 @@ impl Mailbox {
     pub(crate) fn count_dead(&self, mail: &Mail) {
         let mut inner = self.lock();
         inner.arrivals[mail.route() as usize].dead += 1;
-        inner.background -= u64::from(mail.is_background);
+        inner.background -= u64::from(mail.is_background());
         wake_observers(inner);
     }
 

@@ -171,7 +171,7 @@ impl Mailbox {
             None => inner.count_accepted(mail),
         }
         inner.arrivals[mail.route() as usize].dropped += 1;
-        inner.background -= u64::from(mail.is_background);
+        inner.background -= u64::from(mail.is_background());
     }
 
     fn admit(&self, inner: &Inner, admission: Admission) -> Result<Entry, Refusal> {
@@ -235,7 +235,7 @@ impl Mailbox {
             mail.stamp = None;
             inner.entered -= 1;
             inner.arrivals[mail.route() as usize].accepted -= 1;
-            inner.background -= u64::from(mail.is_background);
+            inner.background -= u64::from(mail.is_background());
             wakeups.wakers.extend(inner.listener.take().map(|listener| listener.waker));
             Some(mail)
         })

@@ -57,7 +57,7 @@ impl Mailbox {
         self.set_tasks(&inner, |tasks| tasks + 1);
         let task = RunningTask {
             handle: handle.clone(),
-            is_background: blank.is_background,
+            is_background: blank.is_background(),
             is_cancelled: false,
         };
         Ok((inner.in_flight().tasks.insert(task), handle, executor))
@@ -69,7 +69,7 @@ impl Mailbox {
         let task = inner.in_flight().tasks.remove(key);
         let mut actor = None;
         if !task.is_cancelled {
-            output.is_background = task.is_background;
+            output.set_background(task.is_background);
             inner.in_flight().outputs.push(output);
             self.receiver.has_output.store(true, Release);
             actor = self.notify(&mut inner);
@@ -116,7 +116,7 @@ impl Mailbox {
         for (handle, is_background) in cancelled {
             handle.cancel();
             let mut blank = Mail::new(Route::of_tasks(&self.config.routes), ());
-            blank.is_background = is_background;
+            blank.set_background(is_background);
             mails.push(blank);
         }
         mails

@@ -13,9 +13,9 @@ pub(crate) struct Mail {
     pub(crate) reply_to: Option<oneshot::Sender>,
     /// An index into the receiver's routes.
     route: u16,
-    /// A timer set it off, directly or through other mail. Such mail keeps no periodic timer going
-    /// while the engine settles.
-    pub(crate) is_background: bool,
+    /// A `bool` would give `Option<Mail>` its niche, and each message that leaves a queue would then be copied
+    /// in overlapping pieces, which stalls the processor.
+    background: u8,
     /// Where its mailbox's meter has the time that it entered, if it is being timed.
     pub(crate) stamp: Option<NonZeroU8>,
     pub(crate) trace: Trace,
@@ -36,7 +36,7 @@ impl Mail {
             payload: Some(payload),
             reply_to: None,
             route: route as u16,
-            is_background: Current::in_background(),
+            background: Current::in_background().into(),
             stamp: None,
             trace: Trace::current(),
         }
@@ -52,12 +52,23 @@ impl Mail {
         self.route = route as u16;
     }
 
+    /// Whether a timer set it off, directly or through other mail. Such mail keeps no periodic timer going
+    /// while the engine settles.
+    #[inline]
+    pub(crate) fn is_background(&self) -> bool {
+        self.background != 0
+    }
+
+    pub(crate) fn set_background(&mut self, is_background: bool) {
+        self.background = is_background.into();
+    }
+
     /// Moves the message out, and leaves one with no payload.
     #[inline]
     pub(crate) fn take(&mut self) -> Self {
         std::mem::replace(
             self,
-            Self { route: self.route, is_background: self.is_background, ..Self::default() },
+            Self { route: self.route, background: self.background, ..Self::default() },
         )
     }
 

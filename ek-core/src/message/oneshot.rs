@@ -172,13 +172,19 @@ impl Receiver {
     }
 
     /// Takes the answer, which must be here.
-    #[inline]
     pub(crate) fn take(self) -> Option<Payload> {
-        debug_assert!(self.is_answered());
-        let answer = self.0.slot().inner.lock().answer.take();
+        let mut answer = None;
+        self.take_into(&mut answer);
+        answer
+    }
+
+    /// Moves the answer, which must be here, into an empty place.
+    #[inline]
+    pub(crate) fn take_into(self, place: &mut Option<Payload>) {
+        debug_assert!(self.is_answered() && place.is_none());
+        std::mem::swap(&mut self.0.slot().inner.lock().answer, place);
         self.free_slot();
         std::mem::forget(self);
-        answer
     }
 
     #[inline]

@@ -163,7 +163,7 @@ impl PluginContext {
         Current {
             role: Role::Blocking,
             worker: None,
-            is_background: ticket.output.is_background,
+            is_background: ticket.output.is_background(),
             instance: Some(mailbox.id.part(Part::Tasks)),
             member: Some(NonZeroU64::MIN.saturating_add(ticket.key as u64)),
             plugin: Some(mailbox.config.plugin),

@@ -167,7 +167,7 @@ impl BusLink {
     pub(crate) fn mirror(&self, topic: String, data: EventData) {
         let admission = Admission::broadcast(OnFull::Overdraw);
         let mut blank = Mail::new(0, ());
-        blank.is_background = false;
+        blank.set_background(false);
         if self.is_running() && self.backlog().push(&mut blank, admission).is_ok() {
             let held = (data.clone(), self.backlog.clone());
             lock(&self.bus.held).mirrored.insert(address_of(&data), held);

@@ -130,7 +130,7 @@ impl Router {
                     DeadLetter { target, route: route.name, reason: cause.clone(), payload, key };
                 self.report(&subscribers, Event { data: Arc::new(letter), topic: None }, |_| ());
             }
-            let is_tick = is_fired && mail.is_background;
+            let is_tick = is_fired && mail.is_background();
             if matches!(cause, Cause::Quarantined(_)) && !is_tick {
                 mailbox.count_lost_to_quarantine(1);
             }

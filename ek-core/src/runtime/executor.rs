@@ -21,7 +21,7 @@ use crossbeam_utils::CachePadded;
 
 use super::backoff::Spin;
 use super::global_queue::{GlobalQueue, Recruits};
-use super::local_queue::LocalQueue;
+use super::local_queue::{LocalQueue, Queued};
 #[cfg(feature = "simulation")]
 use super::simulator::Lane;
 use super::task::Task;
@@ -283,9 +283,9 @@ impl Executor {
     ) {
         let profile = task.profile();
         profile.stop_lingering();
-        let cost = profile.cost;
+        let queued = Queued { cost: profile.cost, task };
         let mut local = local.lock();
-        local.push(task, cost);
+        local.push(queued);
         self.spill_excess(local);
     }
 

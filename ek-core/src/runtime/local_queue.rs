@@ -30,9 +30,9 @@ pub(super) struct LocalQueue {
     runs: u64,
 }
 
-struct Queued {
-    task: Box<dyn Task>,
-    cost: u32,
+pub(super) struct Queued {
+    pub(super) task: Box<dyn Task>,
+    pub(super) cost: u32,
 }
 
 #[derive(Default)]
@@ -81,14 +81,13 @@ impl LocalQueue {
 
     /// Queues a task ahead of all but those that this run has woken before it.
     #[inline]
-    pub(super) fn push(&mut self, task: Box<dyn Task>, cost: u32) {
-        let queued = Queued { task, cost };
+    pub(super) fn push(&mut self, queued: Queued) {
+        self.backlog += u64::from(queued.cost);
         match self.woken {
             0 => self.tasks.push_front(queued),
             woken => self.tasks.insert(woken, queued),
         }
         self.woken += 1;
-        self.backlog += u64::from(cost);
     }
 
     /// Moves the task that has been passed over for longest to the front.

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use super::backoff::{Backoff, Spin, Tactic, pause};
 use super::executor::{Executor, clear_effects, has_yielded};
-use super::local_queue::LocalQueue;
+use super::local_queue::{LocalQueue, Queued};
 use super::park::Parker;
 use super::task::{Profile, Status, Task};
 use super::threads::{StartThread, Thread};
@@ -113,7 +113,7 @@ impl Worker {
         if !local.is_blocked() && self.slice_used <= TIME_SLICE {
             if status == Status::Yielded {
                 // It goes behind the tasks that it has woken, and ahead of older ones.
-                local.push(task, cost);
+                local.push(Queued { task, cost });
                 let mut next = local.pop_first().expect("one has just been pushed");
                 local.begin_run(&mut *next);
                 self.executor.spill_excess(local);

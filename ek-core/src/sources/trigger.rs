@@ -166,7 +166,7 @@ impl Trigger {
         state.queued = true;
         drop(state);
         let mut mail = Mail::new(self.route, Fired(Some(self.clone())));
-        mail.is_background = is_background;
+        mail.set_background(is_background);
         let Err(_) = self.mailbox.push(&mut mail, Admission::OWN) else { return };
         // Only a plugin that is on its way out refuses it, and that one cancels its watches.
         lock(&self.state).has_sent = false;
