@@ -223,6 +223,11 @@ impl Task for ActorCell {
 }
 
 impl Actor for ActorCell {
+    fn hand(&mut self, mail: &mut Mail) {
+        let Inbox { receiver, envelope, .. } = &mut *self.shared.inbox.borrow_mut();
+        receiver.hand(mail, &mut envelope.mail);
+    }
+
     fn run_in_place(&mut self, request: &mut Mail, answer: &mut Option<Payload>) {
         assert!(self.shared.can_move, "invariant 3");
         let asker = Current::get();

@@ -30,5 +30,3 @@ pub use factory::Registration;
 pub(crate) use factory::{Descriptor, Factory};
 pub(crate) use orders::{Make, Order, Orders, Successor, Value};
 pub(crate) use scheduler::{Home, Scheduler};
-#[cfg(feature = "simulation")]
-pub(crate) use scheduler::{MANY_TARGETS, cache_handles};

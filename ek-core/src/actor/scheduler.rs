@@ -6,21 +6,15 @@ use std::sync::Arc;
 
 use super::cell::ActorCell;
 use super::factory::Factory;
-use crate::mailbox::Mailbox;
 use crate::plugin::{OnPanic, PluginContext};
-use crate::routing::{Address, Channel};
+use crate::routing::{FEW_TARGETS, MANY_TARGETS, cache_handles};
 use crate::runtime::{Current, Executor, Pool, Role, Spawner, Spin, StartThread, start_executor};
-use crate::sync::{Handle, InstanceId};
+use crate::sync::InstanceId;
 use crate::time::Clock;
 
 /// How many more instances than the emptiest a shared worker may have, and still take a plugin for
 /// the sake of its dependency.
 const CROWDING: usize = 16;
-
-/// For how many targets a thread keeps spare references: one that runs many instances, and one that
-/// runs one.
-pub(crate) const MANY_TARGETS: usize = 1024;
-const FEW_TARGETS: usize = 16;
 
 /// Where an instance is to run.
 #[derive(Clone, Copy)]
@@ -216,16 +210,11 @@ impl Scheduler {
     }
 }
 
-/// Makes this thread keep spare references for about this many targets.
-pub(crate) fn cache_handles(targets: usize) {
-    Handle::<Address>::enable_cache(targets);
-    Handle::<Mailbox>::enable_cache(targets);
-    Handle::<Channel>::enable_cache(targets.min(FEW_TARGETS));
-}
-
 fn start_thread(spawner: &Arc<Spawner>, name: String, targets: usize) -> StartThread {
-    let spawner = spawner.clone();
+    // A stub keeps its executor alive, and must not keep the user's runtime or subscriber too.
+    let spawner = Arc::downgrade(spawner);
     Arc::new(move |body| {
+        let spawner = spawner.upgrade().ok_or_else(|| io::Error::other("the engine has gone"))?;
         let work = move || {
             cache_handles(targets);
             body();

@@ -165,7 +165,7 @@ impl<R: 'static> AskCall<R> {
     fn poll_reply(&mut self, mode: Mode<'_>) -> Poll<Result<R, Box<AskError>>> {
         let mut answer = None;
         ready!(self.ask.poll(mode, &mut answer))?;
-        Poll::Ready(Payload::take(&mut answer).ok_or_else(|| self.ask.failure(answer)))
+        Poll::Ready(Payload::take(&mut answer).ok_or_else(|| self.ask.failure(&mut answer)))
     }
 }
 
@@ -352,8 +352,8 @@ impl Ask {
     }
 
     #[cold]
-    fn failure(&self, mut answer: Option<Payload>) -> Box<AskError> {
-        let failure: Failure = Payload::take(&mut answer).expect("a reply is of its route's type");
+    fn failure(&self, answer: &mut Option<Payload>) -> Box<AskError> {
+        let failure: Failure = Payload::take(answer).expect("a reply is of its route's type");
         failure.into_error(self.delivery.target_name()).into()
     }
 }

@@ -54,8 +54,7 @@ pub(super) fn blocked<T>(poll: Poll<T>) -> T {
 #[inline]
 pub(super) fn is_due_to_yield() -> bool {
     thread_local!(static CALLS: Cell<u8> = const { Cell::new(0) });
-    CALLS.set(CALLS.get().wrapping_add(1));
-    CALLS.get() == 0
+    CALLS.with(|calls| calls.replace(calls.get().wrapping_add(1))) == u8::MAX
 }
 
 /// Why a wait has ended without an error.

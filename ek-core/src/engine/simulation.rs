@@ -13,12 +13,12 @@ use foldhash::fast::RandomState;
 use super::builder::{EngineBuilder, Pace};
 use super::entry::Entry;
 use super::handle::MainEngine;
-use crate::actor::{MANY_TARGETS, cache_handles};
 use crate::call::SendCall;
 use crate::error::PluginError;
 use crate::mailbox::Mailbox;
 use crate::message::{Broadcast, TypeTag};
 use crate::routing::{Channel, Level, LogRecord};
+use crate::routing::{MANY_TARGETS, cache_handles};
 use crate::sync::{Handle, lock};
 use crate::time::{Clock, Until};
 

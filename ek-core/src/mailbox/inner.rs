@@ -17,6 +17,9 @@ pub(crate) trait Actor: Task {
     /// Handles one `inline` request on this thread. Leaves the answer in `answer`, unless the
     /// request has a oneshot for it.
     fn run_in_place(&mut self, request: &mut Mail, answer: &mut Option<Payload>);
+
+    /// Takes a message that has been counted as taken, for its next run. See [`Receiver::hand`](super::Receiver::hand).
+    fn hand(&mut self, mail: &mut Mail);
 }
 
 /// Where the actor is, and the actor itself if that is here.
@@ -98,6 +101,8 @@ pub(super) struct Inner {
     /// While `entered` is below this, a message needs no other check.
     pub(super) open_until: u64,
     pub(super) slot: Slot,
+    /// Whether a sender who finds the actor idle may hand it the message, which then skips the queue.
+    pub(super) may_hand: bool,
     /// By route.
     pub(super) arrivals: Box<[Arrivals]>,
     /// `None` unless the engine is being measured.
@@ -144,6 +149,7 @@ impl Inner {
             open_until: 0,
             entered: 0,
             slot: Slot::default(),
+            may_hand: false,
             queue: Queue::default(),
             arrivals: vec![Arrivals::default(); routes].into(),
             meter: is_measured.then(Box::default),
@@ -183,7 +189,7 @@ impl Inner {
     }
 
     #[inline]
-    fn count_entry(&mut self, mail: &mut Mail) {
+    pub(super) fn count_entry(&mut self, mail: &mut Mail) {
         self.count_accepted(mail);
         if cfg!(feature = "inspect")
             && let Some(meter) = &mut self.meter

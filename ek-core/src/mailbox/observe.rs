@@ -262,6 +262,7 @@ impl Mailbox {
 
     /// Frees the places reserved for waiters who have not come for them since the last call, as when
     /// a future is set aside. Should they come after all, they overdraw. Returns whether any is left.
+    /// Like any change, it also lets in a waiter whom the receiver has missed.
     pub(crate) fn release_reservations(&self) -> bool {
         self.change(|inner, _| inner.waiters.expire_reservations());
         self.lock().waiters.reserved() > 0

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::task::{Poll, Waker};
 
 use super::inner::{Buffers, Inner, Listener, Wants};
@@ -10,6 +10,7 @@ use super::lifecycle::State;
 use super::shared::{AT_ONCE, Mailbox, Overflow};
 use crate::error::Fault;
 use crate::message::{Mail, Route, oneshot};
+use crate::sync::fence;
 
 #[derive(PartialEq, Eq)]
 pub(crate) enum Received {
@@ -48,11 +49,12 @@ pub(crate) struct Receiver {
     batch: VecDeque<Mail>,
     /// Tasks' outputs and other mail take turns, so that neither starves.
     took_output: bool,
+    is_handed: bool,
 }
 
 impl Receiver {
     pub(crate) fn new(mailbox: Arc<Mailbox>) -> Self {
-        Self { mailbox, batch: VecDeque::new(), took_output: false }
+        Self { mailbox, batch: VecDeque::new(), took_output: false, is_handed: false }
     }
 
     /// Whether it has more to hand out, without a look at what has come since the last message.
@@ -66,9 +68,30 @@ impl Receiver {
         self.mailbox.receiver.has_output.load(Acquire)
     }
 
+    /// Takes a message from a sender who found the actor idle. The next call must be [`recv`](Self::recv), with the same `into`.
+    #[inline]
+    pub(crate) fn hand(&mut self, mail: &mut Mail, into: &mut Mail) {
+        *into = mail.take();
+        self.is_handed = true;
+    }
+
+    /// Puts a message that was handed over at the head of the queue, as something has come that goes before it.
+    #[cold]
+    fn put_back(&mut self, mail: &mut Mail) {
+        self.batch.push_front(mail.take());
+        self.mailbox.change(|inner, _| inner.entered += 1);
+    }
+
     /// Moves the next message, if there is one, into `into`.
     #[inline]
     pub(crate) fn recv(&mut self, into: &mut Mail) -> Received {
+        if std::mem::take(&mut self.is_handed) {
+            if !self.is_interrupted() {
+                self.attend(self.mailbox.receiver.taken.load(Relaxed));
+                return Received::Mail;
+            }
+            self.put_back(into);
+        }
         if self.mailbox.tasks() > 0 {
             return self.recv_beside_tasks(into);
         }
@@ -205,7 +228,12 @@ impl Receiver {
 
     #[inline]
     fn count_taken(&self) {
-        let taken = self.mailbox.receiver.taken.fetch_add(1, AcqRel) + 1;
+        let taken = self.mailbox.receiver.taken.load(Relaxed) + 1;
+        self.mailbox.receiver.taken.store(taken, Release);
+        // The mailbox's third invariant.
+        if self.batch.is_empty() {
+            fence(SeqCst);
+        }
         self.attend(taken);
     }
 
@@ -246,7 +274,6 @@ impl Receiver {
                 free_buffers(&mut inner, &mut self.batch)
             };
         };
-        // Others change this only under the lock, so here it needs no read-modify-write.
         let taken = mailbox.receiver.taken.load(Relaxed);
         if !inner.queue.is_empty() && self.batch.is_empty() {
             // Senders can drop the oldest message, or move a request to another instance of the pool,

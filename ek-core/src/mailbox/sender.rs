@@ -1,6 +1,6 @@
 //! The sender's side of a mailbox: whether mail is let in, and where it goes.
 
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::engine_state::Phase;
 use super::inner::{Actor, Inner, Place};
@@ -84,10 +84,25 @@ impl Mailbox {
         if !inner.is_open() {
             return false;
         }
-        inner.push(mail);
+        inner.count_entry(mail);
         if !inner.is_open() {
             self.is_crowded.store(true, Release);
         }
+        if inner.slot.place() == Place::Idle
+            && inner.may_hand
+            && self.tasks() == 0
+            && let Some(mut actor) = inner.slot.take(Place::Idle, Place::Away)
+        {
+            // Whoever has the actor may move `taken`.
+            let taken = self.receiver.taken.load(Relaxed);
+            inner.note_depth(taken);
+            self.receiver.taken.store(taken + 1, Release);
+            drop(inner);
+            actor.hand(mail);
+            self.schedule(Some(actor));
+            return true;
+        }
+        inner.queue.push(mail);
         let actor = self.notify(&mut inner);
         drop(inner);
         self.schedule(actor);

@@ -1,19 +1,22 @@
 //! The mailbox itself: what senders, the receiver and the engine share.
 //!
 //! Senders push under a lock. The receiver swaps a whole batch out and reads it without one, so a
-//! stream costs it one lock a batch. Invariants:
+//! stream costs it one lock a batch. A sender who finds the actor idle may hand it the message instead, and that costs
+//! the receiver none. Invariants:
 //!
 //! 1. Mail leaves in the order it was accepted, priority mail apart.
-//! 2. `entered - taken` is the depth, a batch that was swapped out included. Only the receiver moves
+//! 2. `entered - taken` is the depth, a batch that was swapped out included. Only whoever has the actor moves
 //!    `taken`, so a sender's stale copy understates the room and never overstates it.
-//! 3. Whoever wants the receiver's attention stores `attention_at`, and then reads `taken` with a
-//!    read-modify-write. The receiver does the reverse. So a sender that begins to wait either sees
-//!    the room that the receiver made, or is seen by the receiver when it makes more.
+//! 3. Whoever wants the receiver's attention stores `attention_at`, and reads `taken` after a fence. The receiver
+//!    does the reverse. So a sender that begins to wait either sees the room that the receiver made, or is seen by
+//!    the receiver when it makes more. Only the last message of a batch pays for that fence, so before that the two can
+//!    miss each other if they act at the same instant. The sender then hears of that one place with a later message
+//!    or, if the handler is stuck, at the watchdog's next look.
 //! 4. `has_mail` and `is_woken` change only under the lock, and an actor is parked under it only if its
 //!    flag is clear. So no wake-up is lost.
 //! 5. No waker is called, no actor is scheduled and no mail is dropped under the lock.
 
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::task::{Wake, Waker};
 use std::thread::LocalKey;
@@ -30,7 +33,7 @@ use crate::message::Route;
 use crate::runtime::{Executor, Status};
 use crate::sync::{
     AtomicBool, AtomicU32, AtomicU64, Cached, HandleCache, InstanceId, InstanceIds, PluginId,
-    SpinGuard, SpinLock, lock, wake_safely,
+    SpinGuard, SpinLock, fence, lock, wake_safely,
 };
 
 /// A value of `attention_at`: look before taking another message.
@@ -254,7 +257,8 @@ impl Mailbox {
                 break;
             }
             // Invariant 3.
-            taken = self.receiver.taken.fetch_add(0, AcqRel);
+            fence(SeqCst);
+            taken = self.receiver.taken.load(Acquire);
             if taken < next {
                 break;
             }
@@ -351,6 +355,13 @@ impl Mailbox {
             let stamps = self.witness().map(super::stamps::Stamps::new);
             self.lock().stamps = stamps;
         }
+        let MailboxConfig { instances, is_keyed, engine, .. } = &*self.config;
+        // A message that has been handed over is out of reach. So it must not wait behind a pinned thread, nor be one
+        // that could go to another instance. A simulation orders mail by what is in the queues.
+        self.lock().may_hand = !(executor.is_pinned()
+            || instances.is_pool()
+            || *is_keyed
+            || engine.clock.is_virtual());
         self.executor.get_or_init(|| executor.clone()).spawn(actor);
     }
 

@@ -252,10 +252,13 @@ impl Envelope {
     #[inline]
     pub(crate) fn send_answer(&mut self) {
         let Some(asker) = self.mail.reply_to else { return };
-        match (self.answer.take(), std::mem::take(&mut self.deferred)) {
-            (Some(answer), _) => _ = asker.send(answer),
-            (None, true) => asker.defer(),
-            (None, false) => asker.fail(Cause::NoReply),
+        let is_deferred = std::mem::take(&mut self.deferred);
+        if self.answer.is_some() {
+            asker.send_from(&mut self.answer);
+        } else if is_deferred {
+            asker.defer();
+        } else {
+            asker.fail(Cause::NoReply);
         }
     }
 

@@ -237,16 +237,21 @@ impl Sender {
     }
 
     /// Gives the answer. Returns whether it was still wanted.
-    #[inline]
     pub(crate) fn send(self, answer: Payload) -> bool {
+        self.send_from(&mut Some(answer))
+    }
+
+    /// [`send`](Self::send), for an answer that must be in `place`. It is left empty.
+    #[inline]
+    pub(crate) fn send_from(self, place: &mut Option<Payload>) -> bool {
         let mut inner = self.slot().inner.lock();
         if !self.is_wanted() {
             drop(inner);
-            drop_safely(answer);
+            drop_safely(place.take());
             return false;
         }
         // By invariant 1 there is no earlier answer to drop.
-        std::mem::forget(inner.answer.replace(answer));
+        std::mem::forget(std::mem::replace(&mut inner.answer, place.take()));
         // These are on another cache line, so they are written only if there is one.
         let waker = inner.waker.take_if(|_| true);
         let observer = inner.observer.take_if(|_| true);

@@ -112,6 +112,7 @@ pub(super) fn launch(
     let seen = Arc::<Mutex<Vec<u8>>>::default();
     let actor = Numbers {
         receiver: Receiver::new(mailbox.clone()),
+        mail: Mail::default(),
         profile: Profile::new(Waker::noop(), true, true),
         handler: Box::new(handler),
         seen: seen.clone(),
@@ -137,6 +138,8 @@ impl Running {
 
 struct Numbers {
     receiver: Receiver,
+    /// What has been handed to it.
+    mail: Mail,
     profile: Profile,
     handler: Box<dyn FnMut(u8) + Send>,
     seen: Arc<Mutex<Vec<u8>>>,
@@ -158,7 +161,7 @@ impl Task for Numbers {
 
     /// One message a run, so that a second is always preempted.
     fn run(&mut self, _: u32) -> Status {
-        let mut mail = Mail::default();
+        let mut mail = self.mail.take();
         match self.receiver.recv(&mut mail) {
             Received::Mail => self.handle(&mut mail),
             Received::Nothing | Received::Shrink | Received::HeldByTasks => return Status::Idle,
@@ -194,5 +197,9 @@ impl Task for Numbers {
 impl Actor for Numbers {
     fn run_in_place(&mut self, request: &mut Mail, _: &mut Option<Payload>) {
         self.handle(request);
+    }
+
+    fn hand(&mut self, mail: &mut Mail) {
+        self.receiver.hand(mail, &mut self.mail);
     }
 }

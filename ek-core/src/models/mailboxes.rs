@@ -43,6 +43,55 @@ fn room_made_from_a_swapped_batch_reaches_a_waiter() {
 }
 
 #[test]
+fn a_waiter_that_is_missed_inside_a_batch_is_found_at_its_end_or_by_the_watchdog() {
+    for is_stuck in [false, true] {
+        model(move || {
+            let mailbox = mailbox(3);
+            assert!((0..3).all(|number| send(&mailbox, number, true)));
+            let sender = spawn(&mailbox, |it| send(it, 3, true) && send(it, 4, true));
+            let mut receiver = Receiver::new(mailbox.clone());
+            assert_eq!([take(&mut receiver), take(&mut receiver)], [0, 1]);
+            if is_stuck {
+                mailbox.release_reservations();
+            } else {
+                assert_eq!(take(&mut receiver), 2);
+            }
+            assert!(sender.join().unwrap());
+        });
+    }
+}
+
+/// Gives the mailbox an idle actor on a pool, so that the next message is handed to it.
+fn idle_on_a_pool(mailbox: &Arc<Mailbox>) -> Running {
+    let pool = executor(Some(1));
+    let running = launch(&pool, mailbox.clone(), |_| ());
+    pool.close();
+    running.settle();
+    running
+}
+
+#[test]
+fn mail_that_is_handed_over_keeps_its_order_and_makes_room() {
+    large_model(|| {
+        let actor = idle_on_a_pool(&mailbox(1));
+        assert!((0..3).all(|number| send(&actor.mailbox, number, true)));
+        assert_eq!((actor.settle(), actor.mailbox.depth()), (vec![0, 1, 2], 0));
+        actor.stop();
+    });
+}
+
+#[test]
+fn mail_that_is_handed_over_as_its_mailbox_is_abandoned_is_handled_or_dead() {
+    large_model(|| {
+        let actor = idle_on_a_pool(&mailbox(2));
+        assert!(send(&actor.mailbox, 0, true));
+        assert!(actor.mailbox.abandon(Cause::OutOfTime).is_empty());
+        assert_eq!(actor.stop().len() as u64 + actor.mailbox.counts().dead, 1);
+        assert_eq!(actor.mailbox.depth(), 0);
+    });
+}
+
+#[test]
 fn two_senders_share_one_place() {
     model(|| {
         let actor = on_own_thread(&mailbox(1));

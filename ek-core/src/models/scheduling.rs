@@ -183,6 +183,10 @@ impl Actor for Awaiting {
     fn run_in_place(&mut self, _: &mut Mail, _: &mut Option<Payload>) {
         unreachable!("it is never idle")
     }
+
+    fn hand(&mut self, _: &mut Mail) {
+        unreachable!("it is never idle")
+    }
 }
 
 #[test]

@@ -8,7 +8,7 @@ use std::task::Poll;
 use super::wiring::Wiring;
 use crate::error::{BoxError, describe};
 use crate::mailbox::{Loss, Mailbox, Phase};
-use crate::routing::Level;
+use crate::routing::{FEW_TARGETS, Level, cache_handles};
 use crate::runtime::{Current, StopToken, Thread, try_spawn};
 use crate::sync::{Part, catch_panic, drop_safely, lock};
 
@@ -211,6 +211,7 @@ impl Job {
             ..Current::OUTSIDE
         };
         producer.become_producer(stop.clone());
+        cache_handles(FEW_TARGETS);
         match catch_panic(|| work(stop).map_err(|error| describe(&*error))) {
             Ok(Ok(())) => {}
             Ok(Err(error)) => wiring.hook_failed(&mailbox, format!("a producer failed: {error}")),

@@ -55,6 +55,11 @@ thread_local!(static HANDLES: HandleCache<Address> = const { HandleCache::new() 
 
 impl Cached for Address {
     const CACHE: &'static LocalKey<HandleCache<Self>> = &HANDLES;
+
+    #[inline]
+    fn is_light(&self) -> bool {
+        self.mailboxes.len() == 1 && self.keys.is_none() && !self.config.engine.clock.is_virtual()
+    }
 }
 
 impl Address {

@@ -9,7 +9,7 @@ mod unwind;
 pub(crate) use handle::{Cached, Handle, HandleCache};
 pub(crate) use id::{EngineId, InstanceId, InstanceIds, Part, PluginId, next_serial};
 pub(crate) use primitives::{
-    AtomicBool, AtomicU32, AtomicU64, Sleeper, SpinGuard, SpinLock, lock, read, thread_local_const,
-    write,
+    AtomicBool, AtomicU32, AtomicU64, Sleeper, SpinGuard, SpinLock, fence, lock, read,
+    thread_local_const, write,
 };
 pub(crate) use unwind::{catch_panic, catch_panic_async, drop_safely, wake_safely};

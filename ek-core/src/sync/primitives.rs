@@ -25,7 +25,7 @@ pub(crate) fn write<T>(lock: &RwLock<T>) -> RwLockWriteGuard<'_, T> {
 
 #[cfg(not(test))]
 mod real {
-    pub(crate) use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+    pub(crate) use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, fence};
     use std::time::Duration;
 
     use spin::mutex::SpinMutex;
@@ -98,7 +98,7 @@ mod real {
 #[cfg(test)]
 mod modelled {
     pub(crate) use loom::sync::MutexGuard as SpinGuard;
-    pub(crate) use loom::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+    pub(crate) use loom::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, fence};
 
     pub(crate) struct SpinLock<T>(loom::sync::Mutex<T>);
 

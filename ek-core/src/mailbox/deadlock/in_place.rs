@@ -45,7 +45,9 @@ impl InPlace {
             if frames.len() == DEEPEST_IN_PLACE || used > STACK_IN_PLACE {
                 return None;
             }
-            frames.push(Frame { asker, member, target: Handle::new(target), stack, wait: None });
+            let frame = || Frame { asker, member, target: Handle::new(target), stack, wait: None };
+            // `push` would build it on the stack, and stall as it copied that.
+            frames.extend(std::iter::once_with(frame));
             Some(Self(()))
         };
         IN_PLACE.try_with(push).ok()?
