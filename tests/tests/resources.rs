@@ -340,3 +340,66 @@ fn a_live_instance_takes_under_400_bytes_and_gives_them_back() {
     engine.close().unwrap();
     assert!(each() < 20, "{} bytes each", each());
 }
+
+/// How often the engine's clock wakes while this thread sleeps for a while.
+fn wake_ups_of_the_clock() -> u64 {
+    let switches = || -> u64 {
+        let tasks = std::fs::read_dir("/proc/self/task").unwrap();
+        let read =
+            |task: std::fs::DirEntry| std::fs::read_to_string(task.path().join("status")).ok();
+        let status = tasks.flatten().filter_map(read).find(|it| it.contains("ek-clock")).unwrap();
+        let count = status.lines().find_map(|line| line.strip_prefix("voluntary_ctxt_switches:"));
+        count.unwrap().trim().parse().unwrap()
+    };
+    let before = switches();
+    thread::sleep(BRIEFLY * 20);
+    switches() - before
+}
+
+#[test]
+fn a_request_that_is_queued_in_a_pool_sleeps_until_an_instance_is_idle() {
+    let _alone = alone();
+    let builder = || {
+        // A look for progress is then hours away.
+        let patient = quiet().ask_timeout(PATIENCE * 10_000);
+        patient.plugin_with("pool", |_| Ok(Puppet::default())).pool("pool", 2)
+    };
+    for freed in 0..2 {
+        let engine = builder().start().unwrap();
+        let pool = engine.get::<Puppet>().unwrap();
+        let gates = [pool.held(), pool.held()];
+        let (result, results) = crossbeam_channel::bounded(1);
+        let asks = futures::future::try_join_all((0..4).map(|number| pool.echo(number)));
+        thread::spawn(move || result.send(futures::executor::block_on(asks)));
+        let wake_ups = wake_ups_of_the_clock();
+        gates[freed].open();
+        let replies = results.recv_timeout(PATIENCE / 2);
+        gates.iter().for_each(Gate::open);
+        assert_eq!(replies, Ok(Ok(numbers(0..4))));
+        assert!(wake_ups < 14, "{wake_ups} wake-ups");
+        engine.close().unwrap();
+    }
+}
+
+#[test]
+fn a_plugin_that_is_to_be_replaced_sleeps_until_its_task_waits_for_it() {
+    let _alone = alone();
+    let engine = quiet().plugin(Puppet::default()).start().unwrap();
+    let (go_on, told) = futures::channel::oneshot::channel::<()>();
+    let puppet = engine.get::<Puppet>().unwrap();
+    let own = puppet.clone();
+    let task = async move {
+        told.await.unwrap();
+        own.echo(1).await
+    };
+    puppet.does(|ctx| ctx.task(task, |_, _, reply| Ok(reply.map(drop)?)));
+    thread::scope(|scope| {
+        let replacing = scope.spawn(|| engine.replace("puppet", Puppet::default()));
+        let wake_ups = wake_ups_of_the_clock();
+        go_on.send(()).unwrap();
+        replacing.join().unwrap().unwrap();
+        assert!(wake_ups < 14, "{wake_ups} wake-ups");
+    });
+    engine.close().unwrap();
+    assert_eq!(engine.stats()["puppet"].failed, 0);
+}

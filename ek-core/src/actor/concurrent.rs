@@ -123,7 +123,7 @@ impl<F: Future<Output = Ended>> Stretch<'_, F> {
         };
         match receiver.recv_unless(&mut envelope.mail, must_wait).map_err(Blocked::ByHandlers)? {
             Received::Mail => {}
-            Received::HeldByTasks => return Err(Blocked::UntilMail(Wants::UrgentMail)),
+            Received::Held => return Err(Blocked::UntilMail(Wants::UrgentMail)),
             Received::Nothing | Received::Shrink => return Err(Blocked::UntilMail(Wants::AnyMail)),
             Received::Paused => return Err(Blocked::ByPause),
             Received::Closed => return Err(Blocked::ForGood),

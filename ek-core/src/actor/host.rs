@@ -213,8 +213,8 @@ impl<P: Plugin> Host for Hosted<P> {
                                 }
                             }
                             Next::Concurrent => unreachable!("it has no `concurrent` handler"),
-                            Next::HeldByTasks => {
-                                Box::pin(inbox.task_ended()).await;
+                            Next::Held => {
+                                Box::pin(inbox.released()).await;
                                 continue;
                             }
                             Next::Skip => {}

@@ -5,28 +5,24 @@
 
 use std::any::{Any, TypeId};
 use std::cell::Cell;
-use std::future::poll_fn;
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use ek_event::{EVENT_TIMER, EventData};
 use ek_reactor::Tick;
 
 use crate::error::{BoxError, Cause, Fault, PartlyFailed};
-use crate::mailbox::deadlock::{Wait, is_awaited_by_tasks};
-use crate::mailbox::{Activity, Hook, Outcome, Received, Receiver, Timed, Wants};
+use crate::mailbox::deadlock::Wait;
+use crate::mailbox::{Activity, Hook, Outcome, Received, Receiver, Timed};
 use crate::message::oneshot::Failure;
 use crate::message::{Envelope, Event, HeldAnswer, Mail, Payload, RouteKind, Trace};
 use crate::plugin::{Finished, OnPanic, PluginContext, Wiring};
-use crate::routing::{Level, LogRecord, Router};
+use crate::routing::{Level, LogRecord};
 use crate::runtime::{Current, Role};
-use crate::sources::{Fired, Firings, Recurrence, Trigger};
-use crate::sync::{Part, catch_panic, drop_safely};
+use crate::sources::{Fired, Firings, Trigger};
+use crate::sync::{catch_panic, drop_safely};
 
 const PANICS_TO_QUARANTINE: u32 = 3;
-
-/// How often an actor that is to pause looks whether its own tasks are waiting for it.
-const LOOK_AT_TASKS: Duration = Duration::from_millis(2);
 
 /// What the actor is to do next.
 pub(super) enum Next {
@@ -37,7 +33,7 @@ pub(super) enum Next {
     /// Run the callback of a task, timer or watch.
     Callback,
     /// Wait for a task to end or, before a pause, for a due timer's callback.
-    HeldByTasks,
+    Held,
     /// Nothing, since the message has expired.
     Skip,
     Idle,
@@ -136,32 +132,13 @@ impl Inbox {
         match self.receiver.recv(&mut self.envelope.mail) {
             Received::Mail => self.open(),
             Received::Nothing => Next::Idle,
-            Received::HeldByTasks => Next::HeldByTasks,
+            Received::Held => Next::Held,
             Received::Paused => self.next_before_pause(),
             Received::Closed => Next::Closed,
             Received::Shrink => {
                 self.envelope.shrink();
                 Next::Idle
             }
-        }
-    }
-
-    #[cold]
-    fn next_before_pause(&mut self) -> Next {
-        let mailbox = &self.receiver.mailbox;
-        let Router { watches, engine, .. } = &*self.context.wiring.router;
-        let follows_chains = mailbox.pause_follows_chains();
-        let has_due_timer = watches.fire_due(engine.clock.now(), |id, recurrence| {
-            id == mailbox.id && (follows_chains || recurrence == Recurrence::Once)
-        });
-        // What an instance did for other mail after `erase` would be erased too.
-        let takes_any =
-            mailbox.tasks() > 0 && !mailbox.is_to_be_erased() && is_awaited_by_tasks(mailbox.id);
-        match self.receiver.recv_before_pause(&mut self.envelope.mail, takes_any, has_due_timer) {
-            Received::Mail => self.open(),
-            Received::HeldByTasks => Next::HeldByTasks,
-            Received::Paused => Next::Paused,
-            _ => Next::Skip,
         }
     }
 
@@ -195,34 +172,6 @@ impl Inbox {
     /// Takes a task's output, and no other mail. Returns whether there was one.
     pub(super) fn open_output(&mut self) -> bool {
         self.receiver.recv_output(&mut self.envelope.mail) && matches!(self.open(), Next::Callback)
-    }
-
-    /// Waits until a task has ended, or there is priority mail.
-    pub(super) async fn task_ended(&self) {
-        let mailbox = &self.receiver.mailbox;
-        if mailbox.is_paused() {
-            // Nothing tells it when a task begins to wait for it, or a due timer's callback arrives. So it looks again soon.
-            let _wait = Wait::suspected(mailbox, Part::Tasks);
-            let ended = poll_fn(|cx| self.receiver.poll_mail(cx.waker(), Wants::Output));
-            mailbox.config.engine.own_clock().timeout(LOOK_AT_TASKS, ended).await;
-            return;
-        }
-        // It was waiting for a due timer before a pause, which has been taken back.
-        if mailbox.tasks() == 0 {
-            return;
-        }
-        let mut _wait = None;
-        poll_fn(|cx| {
-            let poll = self.receiver.poll_mail(cx.waker(), Wants::UrgentMail);
-            _wait = poll.is_pending().then(|| self.wait_for_fewer_tasks());
-            poll
-        })
-        .await;
-    }
-
-    pub(super) fn wait_for_fewer_tasks(&self) -> Option<Wait> {
-        let mailbox = &self.receiver.mailbox;
-        mailbox.is_at_task_limit().then(|| Wait::for_fewer_tasks(mailbox))
     }
 
     /// Makes the message in the envelope ready for its handler.

@@ -15,6 +15,7 @@
 mod cell;
 mod concurrent;
 mod factory;
+mod held;
 mod host;
 mod inbox;
 mod keyed;

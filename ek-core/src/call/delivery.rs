@@ -174,14 +174,16 @@ impl Delivery {
         let (Some(address), Some(from)) = (self.address(), self.instance) else { return };
         // An instance that has nothing else to do is only waiting for a core, as any other would be.
         if !address.spread.may_share_thread && address.mailboxes[from as usize].load() <= 1 {
-            return;
+            return self.waiter.pass_vacancy_on();
         }
         let next = || address.next_after(from as usize).filter(|_| must_leave);
         let Some(to) = address.find_idle().or_else(next) else { return };
         // For a moment it is in no mailbox, so a close must wait for it as for a broadcast.
         let engine = address.config.engine.clone();
-        let Some(_moving) = engine.begin_broadcast() else { return };
-        let Some(mut mail) = address.mailboxes[from as usize].withdraw(asker) else { return };
+        let Some(_moving) = engine.begin_broadcast() else { return self.waiter.pass_vacancy_on() };
+        let Some(mut mail) = address.mailboxes[from as usize].withdraw(asker) else {
+            return self.waiter.pass_vacancy_on();
+        };
         let has_priority = self.request(asker).has_priority;
         let admission = Admission { has_priority, ..Admission::OWN };
         let mut push = |to: usize| address.mailboxes[to].push(&mut mail, admission).map(|()| to);

@@ -12,9 +12,8 @@ use crate::time::after;
 const FIRST_LOOK: u32 = 100;
 const BETWEEN_LOOKS: u32 = 5;
 
-/// The same two times at most, for a request that may have an idle instance to move to.
+/// How long a request stays where it is, before it begins to look for a better instance of its pool.
 const FIRST_LOOK_IN_POOL: Duration = Duration::from_millis(1);
-const BETWEEN_LOOKS_IN_POOL: Duration = Duration::from_millis(50);
 
 /// How long a call will wait.
 #[derive(Clone, Copy)]
@@ -55,14 +54,12 @@ impl Timeout {
     /// When it must next wake.
     pub(super) fn wake_at(&self, limit: Limit, is_movable: bool) -> Option<Instant> {
         let (duration, deadline) = (limit.duration()?, self.deadline(limit)?);
-        let (mut first, mut longest) = (duration / FIRST_LOOK, duration / BETWEEN_LOOKS);
-        if is_movable {
-            first = first.min(FIRST_LOOK_IN_POOL);
-            longest = longest.min(BETWEEN_LOOKS_IN_POOL);
-        } else if let Limit::Absolute(_) = limit {
-            return Some(deadline);
-        }
-        let pause = first.saturating_mul(1 << (2 * self.looks).min(16)).min(longest);
+        let first = duration / FIRST_LOOK;
+        let pause = match limit {
+            _ if is_movable && self.looks == 0 => first.min(FIRST_LOOK_IN_POOL),
+            Limit::Absolute(_) if !is_movable => return Some(deadline),
+            _ => first.saturating_mul(1 << (2 * self.looks).min(16)).min(duration / BETWEEN_LOOKS),
+        };
         Some(after(self.last_look, pause.max(Duration::from_micros(1))).min(deadline))
     }
 

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use super::timeout::{Limit, Timeout};
 use crate::error::{AskError, SendError};
 use crate::mailbox::deadlock::{self, Request, Wait};
-use crate::mailbox::{Mailbox, Permit};
+use crate::mailbox::{Mailbox, Permit, VacancyListener, WaitingKey};
 use crate::message::oneshot;
 use crate::runtime::{self, Current, Neighbours, Spin};
 use crate::sync::Part;
@@ -86,6 +86,10 @@ struct Sleep {
     tasks_ahead: Option<u64>,
     /// How many instances of a pool the request has left, because each was waiting for its asker.
     departures: usize,
+    /// A request that can move begins to look for a better instance at a look, and goes on until it cannot move.
+    seeks_instance: bool,
+    vacancies: Option<VacancyListener>,
+    waiting_key: Option<WaitingKey>,
 }
 
 /// What one poll sleeps on.
@@ -104,6 +108,17 @@ impl Waiter {
             sleep.recorded = None;
             sleep.recorded_whole = None;
             sleep.alarm = None;
+            sleep.vacancies = None;
+            sleep.waiting_key = None;
+        }
+    }
+
+    /// The request will not move to the instance that is idle, so another may.
+    pub(super) fn pass_vacancy_on(&mut self) {
+        let Some(sleep) = &mut self.sleep else { return };
+        sleep.seeks_instance = false;
+        if let Some(vacancies) = sleep.vacancies.take() {
+            vacancies.pass_on();
         }
     }
 
@@ -155,16 +170,17 @@ impl Waiter {
                     let (target, backlog, doing) = state_of(mailbox);
                     return Poll::Ready(Err(SendError::Timeout { target, after, backlog, doing }));
                 }
-                if request.is_some_and(|it| it.is_movable) {
-                    return Poll::Ready(Ok(Woken::ToMove));
-                }
                 continue;
+            }
+            if sleep.seeks_instance && sleep.poll_vacancy(mailbox, &wakeup.waker) {
+                return Poll::Ready(Ok(Woken::ToMove));
             }
             if let (None, Some(waiter)) = (&sleep.recorded, Current::get().instance)
                 // It is more likely to be feeding its plugin than to be holding it up.
                 && waiter != mailbox.id.part(Part::Helpers)
             {
                 sleep.recorded = Some(Wait::for_room(waiter, permit));
+                sleep.waiting_key = WaitingKey::new(waiter, mailbox);
             }
             ready!(sleep.until(patience.or(wake_at), clock, &wakeup));
         }
@@ -199,18 +215,17 @@ impl Waiter {
                 sleep.record(from, request, mode).map_err(|cycle| AskError::Deadlock { cycle })?;
             }
             let wake_at = sleep.wake_at(limit, Some(request));
-            if wake_at.is_none_or(|at| now < at) {
+            if wake_at.is_some_and(|at| now >= at) {
+                if let Some(after) = sleep.look(now, limit, from, Some(request)) {
+                    let (target, backlog, doing) = state_of(from);
+                    let error =
+                        AskError::Timeout { target, after, delivered: true, backlog, doing };
+                    return Poll::Ready(Err(error.into()));
+                }
+            } else if let Some(reason) = sleep.poll_move(from, &wakeup.waker) {
+                return Poll::Ready(Ok(reason));
+            } else {
                 ready!(sleep.until(wake_at, clock, &wakeup));
-            } else if let Some(after) = sleep.look(now, limit, from, Some(request)) {
-                let (target, backlog, doing) = state_of(from);
-                let error = AskError::Timeout { target, after, delivered: true, backlog, doing };
-                return Poll::Ready(Err(error.into()));
-            } else if request.is_movable {
-                // The other instances may have come to wait for this one, so the wait is judged anew.
-                let waits = [sleep.recorded.take(), sleep.recorded_whole.take()];
-                let must_leave = waits.iter().flatten().any(Wait::needs_a_move);
-                sleep.departures += usize::from(must_leave);
-                return Poll::Ready(Ok(if must_leave { Woken::ToLeave } else { Woken::ToMove }));
             }
         }
         Poll::Ready(Ok(Woken::Done))
@@ -287,6 +302,9 @@ impl Sleep {
             recorded_whole: None,
             tasks_ahead: None,
             departures: 0,
+            seeks_instance: false,
+            vacancies: None,
+            waiting_key: None,
         }
     }
 
@@ -301,14 +319,45 @@ impl Sleep {
         let Some(asker) = current.instance else { return Ok(()) };
         // Concurrent handlers hold an instance up only while a request that must wait for them is
         // there. So one that has been all round its pool has nowhere left to go.
-        let is_movable =
-            request.is_movable && self.departures < from.config.instances.iter().count();
+        let is_movable = request.is_movable && self.has_instances_left(from);
         let request = Request { is_movable, ..request };
         self.recorded = Some(Wait::for_reply(asker, from, request)?);
         if let Some(whole) = current.handler().filter(|&whole| whole != asker && mode.blocks()) {
             self.recorded_whole = Some(Wait::for_reply(whole, from, request)?);
         }
         Ok(())
+    }
+
+    /// Why a queued request should move now, if it should. Until then, `waker` fires when it may.
+    fn poll_move(&mut self, from: &Mailbox, waker: &Waker) -> Option<Woken> {
+        if !self.seeks_instance {
+            return None;
+        }
+        let has_vacancy = self.poll_vacancy(from, waker);
+        let mut must_leave = false;
+        for wait in [&self.recorded, &self.recorded_whole].into_iter().flatten() {
+            wait.listen(waker);
+            must_leave |= wait.needs_a_move();
+        }
+        // One that has been all round its pool goes on only at each look, or it might never rest.
+        if !(has_vacancy || (must_leave && self.has_instances_left(from))) {
+            return None;
+        }
+        // The wait is judged anew, wherever the request is by then.
+        self.recorded = None;
+        self.recorded_whole = None;
+        self.departures += usize::from(must_leave);
+        Some(if must_leave { Woken::ToLeave } else { Woken::ToMove })
+    }
+
+    /// Whether an instance of the pool may have become idle. Until then, `waker` fires when one has.
+    fn poll_vacancy(&mut self, of: &Mailbox, waker: &Waker) -> bool {
+        let Some(pool) = &of.config.vacancies else { return false };
+        self.vacancies.get_or_insert_with(|| pool.listener()).poll(waker)
+    }
+
+    fn has_instances_left(&self, of: &Mailbox) -> bool {
+        self.departures < of.config.instances.iter().count()
     }
 
     /// When to wake. It also tells the plugin how long an asker will wait.
@@ -327,6 +376,8 @@ impl Sleep {
         at: &Mailbox,
         request: Option<Request>,
     ) -> Option<Duration> {
+        self.seeks_instance = request.is_some_and(|it| it.is_movable);
+        self.vacancies = None;
         let progress = || {
             let tasks = at.task_counts();
             let ahead = *self.tasks_ahead.get_or_insert(tasks.accepted);

@@ -76,7 +76,8 @@ impl Entry {
             tasks: descriptor.options.tasks,
             routes: descriptor.routes.clone(),
             overflow: descriptor.options.overflow,
-            is_keyed: descriptor.options.keyed.is_some(),
+            key_room: descriptor.options.keyed.is_some().then(Box::default),
+            vacancies: (size > 1).then(Arc::default),
             engine: engine.clone(),
             last_failure: Mutex::default(),
         };

@@ -87,10 +87,26 @@ pub(crate) enum Wants {
     UrgentMail,
     /// A task's output.
     Output,
+    /// What must come before a pause, which with `takes_any` is all mail; or that the pause no longer waits for that.
+    BeforePause {
+        takes_any: bool,
+    },
     /// The end of a pause.
     Resumption,
     /// Only to hear that a message has left the queue, which every listener does.
     Withdrawal,
+}
+
+impl Wants {
+    /// Whether any message will do.
+    pub(super) fn any_mail(self) -> bool {
+        matches!(self, Self::AnyMail | Self::BeforePause { takes_any: true })
+    }
+
+    /// Whether a message without priority may do.
+    pub(super) fn some_plain_mail(self) -> bool {
+        matches!(self, Self::AnyMail | Self::BeforePause { .. })
+    }
 }
 
 #[repr(C)] // What both sides write for every message comes first, on the lock's cache line.
@@ -127,6 +143,10 @@ pub(super) struct Inner {
     pub(super) overdrawn_to: u64,
     /// How much mail its quarantine has lost, unless it has been revived since.
     pub(super) lost_to_quarantine: u64,
+    /// How many places a slot has of the room that its plugin's keys share.
+    pub(super) extra_room: u64,
+    /// How many of a slot's own sends are asleep until there is room.
+    pub(super) waits_for_room: u32,
     pub(super) life: Lifecycle,
     pub(super) waiters: Waiters,
     pub(super) waited: Duration,
@@ -162,6 +182,8 @@ impl Inner {
             background: 0,
             overdrawn_to: 0,
             lost_to_quarantine: 0,
+            extra_room: 0,
+            waits_for_room: 0,
             buffers: Buffers::Unused,
             is_listed: false,
             observers: Vec::new(),

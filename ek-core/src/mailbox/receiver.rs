@@ -19,7 +19,7 @@ pub(crate) enum Received {
     /// Nothing, and it has been idle for so long that it should give back spare memory.
     Shrink,
     /// Nothing until one of its tasks ends, unless priority mail comes. A due timer holds a pause in the same way.
-    HeldByTasks,
+    Held,
     /// Nothing, since a pause has been asked for.
     Paused,
     /// There will be no more.
@@ -97,7 +97,7 @@ impl Receiver {
         }
         match self.recv_mail(into) {
             // Another thread may have started a task in time.
-            Received::Closed if self.is_held_at_close() => Received::HeldByTasks,
+            Received::Closed if self.is_held_at_close() => Received::Held,
             received => received,
         }
     }
@@ -118,8 +118,8 @@ impl Receiver {
         match received {
             Received::Mail | Received::Paused => received,
             _ if self.recv_output(into) => Received::Mail,
-            Received::Closed if self.is_held_at_close() => Received::HeldByTasks,
-            Received::Nothing if is_at_limit => Received::HeldByTasks,
+            Received::Closed if self.is_held_at_close() => Received::Held,
+            Received::Nothing if is_at_limit => Received::Held,
             _ => received,
         }
     }
@@ -141,7 +141,7 @@ impl Receiver {
 
     /// Ready when [`recv`](Self::recv) may have something. Until then, `waker` fires when it does.
     pub(crate) fn poll_mail(&self, waker: &Waker, wants: Wants) -> Poll<()> {
-        if wants == Wants::AnyMail && !self.batch.is_empty() {
+        if wants.any_mail() && !self.batch.is_empty() {
             return Poll::Ready(());
         }
         let mut listener = Some(Listener { waker: waker.clone(), wants });
@@ -170,9 +170,9 @@ impl Receiver {
         });
         match received {
             Received::Nothing | Received::Shrink if is_at_limit && waiting.is_none() => {
-                Ok(Received::HeldByTasks)
+                Ok(Received::Held)
             }
-            Received::Closed if self.is_held_at_close() => Ok(Received::HeldByTasks),
+            Received::Closed if self.is_held_at_close() => Ok(Received::Held),
             received => waiting.map_or(Ok(received), Err),
         }
     }
@@ -326,7 +326,7 @@ impl Receiver {
                 return Received::Mail;
             }
             if mailbox.tasks() > 0 || has_due_timer {
-                return Received::HeldByTasks;
+                return Received::Held;
             }
         }
         if let Some(pause) = &mut inner.life.pause {

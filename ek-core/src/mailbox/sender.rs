@@ -189,15 +189,17 @@ impl Mailbox {
         inner.background -= u64::from(mail.is_background());
     }
 
-    fn admit(&self, inner: &Inner, admission: Admission) -> Result<Entry, Refusal> {
+    fn admit(&self, inner: &mut Inner, admission: Admission) -> Result<Entry, Refusal> {
         let config = &*self.config;
         let sender = Current::get();
         if let Some(cause) = self.refusal(inner, admission, &sender) {
             return Err(Refusal::Gone(cause));
         }
         let taken = self.receiver.taken.load(Acquire);
+        self.fit_room(inner, taken);
         let is_sealed = self.is_sealed(inner);
-        if inner.claimed() - taken < config.capacity() && inner.waiters.is_empty() && !is_sealed {
+        if inner.claimed() - taken < self.capacity(inner) && inner.waiters.is_empty() && !is_sealed
+        {
             return Ok(Entry::Plainly);
         }
         if admission.origin == Origin::Broadcast && config.overflow != Overflow::Wait {

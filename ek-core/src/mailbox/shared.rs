@@ -28,7 +28,9 @@ use super::binding::BindingCell;
 use super::counts::{AtomicActivity, Outcomes};
 use super::engine_state::{EngineState, Phase};
 use super::inner::{Actor, Inner, Place, Wants};
+use super::key_room::KeyRoom;
 use super::lifecycle::{Handover, State};
+use super::vacancies::Vacancies;
 use crate::message::Route;
 use crate::runtime::{Executor, Status};
 use crate::sync::{
@@ -69,7 +71,10 @@ pub(crate) struct MailboxConfig {
     pub(crate) tasks: Option<usize>,
     pub(crate) routes: Arc<[Route]>,
     pub(crate) overflow: Overflow,
-    pub(crate) is_keyed: bool,
+    /// `None` unless it is keyed.
+    pub(crate) key_room: Option<Box<KeyRoom>>,
+    /// `None` unless it is a pool.
+    pub(crate) vacancies: Option<Arc<Vacancies>>,
     pub(crate) engine: Arc<EngineState>,
     /// When a handler or hook last failed, and how. It is kept only with the `inspect` feature.
     pub(crate) last_failure: Mutex<Option<(SystemTime, String)>>,
@@ -78,6 +83,10 @@ pub(crate) struct MailboxConfig {
 impl MailboxConfig {
     pub(crate) fn capacity(&self) -> u64 {
         self.capacity.load(Relaxed)
+    }
+
+    pub(crate) fn is_keyed(&self) -> bool {
+        self.key_room.is_some()
     }
 
     pub(crate) fn note_failure(&self, text: &str) {
@@ -164,7 +173,7 @@ impl Mailbox {
                 outcomes: Outcomes::new(config.routes.len()),
             },
             id,
-            binding: config.is_keyed.then(|| Box::new(SpinLock::new(Default::default()))),
+            binding: config.is_keyed().then(|| Box::new(SpinLock::new(Default::default()))),
             config,
             executor: OnceLock::new(),
             is_down: AtomicBool::new(false),
@@ -188,7 +197,8 @@ impl Mailbox {
             tasks: None,
             routes: [Route::notice::<()>("an event"), Route::task(), Route::watch()].into(),
             overflow: Overflow::Wait,
-            is_keyed: false,
+            key_room: None,
+            vacancies: None,
             engine: engine.clone(),
             last_failure: Mutex::default(),
         };
@@ -227,11 +237,12 @@ impl Mailbox {
     /// Lets waiters in if there is room, tells the receiver when to call again, and says how far
     /// senders may go without looking.
     fn update(&self, inner: &mut Inner, wakeups: &mut Wakeups) {
-        let capacity = self.config.capacity();
         let is_sealed = self.is_sealed(inner);
         let mut taken = self.receiver.taken.load(Acquire);
         inner.note_depth(taken);
         loop {
+            let refit_at = self.fit_room(inner, taken);
+            let capacity = self.capacity(inner);
             // Waking a sender for each free place would cost a context switch a message.
             let low_water = if inner.waiters.impatient { capacity - 1 } else { capacity / 2 };
             if inner.claimed() - taken <= low_water && !is_sealed {
@@ -240,7 +251,7 @@ impl Mailbox {
             let due = inner.observers.extract_if(.., |observer| observer.at_taken <= taken);
             wakeups.wakers.extend(due.map(|observer| observer.waker));
 
-            let mut next = inner.observers.iter().map(|it| it.at_taken).min().unwrap_or(NEVER);
+            let mut next = inner.observers.iter().map(|it| it.at_taken).fold(refit_at, u64::min);
             if inner.waiters.is_empty() {
                 inner.waiters.impatient = false;
             } else if !is_sealed {
@@ -267,13 +278,16 @@ impl Mailbox {
             wakeups.wakers.extend(inner.listener.take().map(|listener| listener.waker));
         }
         // Only a sender who comes through here wakes a listener.
-        let is_listened_for = inner.listener.as_ref().is_some_and(|it| it.wants == Wants::AnyMail);
+        let is_listened_for = inner.listener.as_ref().is_some_and(|it| it.wants.some_plain_mail());
         let is_open = self.takes_any_mail(inner)
             && !is_sealed
             && inner.waiters.is_empty()
             && !is_listened_for;
-        inner.open_until =
-            if is_open { (capacity + taken).saturating_sub(inner.waiters.reserved()) } else { 0 };
+        inner.open_until = if is_open {
+            (self.capacity(inner) + taken).saturating_sub(inner.waiters.reserved())
+        } else {
+            0
+        };
         if self.is_crowded.load(Relaxed) == inner.is_open() {
             self.is_crowded.store(!inner.is_open(), Release);
         }
@@ -288,9 +302,22 @@ impl Mailbox {
                 Wants::AnyMail => has_urgent() || !inner.queue.is_empty(),
                 Wants::UrgentMail => has_urgent(),
                 Wants::Output => inner.has_output(),
+                Wants::BeforePause { takes_any } => {
+                    let has_mail = !inner.queue.is_empty() || !inner.priority.is_empty();
+                    inner.life.pause.as_ref().is_none_or(|pause| !pause.finishes_work)
+                        || inner.has_output()
+                        || (takes_any && has_mail)
+                        || self.has_callback(inner)
+                }
                 Wants::Resumption => !is_paused,
                 Wants::Withdrawal => false,
             }
+    }
+
+    /// Whether the callback of a timer or watch is queued, or running.
+    fn has_callback(&self, inner: &Inner) -> bool {
+        let route = Route::of_watches(&self.config.routes);
+        self.receiver.outcomes.with(route, &inner.arrivals[route as usize]).queued > 0
     }
 
     fn takes_any_mail(&self, inner: &Inner) -> bool {
@@ -355,13 +382,12 @@ impl Mailbox {
             let stamps = self.witness().map(super::stamps::Stamps::new);
             self.lock().stamps = stamps;
         }
-        let MailboxConfig { instances, is_keyed, engine, .. } = &*self.config;
+        let config = &*self.config;
         // A message that has been handed over is out of reach. So it must not wait behind a pinned thread, nor be one
         // that could go to another instance. A simulation orders mail by what is in the queues.
-        self.lock().may_hand = !(executor.is_pinned()
-            || instances.is_pool()
-            || *is_keyed
-            || engine.clock.is_virtual());
+        let has_many = config.instances.is_pool() || config.is_keyed();
+        self.lock().may_hand =
+            !(executor.is_pinned() || has_many || config.engine.clock.is_virtual());
         self.executor.get_or_init(|| executor.clone()).spawn(actor);
     }
 
@@ -397,8 +423,15 @@ impl Mailbox {
         }
         let place = if status == Status::Idle { Place::Idle } else { Place::Suspended };
         inner.slot.fill(place, Some(actor));
-        if !inner.observers.is_empty() {
+        if inner.observers.is_empty() {
+            drop(inner);
+        } else {
             wake_observers(inner);
+        }
+        if let Some(vacancies) = &self.config.vacancies
+            && place == Place::Idle
+        {
+            vacancies.announce();
         }
         None
     }

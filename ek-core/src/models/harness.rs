@@ -68,7 +68,8 @@ pub(super) fn mailbox(capacity: u64) -> Arc<Mailbox> {
         tasks: Some(1),
         routes: ["first", "second"].map(Route::notice::<u8>).into(),
         overflow: Overflow::Wait,
-        is_keyed: false,
+        key_room: None,
+        vacancies: None,
         engine: EngineState::new(limits, Clock::unstarted(), None),
     };
     let mailbox = Mailbox::new(id, Arc::new(config));
@@ -164,7 +165,7 @@ impl Task for Numbers {
         let mut mail = self.mail.take();
         match self.receiver.recv(&mut mail) {
             Received::Mail => self.handle(&mut mail),
-            Received::Nothing | Received::Shrink | Received::HeldByTasks => return Status::Idle,
+            Received::Nothing | Received::Shrink | Received::Held => return Status::Idle,
             Received::Paused => unreachable!("no model pauses"),
             Received::Closed => {
                 for mail in self.receiver.give_up_batch() {

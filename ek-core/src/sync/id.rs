@@ -65,6 +65,8 @@ pub(crate) struct InstanceIds {
 impl InstanceId {
     /// No id is smaller.
     pub(crate) const MIN: Self = Self(NonZeroU64::MIN);
+    /// No id is greater.
+    pub(crate) const MAX: Self = Self(NonZeroU64::MAX);
 
     /// How far apart instances are, to leave room for their parts.
     const STEP: u64 = 8;

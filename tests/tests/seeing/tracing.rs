@@ -187,3 +187,20 @@ fn tasks_and_concurrent_handlers_each_keep_their_own_span() {
         assert_eq!(spans(&format!("then {number}")), task);
     }
 }
+
+#[test]
+fn a_thread_that_has_sent_mail_does_not_keep_the_subscriber_of_an_engine_that_has_gone() {
+    let token = std::sync::Arc::new(());
+    let kept = token.clone();
+    let writer = move || {
+        let _kept = &kept;
+        std::io::sink()
+    };
+    let subscriber = tracing_subscriber::fmt().with_writer(writer).finish();
+    ::tracing::subscriber::with_default(subscriber, || {
+        let engine = quiet().plugin(Puppet::default()).start().unwrap();
+        assert_eq!(engine.get::<Puppet>().unwrap().echo(1).wait(), Ok(1));
+        engine.close().unwrap();
+    });
+    eventually(|| std::sync::Arc::strong_count(&token) == 1);
+}

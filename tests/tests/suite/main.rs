@@ -18,6 +18,7 @@ mod hand_written;
 mod inline_requests;
 mod instances;
 mod keyed;
+mod keyed_back_pressure;
 mod last_words;
 mod losses;
 mod macro_fragments;

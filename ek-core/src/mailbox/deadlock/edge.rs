@@ -1,6 +1,7 @@
 //! One wait, as an edge of the graph.
 
 use std::num::NonZeroU64;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use crate::mailbox::Front;
@@ -71,6 +72,13 @@ pub(crate) struct Request {
 impl Key {
     pub(super) fn first_of(waiter: InstanceId, target: InstanceId) -> Self {
         Self { waiter, target, kind: Kind::Room, serial: 0 }
+    }
+
+    /// All the keys of one waiter.
+    pub(super) fn all_of(waiter: InstanceId) -> RangeInclusive<Self> {
+        let last =
+            Self { waiter, target: InstanceId::MAX, kind: Kind::Uncertain, serial: u64::MAX };
+        Self::first_of(waiter, InstanceId::MIN)..=last
     }
 
     /// The key that follows all with the same waiter, target and kind.

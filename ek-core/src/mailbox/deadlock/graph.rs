@@ -2,17 +2,23 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Mutex;
+use std::task::Waker;
 
 use super::edge::{Edge, Key, Kind};
 use crate::sync::{InstanceId, next_serial};
 
-pub(super) static GRAPH: Mutex<Graph> =
-    Mutex::new(Graph { edges: BTreeMap::new(), waiters: BTreeMap::new() });
+pub(super) static GRAPH: Mutex<Graph> = Mutex::new(Graph {
+    edges: BTreeMap::new(),
+    waiters: BTreeMap::new(),
+    listeners: BTreeMap::new(),
+});
 
 pub(super) struct Graph {
     pub(super) edges: BTreeMap<Key, Edge>,
     /// How many edges lead to each node.
     pub(super) waiters: BTreeMap<InstanceId, usize>,
+    /// The waits whose waiters are to hear of the next cycle through them.
+    pub(super) listeners: BTreeMap<Key, Waker>,
 }
 
 /// Which cycles a search is for.
@@ -119,8 +125,7 @@ impl Graph {
 
     /// The edges from one waiter that are live.
     pub(super) fn waits_of(&self, waiter: InstanceId) -> impl Iterator<Item = (Key, &Edge)> {
-        let edges = self.edges.range(Key::first_of(waiter, InstanceId::MIN)..);
-        let own = edges.take_while(move |(key, _)| key.waiter == waiter);
+        let own = self.edges.range(Key::all_of(waiter));
         own.filter(|(_, edge)| edge.awaited.is_live()).map(|(&key, edge)| (key, edge))
     }
 

@@ -56,20 +56,7 @@ pub(crate) fn is_awaited(instance: InstanceId) -> bool {
 
 /// Whether one of an instance's own tasks is waiting for it, directly or through others.
 pub(crate) fn is_awaited_by_tasks(instance: InstanceId) -> bool {
-    let mut walk = Walk::default();
-    walk.visit(instance.part(Part::Tasks), None);
-    let mut graph = lock(&GRAPH);
-    while let Some((waiter, _)) = walk.open.pop() {
-        let mut from = Key::first_of(waiter, InstanceId::MIN);
-        while let Some(key) = graph.next_live(from) {
-            if key.target == instance {
-                return true;
-            }
-            walk.visit(key.target, None);
-            from = key.after_group();
-        }
-    }
-    false
+    lock(&GRAPH).reachable_from(instance.part(Part::Tasks)).contains(&instance)
 }
 
 /// A number that changes whenever an ask gets nearer to its answer: when the instance finishes other

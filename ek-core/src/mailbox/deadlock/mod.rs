@@ -9,7 +9,7 @@
 //!    back would look like a deadlock. A search that meets one takes it out of the graph.
 //! 3. Breaking a wait for room costs one message of overdraft, so it is done on suspicion. Failing
 //!    an ask is not, so that is done only where nothing could ever end the wait.
-//!    A request that is queued in a pool is its asker's to move, who looks at it again and again.
+//!    A request that is queued in a pool is its asker's to move, who is woken for that.
 //! 4. Waits with the same waiter, target and kind are next to each other, and a search follows only
 //!    one of them. So its cost does not grow with the number of asks in flight.
 
@@ -18,6 +18,7 @@ mod edge;
 mod graph;
 mod in_place;
 mod inspect;
+mod listeners;
 mod wait;
 
 pub(crate) use edge::Request;

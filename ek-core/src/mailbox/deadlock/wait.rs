@@ -1,6 +1,7 @@
 //! Recording a wait, and breaking the cycle that it closes.
 
 use std::sync::Arc;
+use std::task::Waker;
 
 use super::certainty::Requests;
 use super::edge::{Awaited, Edge, Key, Kind, Request};
@@ -12,7 +13,7 @@ use crate::mailbox::shared::Mailbox;
 use crate::message::Payload;
 use crate::message::oneshot::{self, Failure};
 use crate::runtime::Current;
-use crate::sync::{InstanceId, Part, lock};
+use crate::sync::{InstanceId, Part, lock, wake_safely};
 
 /// A recorded wait. Dropping it takes it out of the graph.
 pub(crate) struct Wait(Key);
@@ -97,8 +98,13 @@ impl Wait {
 
     /// Whether it can end only if some request moves to another instance of its pool.
     pub(crate) fn needs_a_move(&self) -> bool {
-        let mut graph = lock(&GRAPH);
-        graph.find(self.0, Cycle::Certain).is_some() && graph.is_stuck(self.0, Requests::Stay)
+        lock(&GRAPH).needs_a_move(self.0)
+    }
+
+    /// Has `waker` fire once, if a later wait closes a cycle through its waiter.
+    pub(crate) fn listen(&self, waker: &Waker) {
+        let waker = waker.clone();
+        let _earlier = lock(&GRAPH).listeners.insert(self.0, waker);
     }
 
     fn add(waiter: InstanceId, target: InstanceId, awaited: Awaited, if_stuck: IfStuck) -> Self {
@@ -133,8 +139,10 @@ impl Wait {
             let room = cycle.into_iter().find(|key| key.kind == Kind::Room);
             broken.extend(room.and_then(|room| graph.remove(room)));
         }
+        let listeners = graph.take_listeners(key);
         drop(graph);
 
+        listeners.into_iter().for_each(wake_safely);
         if let Some((asker, cycle)) = victim {
             asker.send(Payload::new(Failure::Deadlock(cycle)));
         }
@@ -167,7 +175,8 @@ impl Drop for Wait {
     fn drop(&mut self) {
         let mut graph = lock(&GRAPH);
         let edge = graph.remove(self.0).or_else(|| graph.remove(self.0.uncertain()));
+        let listener = graph.listeners.remove(&self.0);
         drop(graph);
-        drop(edge);
+        drop((edge, listener));
     }
 }

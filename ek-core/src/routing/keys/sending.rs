@@ -7,14 +7,16 @@ use hashlink::linked_hash_map::RawEntryMut;
 
 use super::table::{Entry, Keys, Place, Shard};
 use crate::error::Cause;
-use crate::mailbox::{Admission, Mailbox, OnFull, Origin, Refusal};
+use crate::mailbox::{Admission, Mailbox, OWN_ROOM, OnFull, Origin, Overflow, Refusal};
 use crate::message::{AnyKey, Event, Mail, Payload, Route};
 use crate::routing::attempt::Attempt;
 use crate::runtime::Current;
 use crate::sync::{drop_safely, lock};
 
-/// With this much mail that has no slot, plugins wait at the gate as others do.
-const MOST_DUE: usize = 1 << 16;
+/// With this many keys that have mail and no slot, plugins wait at the gate as others do. The plugin's own keys may
+/// go further, since each holds a slot while it waits.
+const MOST_DUE: usize = 1 << 10;
+const MOST_DUE_FROM_OWN: usize = 1 << 16;
 
 /// The mailbox that has refused, and why.
 pub(crate) type Refused = (Arc<Mailbox>, Refusal);
@@ -33,6 +35,9 @@ impl Keys {
         self.front
             .check(admission(&self.front))
             .map_err(|refusal| (self.front.clone(), refusal))?;
+        if !has_priority && mail.reply_to.is_none() {
+            self.pass_bottleneck(attempt)?;
+        }
         self.push(key, mail, admission)
     }
 
@@ -105,9 +110,26 @@ impl Keys {
             Some(Entry { place: Place::Due(due), .. }) => due.mail.len() as u64,
             _ => 0,
         };
-        let has_room = queued < self.front.config.capacity() && lock(&self.due).len() < MOST_DUE;
+        let Some(sender) = Current::get().plugin else { return false };
+        let capacity = self.front.config.capacity();
+        let (most_queued, most_due) = if sender == self.front.config.plugin {
+            (capacity, MOST_DUE_FROM_OWN)
+        } else {
+            (capacity.min(OWN_ROOM), MOST_DUE)
+        };
+        let has_room = queued < most_queued && lock(&self.due).len() < most_due;
         let is_over_limit = self.live.load(Relaxed) > self.limits.live;
-        has_room && !is_over_limit && mail.reply_to.is_none() && Current::get().plugin.is_some()
+        has_room && !is_over_limit && mail.reply_to.is_none()
+    }
+
+    /// Fails if a notice or event must wait behind the keys that are waiting for room. The plugin's own mail never does.
+    fn pass_bottleneck(&self, attempt: &Attempt<'_>) -> Result<(), Refused> {
+        let Some(full) = self.front.bottleneck() else { return Ok(()) };
+        let is_own = Current::get().plugin == Some(self.front.config.plugin);
+        match full.check(Admission::direct(attempt.on_full_at(&full))) {
+            Err(Refusal::Full) if !is_own => Err((full, Refusal::Full)),
+            _ => Ok(()),
+        }
     }
 
     fn gone(&self, cause: Cause) -> Refused {
@@ -175,6 +197,9 @@ impl Keys {
         let check = |slot: &Arc<Mailbox>| {
             slot.check(admission(slot)).map_err(|refusal| (slot.clone(), refusal))
         };
+        if self.front.config.overflow == Overflow::Wait {
+            self.pass_bottleneck(attempt)?;
+        }
         let Some(key_of) = &route.key_of else {
             self.pass_gate(admission(&self.gate.mailbox), true)?;
             let slots = self.slots.all();
