@@ -14,7 +14,7 @@ use crate::error::AskError;
 use crate::mailbox::Owner;
 use crate::mailbox::deadlock::InPlace;
 use crate::message::oneshot::{self, Failure};
-use crate::message::{Inline, Mail, Message, Payload, RouteKind, TypeTag};
+use crate::message::{Inline, Message, Payload, RouteKind, TypeTag};
 use crate::routing::{Query, Router};
 use crate::runtime::yield_now;
 use crate::sync::drop_safely;
@@ -42,7 +42,7 @@ impl<R: 'static> AskCall<R> {
     ) -> Self {
         let reply = Some(TypeTag::of::<R>());
         let query = Query { target, kind: RouteKind::Request, payload: TypeTag::of::<T>(), reply };
-        Self::new(Delivery::by_name(router, &query, Mail::new(0, request), owner))
+        Self::new(Delivery::by_name(router, &query, request, owner))
     }
 
     /// Has an ask that was never delivered [give the request back](Refused::message).

@@ -11,7 +11,7 @@ use super::wait::{Mode, Waiter, Woken};
 use crate::error::{Cause, SendError, escaped};
 use crate::mailbox::deadlock::Request;
 use crate::mailbox::{Admission, Loss, Mailbox, OnFull, Owner, Permit, Refusal};
-use crate::message::{AnyKey, Mail, Payload, RouteKind, Share, oneshot};
+use crate::message::{AnyKey, Mail, Message, Payload, RouteKind, Share, oneshot};
 use crate::routing::{Address, Attempt, Blocked, BusLink, Channel, Query, Router};
 use crate::runtime::{Current, Pause, Role};
 use crate::sync::{Handle, InstanceId, PluginId, drop_safely, lock};
@@ -69,23 +69,19 @@ impl Delivery {
         Self { mail, target, owner, key: None, instance: None, waiter, queued: None }
     }
 
+    #[inline]
     pub(super) fn by_name(
         router: &Router,
         query: &Query<'_>,
-        mut mail: Mail,
+        payload: impl Message,
         owner: Option<Owner>,
     ) -> Self {
-        let target = match router.resolve(query) {
-            Ok((address, route)) => {
-                mail.set_route(route);
-                match &router.bus {
-                    Some(bus) => Target::Mirrored(address, bus.clone()),
-                    None => Target::Plugin(address),
-                }
-            }
-            Err(error) => Target::Nowhere(Box::new(error)),
+        let (target, route) = match (router.resolve(query), &router.bus) {
+            (Ok((address, route)), None) => (Target::Plugin(address), route),
+            (Ok((address, route)), Some(bus)) => (Target::Mirrored(address, bus.clone()), route),
+            (Err(error), _) => (Target::Nowhere(Box::new(error)), 0),
         };
-        Self::new(target, mail, owner)
+        Self::new(target, Mail::new(route, payload), owner)
     }
 
     #[inline]

@@ -72,7 +72,7 @@ impl SendCall {
     ) -> Self {
         let query =
             Query { target, kind: RouteKind::Notice, payload: TypeTag::of::<T>(), reply: None };
-        Self(Delivery::by_name(router, &query, Mail::new(0, notice), owner))
+        Self(Delivery::by_name(router, &query, notice, owner))
     }
 
     /// Gives up after waiting this long for room. Without it, the call waits as long as it takes.

@@ -1,5 +1,6 @@
 //! Turns `"risk.reserve"` and a type into a route, or into an error that says what would fit.
 
+use std::mem::discriminant;
 use std::sync::Arc;
 
 use super::address::Address;
@@ -13,6 +14,7 @@ use crate::sync::Handle;
 pub(crate) struct Query<'a> {
     /// `"plugin.route"`, or `"plugin"`.
     pub(crate) target: &'a str,
+    /// A request or a notice.
     pub(crate) kind: RouteKind,
     pub(crate) payload: TypeTag,
     /// `None` if any will do.
@@ -50,8 +52,10 @@ impl Query<'_> {
         SendError::TargetGone { target: escaped(self.split().0).to_string(), cause }
     }
 
+    #[inline]
     fn is_named(&self, route: &Route, name: Option<&str>) -> bool {
-        route.kind == self.kind && name.is_none_or(|name| name == route.name)
+        name.is_none_or(|name| name == route.name)
+            && discriminant(&route.kind) == discriminant(&self.kind)
     }
 
     fn choose(&self, routes: &Arc<[Route]>, name: Option<&str>) -> Result<u32, SendError> {

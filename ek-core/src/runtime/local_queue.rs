@@ -90,9 +90,12 @@ impl LocalQueue {
         self.woken += 1;
     }
 
-    /// Moves the task that has been passed over for longest to the front.
+    /// Moves the task that has been passed over for longest to the front. Those that the last run has woken
+    /// have not been, and an asker must stay behind the one that it has asked.
     pub(super) fn promote_oldest(&mut self) {
-        if let Some(oldest) = self.tasks.pop_back() {
+        if self.tasks.len() > self.woken
+            && let Some(oldest) = self.tasks.pop_back()
+        {
             self.tasks.push_front(oldest);
         }
     }
