@@ -7,7 +7,7 @@ mod askers;
 mod chain;
 mod cpu_bound;
 mod pipeline;
-mod ring;
+pub mod ring;
 mod tasks;
 mod trading;
 
@@ -66,7 +66,11 @@ impl Shape {
 
 fn rings() -> Vec<Row> {
     let shape = Shape { name: "Ring of 50", count: 500_000, by_hand: ring::by_hand };
-    shape.both(ring::default::run, ring::shared::run, 2.0)
+    shape.both(
+        |hops| ring::default::run(ring::SIZE, hops),
+        |hops| ring::shared::run(ring::SIZE, hops),
+        2.0,
+    )
 }
 
 fn paced() -> Vec<Row> {

@@ -9,7 +9,7 @@ use super::{in_both_placements, on_tokio};
 use crate::engines::{self, LONG, start_with_many};
 use crate::work::{MAILBOX, Token, each};
 
-const SIZE: usize = 50;
+pub const SIZE: usize = 50;
 
 macro_rules! program {
     ([$($keys:tt)*] [$($async:tt)?] [$($send:tt)*]) => {
@@ -39,18 +39,18 @@ macro_rules! program {
             }
         }
 
-        pub fn run(hops: u64) -> f64 {
+        pub fn run(size: usize, hops: u64) -> f64 {
             let (done, finished) = std::sync::mpsc::channel();
             let node = |place| Node { place, next: None, done: done.clone() };
-            let (engine, nodes) = start_with_many(engines::builder(), SIZE, node);
+            let (engine, nodes) = start_with_many(engines::builder(), size, node);
             for (place, node) in nodes.iter().enumerate() {
-                node.link(nodes[(place + 1) % SIZE].clone()).wait().unwrap();
+                node.link(nodes[(place + 1) % size].clone()).wait().unwrap();
             }
             let begun = Instant::now();
             nodes[0].pass(Token::new(hops)).send().unwrap();
             let trail = finished.recv_timeout(LONG).unwrap();
             let time = each(begun, hops);
-            assert_eq!(trail, Token::expected_trail(hops, SIZE));
+            assert_eq!(trail, Token::expected_trail(hops, size));
             engine.close().unwrap();
             time
         }

@@ -1,10 +1,8 @@
 //! One token goes round a ring.
 
-use ek_core::prelude::*;
-
 use super::actor::{Actor, Post, Script};
-use super::reports::{Expected, Reporter};
-use crate::engines::{self, start_with_many};
+use super::reports::Expected;
+use crate::programs::ring;
 use crate::work::Token;
 
 const SIZE: usize = 100;
@@ -13,40 +11,8 @@ fn expected(hops: u64) -> Expected {
     Expected { reports: 1, sum: Token::expected_trail(hops, SIZE) }
 }
 
-#[plugin(manual)]
-struct Node {
-    place: usize,
-    next: Option<NodeRef>,
-    reporter: Reporter,
-}
-
-#[handlers]
-impl Node {
-    #[on_req]
-    fn link(&mut self, next: NodeRef) {
-        self.next = Some(next);
-    }
-
-    #[on_notice]
-    fn pass(&mut self, mut token: Token) -> Result<(), BoxError> {
-        token.visit(self.place);
-        if token.is_spent() {
-            self.reporter.send(token.trail)?;
-        } else {
-            self.next.as_ref().ok_or("not linked")?.pass(token).send()?;
-        }
-        Ok(())
-    }
-}
-
 pub fn ours(hops: u64) -> f64 {
-    let (reporter, reports) = std::sync::mpsc::channel();
-    let node = |place| Node { place, next: None, reporter: reporter.clone() };
-    let (engine, nodes) = start_with_many(engines::builder(), SIZE, node);
-    for (place, node) in nodes.iter().enumerate() {
-        node.link(nodes[(place + 1) % SIZE].clone()).wait().unwrap();
-    }
-    expected(hops).time(engine, reports, || nodes[0].pass(Token::new(hops)).send().unwrap())
+    ring::default::run(SIZE, hops) * hops as f64
 }
 
 pub struct Role {

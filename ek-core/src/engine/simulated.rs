@@ -60,8 +60,12 @@ impl Core {
         }
         if review.is_time_to_tidy {
             let entries = self.registry().all();
-            entries.iter().for_each(|entry| _ = self.reap_slots(entry));
-            self.mailboxes().iter().for_each(|mailbox| _ = mailbox.release_reservations());
+            for entry in &entries {
+                self.reap_slots(entry);
+            }
+            for mailbox in self.mailboxes() {
+                mailbox.release_reservations();
+            }
         }
     }
 

@@ -281,7 +281,9 @@ impl Simulation {
         self.clock().run_until(until, must_close);
         if must_close() {
             let close = lock(&core.postponed_close).take();
-            close.into_iter().for_each(|close| close());
+            if let Some(close) = close {
+                close();
+            }
         }
         core.check_simulation()
     }

@@ -64,11 +64,15 @@ impl Core {
         } else {
             keys.slots.take_exited()
         };
-        exited.iter().for_each(|slot| _ = reaped.add(slot));
+        for slot in &exited {
+            reaped.add(slot);
+        }
         drop(reaped);
         for slot in exited {
             let own_executor = self.scheduler().vacate(slot.id);
-            own_executor.iter().for_each(|executor| executor.join());
+            if let Some(executor) = own_executor {
+                executor.join();
+            }
         }
         keys.pump();
         keys.slots.stop_surplus() || keys.has_due()

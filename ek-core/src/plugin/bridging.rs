@@ -48,7 +48,9 @@ impl PluginContext {
         let _earlier = lock(&self.instance.on_abandon).replace(Box::new(end));
         if self.instance.mailbox.is_abandoned() {
             let end = lock(&self.instance.on_abandon).take();
-            end.into_iter().for_each(|end| end());
+            if let Some(end) = end {
+                end();
+            }
         }
     }
 

@@ -97,7 +97,9 @@ impl Flow {
     }
 
     pub(crate) fn wake(&self) {
-        self.reader.get().into_iter().for_each(LoopHandle::wake);
+        if let Some(reader) = self.reader.get() {
+            reader.wake();
+        }
     }
 }
 

@@ -82,7 +82,11 @@ impl Keys {
 
     fn set_alarm(self: &Arc<Self>, delay: Duration) {
         let keys = Arc::downgrade(self);
-        let sweep = move |_| keys.upgrade().iter().for_each(Self::sweep);
+        let sweep = move |_| {
+            if let Some(keys) = keys.upgrade() {
+                keys.sweep();
+            }
+        };
         let clock = &self.front.config.engine.clock;
         // Locked first, or it could fire and set the next before it is stored, and then cancel that one.
         let mut alarm = lock(&self.alarm);

@@ -90,7 +90,9 @@ impl Keys {
                     Ok(self.front.clone())
                 }
                 (Err(cause), slot) => {
-                    slot.into_iter().for_each(|slot| self.slots.give_back(slot));
+                    if let Some(slot) = slot {
+                        self.slots.give_back(slot);
+                    }
                     Err(self.gone(cause))
                 }
             };

@@ -70,7 +70,9 @@ impl<C: Contract> Process<C> {
             }
             return Ok(());
         }
-        self.put_off.take().iter().for_each(Watch::cancel);
+        if let Some(watch) = self.put_off.take() {
+            watch.cancel();
+        }
         self.is_alerted.store(false, SeqCst);
         match connection.turn(ctx, &self.side, ("poll", NO_NAME, b"null")) {
             Ok(_) => Ok(()),

@@ -137,7 +137,11 @@ impl Supervised {
     /// A way to kill it from any thread.
     pub(super) fn killer(&self, reason: String) -> impl FnOnce() + Send + use<> {
         let shared = Arc::downgrade(&self.0);
-        move || Weak::upgrade(&shared).into_iter().for_each(|shared| shared.kill(&reason))
+        move || {
+            if let Some(shared) = Weak::upgrade(&shared) {
+                shared.kill(&reason);
+            }
+        }
     }
 
     pub(super) fn limit(&self, limit: Duration, to: &str) -> io::Result<TimeLimit> {

@@ -99,7 +99,10 @@ impl Ndjson {
     fn rows(&self, mut lines: Vec<&[u8]>, out: &mut Found<'_>) {
         let well_formed = lines.iter().all(|line| check_syntax(json(line)).is_ok());
         if well_formed && let Ok(batch) = self.decode(&lines) {
-            return batch.into_iter().for_each(|batch| out(Ok(batch)));
+            if let Some(batch) = batch {
+                out(Ok(batch));
+            }
+            return;
         }
         lines.retain(|line| {
             let alone = check_syntax(json(line)).and_then(|()| self.decode(&[line]));
@@ -111,7 +114,8 @@ impl Ndjson {
     /// Lines that fit alone can fail together, for the memory that they take.
     fn split_to_fit(&self, lines: &[&[u8]], out: &mut Found<'_>) {
         match (self.decode(lines), lines) {
-            (Ok(batch), _) => batch.into_iter().for_each(|batch| out(Ok(batch))),
+            (Ok(Some(batch)), _) => out(Ok(batch)),
+            (Ok(None), _) => {}
             (Err(_), []) => {}
             (Err(why), [line]) => out(Err((line, why))),
             (Err(_), _) => {

@@ -139,7 +139,9 @@ impl<D: Decoder> Server<D> {
             Ok(count @ 1..) => {
                 open.heard = Some(self.outlet.now());
                 let patience = Self::patience(&self.listener, &open.connection);
-                patience.into_iter().for_each(|it| self.sweep_within(it));
+                if let Some(patience) = patience {
+                    self.sweep_within(patience);
+                }
                 if !is_deferred {
                     self.listener.monitor.count(|it| it.bytes += count as u64);
                 }

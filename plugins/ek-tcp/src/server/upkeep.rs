@@ -58,7 +58,11 @@ impl<D: Decoder> Server<D> {
         open.heard = Some(self.outlet.now());
         let patience = Self::patience(&self.listener, &open.connection);
         match event_loop.set_mode(open.watch, Mode::On) {
-            Ok(()) => patience.into_iter().for_each(|it| self.sweep_within(it)),
+            Ok(()) => {
+                if let Some(patience) = patience {
+                    self.sweep_within(patience);
+                }
+            }
             Err(error) => self.fail(event_loop, id, Reason::Io, error),
         }
     }
