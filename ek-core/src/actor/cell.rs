@@ -7,7 +7,7 @@
 //! 2. On a pinned executor, a cell is run by that executor's one thread. It holds no plugin before its
 //!    first run or after its last, and nothing drops it in between, since it keeps its own mailbox and
 //!    executor alive. Other threads only pass the box on.
-//! 3. A cell is put on a pool, or run in place, only if its plugin's state is `Send`.
+//! 3. A cell is put on a pool, or run in place, only if its plugin's state is `Send`. Only on a pool is it handed mail.
 //! 4. A plugin's future that is not `Send` is never alive between two runs on a pool, since the run
 //!    blocks until it is done. None is alive when a cell is idle, which it must be to run in place.
 //!
@@ -224,6 +224,7 @@ impl Task for ActorCell {
 
 impl Actor for ActorCell {
     fn hand(&mut self, mail: &mut Mail) {
+        assert!(!self.is_pinned, "invariant 3");
         let Inbox { receiver, envelope, .. } = &mut *self.shared.inbox.borrow_mut();
         receiver.hand(mail, &mut envelope.mail);
     }

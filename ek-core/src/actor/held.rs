@@ -4,7 +4,7 @@ use std::future::poll_fn;
 use std::time::Duration;
 
 use super::inbox::{Inbox, Next};
-use crate::mailbox::deadlock::{Wait, is_awaited_by_tasks};
+use crate::mailbox::deadlock::{Wait, WakeOn, is_awaited_by_tasks};
 use crate::mailbox::{Received, Wants};
 use crate::routing::Router;
 use crate::sources::Recurrence;
@@ -55,7 +55,7 @@ impl Inbox {
     async fn work_before_pause(&self) {
         let wait = Wait::suspected(&self.receiver.mailbox, Part::Tasks);
         poll_fn(|cx| {
-            wait.listen(cx.waker());
+            wait.listen(WakeOn::AnyCycle, cx.waker());
             let takes_any = self.takes_any_before_pause();
             self.receiver.poll_mail(cx.waker(), Wants::BeforePause { takes_any })
         })

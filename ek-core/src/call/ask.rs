@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use super::delivery::{Delivery, Target};
 use super::refused::{OrReturn, Refused};
-use super::wait::{Mode, Woken, blocked, is_due_to_yield};
+use super::sleep::Woken;
+use super::wait::{Mode, blocked, is_due_to_yield};
 use crate::error::AskError;
 use crate::mailbox::Owner;
 use crate::mailbox::deadlock::InPlace;

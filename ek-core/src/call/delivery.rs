@@ -7,7 +7,8 @@ use std::task::{Poll, ready};
 use ek_names::{NOTICE_PREFIX, REQUEST_PREFIX};
 use smallvec::SmallVec;
 
-use super::wait::{Mode, Waiter, Woken};
+use super::sleep::Woken;
+use super::wait::{Mode, Waiter};
 use crate::error::{Cause, SendError, escaped};
 use crate::mailbox::deadlock::Request;
 use crate::mailbox::{Admission, Loss, Mailbox, OnFull, Owner, Permit, Refusal};

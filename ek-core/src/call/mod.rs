@@ -9,6 +9,7 @@ mod link;
 mod refused;
 mod relay;
 mod send;
+mod sleep;
 mod timeout;
 mod wait;
 

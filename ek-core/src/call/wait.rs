@@ -6,16 +6,17 @@
 use std::cell::Cell;
 use std::sync::Arc;
 use std::task::{Poll, Waker, ready};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::timeout::{Limit, Timeout};
+use super::sleep::{Sleep, Wakeup, Woken};
+use super::timeout::Limit;
 use crate::error::{AskError, SendError};
-use crate::mailbox::deadlock::{self, Request, Wait};
-use crate::mailbox::{Mailbox, Permit, VacancyListener, WaitingKey};
+use crate::mailbox::deadlock::{Request, Wait};
+use crate::mailbox::{Mailbox, Permit, WaitingKey};
 use crate::message::oneshot;
 use crate::runtime::{self, Current, Neighbours, Spin};
 use crate::sync::Part;
-use crate::time::{Alarm, Blocker, Clock, after};
+use crate::time::Clock;
 
 /// How long a blocked sender waits for half a mailbox of room, before any room will do.
 const PATIENCE: Duration = Duration::from_millis(1);
@@ -57,16 +58,6 @@ pub(super) fn is_due_to_yield() -> bool {
     CALLS.with(|calls| calls.replace(calls.get().wrapping_add(1))) == u8::MAX
 }
 
-/// Why a wait has ended without an error.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Woken {
-    Done,
-    /// The caller is to look for an idle instance of the pool, and then wait again.
-    ToMove,
-    /// The same, but any other instance will do, since this one is waiting for the caller.
-    ToLeave,
-}
-
 #[derive(Default)]
 pub(super) struct Waiter {
     /// The call's own.
@@ -75,50 +66,20 @@ pub(super) struct Waiter {
     sleep: Option<Sleep>,
 }
 
-/// What a call has once it has slept.
-struct Sleep {
-    timeout: Timeout,
-    alarm: Option<Alarm>,
-    recorded: Option<Wait>,
-    /// The same wait as that of the whole instance, if a concurrent handler blocks in it.
-    recorded_whole: Option<Wait>,
-    /// How many tasks the target had begun at the first look. Only those are ahead of the request.
-    tasks_ahead: Option<u64>,
-    /// How many instances of a pool the request has left, because each was waiting for its asker.
-    departures: usize,
-    /// A request that can move begins to look for a better instance at a look, and goes on until it cannot move.
-    seeks_instance: bool,
-    vacancies: Option<VacancyListener>,
-    waiting_key: Option<WaitingKey>,
-}
-
-/// What one poll sleeps on.
-struct Wakeup {
-    waker: Waker,
-    /// `None` if the call is awaited.
-    blocker: Option<Blocker>,
-}
-
 impl Waiter {
     /// Ends one wait. The timeout runs on into the next.
     #[inline]
     pub(super) fn reset(&mut self) {
         self.yields = 0;
         if let Some(sleep) = &mut self.sleep {
-            sleep.recorded = None;
-            sleep.recorded_whole = None;
-            sleep.alarm = None;
-            sleep.vacancies = None;
-            sleep.waiting_key = None;
+            sleep.reset();
         }
     }
 
     /// The request will not move to the instance that is idle, so another may.
     pub(super) fn pass_vacancy_on(&mut self) {
-        let Some(sleep) = &mut self.sleep else { return };
-        sleep.seeks_instance = false;
-        if let Some(vacancies) = sleep.vacancies.take() {
-            vacancies.pass_on();
+        if let Some(sleep) = &mut self.sleep {
+            sleep.pass_vacancy_on();
         }
     }
 
@@ -172,7 +133,7 @@ impl Waiter {
                 }
                 continue;
             }
-            if sleep.seeks_instance && sleep.poll_vacancy(mailbox, &wakeup.waker) {
+            if request.is_some_and(|request| sleep.should_look(mailbox, request, &wakeup.waker)) {
                 return Poll::Ready(Ok(Woken::ToMove));
             }
             if let (None, Some(waiter)) = (&sleep.recorded, Current::get().instance)
@@ -212,7 +173,9 @@ impl Waiter {
             let now = clock.now();
             let sleep = self.sleep.get_or_insert_with(|| Sleep::since(now));
             if sleep.recorded.is_none() {
-                sleep.record(from, request, mode).map_err(|cycle| AskError::Deadlock { cycle })?;
+                sleep
+                    .record(from, request, mode.blocks())
+                    .map_err(|cycle| AskError::Deadlock { cycle })?;
             }
             let wake_at = sleep.wake_at(limit, Some(request));
             if wake_at.is_some_and(|at| now >= at) {
@@ -222,7 +185,7 @@ impl Waiter {
                         AskError::Timeout { target, after, delivered: true, backlog, doing };
                     return Poll::Ready(Err(error.into()));
                 }
-            } else if let Some(reason) = sleep.poll_move(from, &wakeup.waker) {
+            } else if let Some(reason) = sleep.poll_move(from, request, &wakeup.waker) {
                 return Poll::Ready(Ok(reason));
             } else {
                 ready!(sleep.until(wake_at, clock, &wakeup));
@@ -290,114 +253,5 @@ impl Wakeup {
                 Self { waker: blocker.waker(), blocker: Some(blocker) }
             }
         }
-    }
-}
-
-impl Sleep {
-    fn since(since: Instant) -> Self {
-        Self {
-            timeout: Timeout::new(since),
-            alarm: None,
-            recorded: None,
-            recorded_whole: None,
-            tasks_ahead: None,
-            departures: 0,
-            seeks_instance: false,
-            vacancies: None,
-            waiting_key: None,
-        }
-    }
-
-    /// Records the wait for a reply, if a plugin is asking. Fails with the cycle that it would close.
-    fn record(
-        &mut self,
-        from: &Arc<Mailbox>,
-        request: Request,
-        mode: Mode<'_>,
-    ) -> Result<(), Vec<String>> {
-        let current = Current::get();
-        let Some(asker) = current.instance else { return Ok(()) };
-        // Concurrent handlers hold an instance up only while a request that must wait for them is
-        // there. So one that has been all round its pool has nowhere left to go.
-        let is_movable = request.is_movable && self.has_instances_left(from);
-        let request = Request { is_movable, ..request };
-        self.recorded = Some(Wait::for_reply(asker, from, request)?);
-        if let Some(whole) = current.handler().filter(|&whole| whole != asker && mode.blocks()) {
-            self.recorded_whole = Some(Wait::for_reply(whole, from, request)?);
-        }
-        Ok(())
-    }
-
-    /// Why a queued request should move now, if it should. Until then, `waker` fires when it may.
-    fn poll_move(&mut self, from: &Mailbox, waker: &Waker) -> Option<Woken> {
-        if !self.seeks_instance {
-            return None;
-        }
-        let has_vacancy = self.poll_vacancy(from, waker);
-        let mut must_leave = false;
-        for wait in [&self.recorded, &self.recorded_whole].into_iter().flatten() {
-            wait.listen(waker);
-            must_leave |= wait.needs_a_move();
-        }
-        // One that has been all round its pool goes on only at each look, or it might never rest.
-        if !(has_vacancy || (must_leave && self.has_instances_left(from))) {
-            return None;
-        }
-        // The wait is judged anew, wherever the request is by then.
-        self.recorded = None;
-        self.recorded_whole = None;
-        self.departures += usize::from(must_leave);
-        Some(if must_leave { Woken::ToLeave } else { Woken::ToMove })
-    }
-
-    /// Whether an instance of the pool may have become idle. Until then, `waker` fires when one has.
-    fn poll_vacancy(&mut self, of: &Mailbox, waker: &Waker) -> bool {
-        let Some(pool) = &of.config.vacancies else { return false };
-        self.vacancies.get_or_insert_with(|| pool.listener()).poll(waker)
-    }
-
-    fn has_instances_left(&self, of: &Mailbox) -> bool {
-        self.departures < of.config.instances.iter().count()
-    }
-
-    /// When to wake. It also tells the plugin how long an asker will wait.
-    fn wake_at(&self, limit: Limit, request: Option<Request>) -> Option<Instant> {
-        if let (Some(request), Some(duration)) = (request, limit.duration()) {
-            request.asker.set_timeout(duration, Some(self.timeout.since));
-        }
-        self.timeout.wake_at(limit, request.is_some_and(|it| it.is_movable))
-    }
-
-    /// Looks for progress. Returns the timeout, if it has passed.
-    fn look(
-        &mut self,
-        now: Instant,
-        limit: Limit,
-        at: &Mailbox,
-        request: Option<Request>,
-    ) -> Option<Duration> {
-        self.seeks_instance = request.is_some_and(|it| it.is_movable);
-        self.vacancies = None;
-        let progress = || {
-            let tasks = at.task_counts();
-            let ahead = *self.tasks_ahead.get_or_insert(tasks.accepted);
-            let mail = deadlock::progress(at, request.map(|it| it.asker));
-            mail.wrapping_add(tasks.finished().min(ahead))
-        };
-        limit.duration().filter(|_| self.timeout.look(now, limit, progress))
-    }
-
-    /// Sleeps until woken, or until the deadline.
-    fn until(&mut self, deadline: Option<Instant>, clock: &Arc<Clock>, on: &Wakeup) -> Poll<()> {
-        self.alarm = None;
-        if let Some(blocker) = &on.blocker {
-            clock.block(blocker, deadline);
-            return Poll::Ready(());
-        }
-        // A virtual clock must hear of every call that is asleep, with a deadline or without.
-        let never = || clock.is_virtual().then(|| after(clock.now(), Duration::MAX));
-        let wake_at = |at| clock.wake_at(at, Current::get().instance, on.waker.clone());
-        self.alarm = deadline.or_else(never).map(wake_at);
-        Poll::Pending
     }
 }

@@ -12,7 +12,7 @@ use super::tally::Tally;
 use crate::actor::{Descriptor, Factory};
 use crate::config::{ConfigFile, ConfigSource};
 use crate::error::PluginError;
-use crate::mailbox::{Counts, EngineState, Mailbox, MailboxConfig, PluginState};
+use crate::mailbox::{Counts, EngineState, KeyRoom, Mailbox, MailboxConfig, PluginState};
 use crate::message::{Route, RouteKind};
 use crate::plugin::{Instance, Placement, Timings};
 use crate::routing::{Address, Endpoint, NameSlot, Offer, Spread};
@@ -43,6 +43,7 @@ pub(super) struct Entry {
 
 /// What the engine keeps of a plugin through its replacements.
 pub(super) struct Standing {
+    address: Arc<Address>,
     /// Its place in the order of starting.
     pub(super) rank: AtomicUsize,
     /// A thread has taken on its removal.
@@ -54,6 +55,14 @@ pub(super) struct Standing {
     /// What the recorder has been told.
     #[cfg(feature = "metrics")]
     exported: Mutex<super::metrics::Exported>,
+}
+
+impl Drop for Standing {
+    fn drop(&mut self) {
+        for mailbox in &self.address.mailboxes {
+            mailbox.forget_errors();
+        }
+    }
 }
 
 impl Entry {
@@ -76,7 +85,7 @@ impl Entry {
             tasks: descriptor.options.tasks,
             routes: descriptor.routes.clone(),
             overflow: descriptor.options.overflow,
-            key_room: descriptor.options.keyed.is_some().then(Box::default),
+            key_room: descriptor.options.keyed.is_some().then(KeyRoom::new),
             vacancies: (size > 1).then(Arc::default),
             engine: engine.clone(),
             last_failure: Mutex::default(),
@@ -95,6 +104,7 @@ impl Entry {
         let address = Address::new(config, spread, candidate.key_limits(), name_slot);
         let mailboxes = address.mailboxes.iter().cloned().enumerate();
         let standing = Standing {
+            address: address.clone(),
             rank: AtomicUsize::new(usize::MAX),
             leaving: AtomicBool::new(false),
             is_stuck: AtomicBool::new(false),

@@ -64,7 +64,7 @@ impl Core {
                 self.reap_slots(entry);
             }
             for mailbox in self.mailboxes() {
-                mailbox.release_reservations();
+                mailbox.unstick_waiters();
             }
         }
     }

@@ -168,6 +168,9 @@ impl Core {
         for mailbox in entries.iter().flat_map(|entry| entry.address.all_mailboxes()) {
             mailbox.begin_closing();
         }
+        for keys in entries.iter().filter_map(|entry| entry.address.keys.as_ref()) {
+            keys.begin_closing();
+        }
         entries
     }
 

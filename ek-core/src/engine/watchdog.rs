@@ -136,6 +136,11 @@ impl Watchdog {
                 is_active |= self.look_at(instance, earlier.get(&mailbox.id), &mut alarms);
                 is_stuck |= self.sightings[&mailbox.id].reported && is_cause_of_delay(mailbox);
             }
+            if let Some(vacancies) = &entry.address.config.vacancies
+                && entry.address.find_idle().is_some()
+            {
+                vacancies.announce_to_all();
+            }
             entry.standing.is_stuck.store(is_stuck, Relaxed);
             if alarms.left_out > 0 {
                 self.alarm(
@@ -175,7 +180,7 @@ impl Watchdog {
             .insert(mailbox.id, Sighting { progress, since, reported: is_stuck, _suspicion });
         self.report_long_waits(mailbox, || alarms.allows_one().then(|| mailbox.doing()));
 
-        let has_reservations = mailbox.release_reservations();
+        let has_reservations = mailbox.unstick_waiters();
         let is_active = activity != Activity::Idle
             || counts.queued > 0
             || unmoved.is_none()
@@ -202,8 +207,9 @@ impl Watchdog {
         let Some(bus) = &self.core.router.bus else { return false };
         let counts = bus.backlog().counts();
         let earlier = std::mem::replace(&mut self.dispatched, counts.handled);
+        let has_reservations = bus.backlog().unstick_waiters();
         if counts.queued == 0 {
-            return bus.backlog().release_reservations();
+            return has_reservations;
         }
         if counts.handled == earlier {
             bus.probe();

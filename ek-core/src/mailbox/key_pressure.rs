@@ -1,28 +1,36 @@
 //! Back-pressure across the keys of one plugin.
 //!
 //! A slot's capacity grows and shrinks with its depth, out of room that all the slots share. That bounds the mail of
-//! the keys that are busy. To bound their number, senders queue behind them once many are waiting for room. Either way
-//! a sender waits at one real mailbox, so deadlock detection has nothing new to know.
+//! the keys that are busy. To bound their number, senders wait at a gate while many keys are waiting for room.
 
 use std::sync::Arc;
 
+use super::deadlock::Wait;
 use super::inner::Inner;
-use super::key_room::OWN_ROOM;
+use super::key_room::{KeyRoom, OWN_ROOM};
 use super::owner::find;
-use super::shared::{Mailbox, NEVER};
+use super::shared::{Mailbox, NEVER, Overflow};
 use crate::sync::InstanceId;
 
 impl Mailbox {
+    /// `None` unless it is a slot. Nor does one share that drops events, or it would lose them to another key's backlog.
+    fn shared_room(&self) -> Option<&KeyRoom> {
+        self.config.key_room.as_deref().filter(|_| self.config.overflow == Overflow::Wait)
+    }
+
     /// How many messages it holds before it is full.
-    pub(super) fn capacity(&self, inner: &Inner) -> u64 {
+    pub(super) fn current_capacity(&self, inner: &Inner) -> u64 {
         let most = self.config.capacity();
-        if self.config.key_room.is_some() { most.min(OWN_ROOM + inner.extra_room) } else { most }
+        if self.shared_room().is_some() { most.min(OWN_ROOM + inner.extra_room) } else { most }
     }
 
     /// Has a slot take or return shared room. Returns the count of `taken` at which it will have more to return.
+    ///
+    /// It grows when it is full and shrinks when it is a quarter full, each time to twice what it needs.
     pub(super) fn fit_room(&self, inner: &mut Inner, taken: u64) -> u64 {
-        let Some(shared) = &self.config.key_room else { return NEVER };
+        let Some(shared) = self.shared_room() else { return NEVER };
         let (most, room) = (self.config.capacity(), OWN_ROOM + inner.extra_room);
+        // It needs room for its mail, for its waiters, and for the next message.
         let needed = inner.claimed() - taken + inner.waiters.waiting.len() as u64 + 1;
         let fitting = (2 * needed).min(most).max(OWN_ROOM);
         if needed > room && fitting > room {
@@ -36,38 +44,40 @@ impl Mailbox {
             extra => taken + needed.saturating_sub((OWN_ROOM + extra) / 4).max(1),
         }
     }
-
-    /// For a keyed plugin. The mailbox where its senders are to wait, if many of its keys are waiting for room.
-    #[inline]
-    pub(crate) fn bottleneck(&self) -> Option<Arc<Self>> {
-        find(self.config.key_room.as_ref()?.bottleneck()?)
-    }
 }
 
 /// Counts a key among those that are waiting for room. It counts once, however many of its sends wait.
-pub(crate) struct WaitingKey(Arc<Mailbox>);
+pub(crate) struct WaitingKey {
+    slot: Arc<Mailbox>,
+    /// Whoever waits at the plugin's gate is waiting for that room too.
+    _wait: Wait,
+}
 
 impl WaitingKey {
     /// `None` unless the waiter is a key's instance, or a part of one.
-    pub(crate) fn new(waiter: InstanceId, at: &Mailbox) -> Option<Self> {
+    pub(crate) fn new(waiter: InstanceId, at: &Arc<Mailbox>) -> Option<Self> {
         let slot = find(waiter.whole())?;
         let shared = slot.config.key_room.as_ref()?;
+        let _wait = Wait::behind_key(shared.gate, at);
         let mut inner = slot.lock();
         inner.waits_for_room += 1;
         if inner.waits_for_room == 1 {
-            shared.begin_wait(at.id);
+            shared.begin_wait();
         }
         drop(inner);
-        Some(Self(slot))
+        Some(Self { slot, _wait })
     }
 }
 
 impl Drop for WaitingKey {
     fn drop(&mut self) {
-        let mut inner = self.0.lock();
+        let Some(shared) = &self.slot.config.key_room else { return };
+        let mut inner = self.slot.lock();
         inner.waits_for_room -= 1;
-        if let (0, Some(shared)) = (inner.waits_for_room, &self.0.config.key_room) {
-            shared.end_wait();
+        let may_open = inner.waits_for_room == 0 && shared.end_wait();
+        drop(inner);
+        if may_open && let Some(open_gate) = shared.open_gate.get() {
+            open_gate();
         }
     }
 }

@@ -1,8 +1,8 @@
-//! What the keys of one plugin share, so that all their mail together is bounded. This is plain data.
+//! What the keys of one plugin share, so that all their mail together is bounded.
 
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
-
-use crossbeam_utils::atomic::AtomicCell;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use crate::sync::InstanceId;
 
@@ -13,19 +13,29 @@ pub(crate) const OWN_ROOM: u64 = 8;
 const SHARED_MAILBOXES: u64 = 4;
 const LEAST_SHARED: u64 = 4096;
 
-/// With this many keys waiting for room elsewhere, their senders wait too.
+/// With this many keys waiting for room elsewhere, the plugin is backed up, and its senders wait too.
 const MOST_WAITING: usize = 128;
 
-#[derive(Default)]
 pub(crate) struct KeyRoom {
     in_use: AtomicU64,
     /// How many keys are asleep until another mailbox has room.
     waiting: AtomicUsize,
-    /// The mailbox that the latest of those is waiting for.
-    waiting_at: AtomicCell<Option<InstanceId>>,
+    /// The id of the mailbox where senders wait while it is backed up.
+    pub(crate) gate: InstanceId,
+    /// Lets those senders in.
+    pub(crate) open_gate: OnceLock<Box<dyn Fn() + Send + Sync>>,
 }
 
 impl KeyRoom {
+    pub(crate) fn new() -> Box<Self> {
+        Box::new(Self {
+            in_use: AtomicU64::new(0),
+            waiting: AtomicUsize::new(0),
+            gate: InstanceId::new(),
+            open_gate: OnceLock::new(),
+        })
+    }
+
     /// Returns how many places it has granted, which may be fewer than were wanted.
     pub(super) fn grant(&self, wanted: u64, capacity: u64) -> u64 {
         let shared = capacity.saturating_mul(SHARED_MAILBOXES).max(LEAST_SHARED);
@@ -38,18 +48,17 @@ impl KeyRoom {
         self.in_use.fetch_sub(places, Relaxed);
     }
 
-    pub(super) fn begin_wait(&self, at: InstanceId) {
-        self.waiting_at.store(Some(at));
-        self.waiting.fetch_add(1, Relaxed);
+    pub(super) fn begin_wait(&self) {
+        self.waiting.fetch_add(1, SeqCst);
     }
 
-    pub(super) fn end_wait(&self) {
-        self.waiting.fetch_sub(1, Relaxed);
+    /// Returns whether the plugin has just ceased to be backed up.
+    pub(super) fn end_wait(&self) -> bool {
+        self.waiting.fetch_sub(1, SeqCst) == MOST_WAITING
     }
 
-    /// A mailbox that is holding keys up, if too many are waiting.
     #[inline]
-    pub(super) fn bottleneck(&self) -> Option<InstanceId> {
-        if self.waiting.load(Relaxed) < MOST_WAITING { None } else { self.waiting_at.load() }
+    pub(crate) fn is_backed_up(&self) -> bool {
+        self.waiting.load(SeqCst) >= MOST_WAITING
     }
 }

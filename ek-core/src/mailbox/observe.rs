@@ -149,6 +149,7 @@ impl Mailbox {
             Activity::Idle if self.tasks() > 0 => format!("waiting for {} task(s)", self.tasks()),
             Activity::Idle if late_producers > 0 => "waiting for a producer".to_owned(),
             Activity::Idle if place == Place::Idle => "idle".to_owned(),
+            Activity::Idle if self.is_stand_in() => "behind".to_owned(),
             Activity::Idle => "waiting for its worker".to_owned(),
         };
         let instances = self.config.instances;
@@ -260,10 +261,10 @@ impl Mailbox {
         self.lock().waiters.count_overdue(limit, now)
     }
 
-    /// Frees the places reserved for waiters who have not come for them since the last call, as when
-    /// a future is set aside. Should they come after all, they overdraw. Returns whether any is left.
-    /// Like any change, it also lets in a waiter whom the receiver has missed.
-    pub(crate) fn release_reservations(&self) -> bool {
+    /// For the watchdog. Lets in a waiter whom the receiver has missed. It also frees the places reserved for waiters
+    /// who have not come for them since the last call, as when a future is set aside. Should they come after all, they
+    /// overdraw. Returns whether any place is still reserved.
+    pub(crate) fn unstick_waiters(&self) -> bool {
         self.change(|inner, _| inner.waiters.expire_reservations());
         self.lock().waiters.reserved() > 0
     }

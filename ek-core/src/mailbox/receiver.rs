@@ -75,7 +75,8 @@ impl Receiver {
         self.is_handed = true;
     }
 
-    /// Puts a message that was handed over at the head of the queue, as something has come that goes before it.
+    /// Puts a message that was handed over first in the batch, as something has come that goes before it. It enters
+    /// a second time, since `taken` must never fall.
     #[cold]
     fn put_back(&mut self, mail: &mut Mail) {
         self.batch.push_front(mail.take());

@@ -198,7 +198,9 @@ impl Mailbox {
         let taken = self.receiver.taken.load(Acquire);
         self.fit_room(inner, taken);
         let is_sealed = self.is_sealed(inner);
-        if inner.claimed() - taken < self.capacity(inner) && inner.waiters.is_empty() && !is_sealed
+        if inner.claimed() - taken < self.current_capacity(inner)
+            && inner.waiters.is_empty()
+            && !is_sealed
         {
             return Ok(Entry::Plainly);
         }

@@ -207,6 +207,11 @@ impl Mailbox {
         mailbox
     }
 
+    /// Whether it has no actor of its own.
+    pub(super) fn is_stand_in(&self) -> bool {
+        self.executor.get().is_none() && self.lock().life.start.is_some()
+    }
+
     pub(crate) fn name(&self) -> &str {
         &self.config.name
     }
@@ -242,7 +247,7 @@ impl Mailbox {
         inner.note_depth(taken);
         loop {
             let refit_at = self.fit_room(inner, taken);
-            let capacity = self.capacity(inner);
+            let capacity = self.current_capacity(inner);
             // Waking a sender for each free place would cost a context switch a message.
             let low_water = if inner.waiters.impatient { capacity - 1 } else { capacity / 2 };
             if inner.claimed() - taken <= low_water && !is_sealed {
@@ -284,7 +289,7 @@ impl Mailbox {
             && inner.waiters.is_empty()
             && !is_listened_for;
         inner.open_until = if is_open {
-            (self.capacity(inner) + taken).saturating_sub(inner.waiters.reserved())
+            (self.current_capacity(inner) + taken).saturating_sub(inner.waiters.reserved())
         } else {
             0
         };
@@ -383,8 +388,8 @@ impl Mailbox {
             self.lock().stamps = stamps;
         }
         let config = &*self.config;
-        // A message that has been handed over is out of reach. So it must not wait behind a pinned thread, nor be one
-        // that could go to another instance. A simulation orders mail by what is in the queues.
+        // No other thread may touch a pinned actor. A message that has been handed over is out of reach, so it must not
+        // be one that could go to another instance. A simulation orders mail by what is in the queues.
         let has_many = config.instances.is_pool() || config.is_keyed();
         self.lock().may_hand =
             !(executor.is_pinned() || has_many || config.engine.clock.is_virtual());

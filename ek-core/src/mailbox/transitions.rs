@@ -81,8 +81,21 @@ impl Mailbox {
         let _listener = self.transition(|inner| {
             inner.life.exit(failure);
             inner.queue = Default::default();
+            inner.priority = Default::default();
+            inner.waiters.shrink();
+            inner.in_flight.take_if(|in_flight| in_flight.is_empty());
             inner.listener.take()
         });
+    }
+
+    /// Drops the user's own errors, and keeps their text. A stub, or a thread's spare reference, must not keep those alive.
+    pub(crate) fn forget_errors(&self) {
+        let mut inner = self.lock();
+        let Lifecycle { start, stop_failure, .. } = &mut inner.life;
+        let start_failure = start.as_mut().and_then(|start| start.as_mut().err());
+        let errors = [start_failure, stop_failure.as_mut()].map(|fault| fault?.source.take());
+        drop(inner);
+        drop(errors);
     }
 
     fn life<T>(&self, read: impl FnOnce(&Lifecycle) -> T) -> T {

@@ -52,7 +52,7 @@ fn a_waiter_that_is_missed_inside_a_batch_is_found_at_its_end_or_by_the_watchdog
             let mut receiver = Receiver::new(mailbox.clone());
             assert_eq!([take(&mut receiver), take(&mut receiver)], [0, 1]);
             if is_stuck {
-                mailbox.release_reservations();
+                mailbox.unstick_waiters();
             } else {
                 assert_eq!(take(&mut receiver), 2);
             }

@@ -3,6 +3,8 @@
 use ek_core::Keyed;
 use ek_core::prelude::*;
 use ek_tests::*;
+use futures::channel::oneshot;
+use futures::future::select;
 
 struct Visit(u64);
 
@@ -26,6 +28,12 @@ impl Session {
     #[on_event(key = Visit::key)]
     async fn visit(&mut self, ctx: &Ctx<Self>, visit: &Visit) -> Result<(), AskError> {
         ctx.dep::<Puppet>().echo(visit.0).await.map(drop)
+    }
+
+    /// Passes a number on, unless it is told to give up first.
+    #[on_notice]
+    async fn try_to_pass_on(&mut self, ctx: &Ctx<Self>, give_up: oneshot::Receiver<()>) {
+        select(ctx.dep::<Puppet>().note(0), give_up).await;
     }
 
     #[on_notice]
@@ -107,7 +115,7 @@ fn mail_for_new_keys_waits_behind_the_keys_that_are_waiting_for_room() {
             };
             match call.timeout(BRIEFLY).send() {
                 Ok(()) => sent += 1,
-                Err(SendError::Timeout { target, .. }) if target == "sink" => break,
+                Err(SendError::Timeout { doing, .. }) if doing.contains("room in `sink`") => break,
                 // Its keys were slow to begin.
                 Err(error) => assert!(matches!(error, SendError::Timeout { .. }), "{error}"),
             }
@@ -142,4 +150,64 @@ fn a_sender_that_the_full_plugin_is_waiting_for_is_let_through() {
     let mut sunk = sunk.all();
     sunk.sort_unstable();
     assert_eq!(sunk, numbers(0..KEYS));
+}
+
+#[test]
+fn a_sender_goes_on_once_the_keys_have_given_up_though_the_other_plugin_is_still_full() {
+    let Program { engine, sessions, sink, .. } = start();
+    let gate = sink.held();
+    let mut give_ups = Vec::new();
+    let waiting = loop {
+        let (give_up, told) = oneshot::channel();
+        let key = give_ups.len() as u64;
+        give_ups.push(give_up);
+        match sessions.at(key).try_to_pass_on(told).timeout(BRIEFLY).send() {
+            Err(error) if error.to_string().contains("`sink`") && key > 128 => {
+                break begun(sessions.at(u64::MAX).nothing().timeout(PATIENCE / 4));
+            }
+            _ => assert!(key < 20_000, "the sender was never held up"),
+        }
+    };
+    drop(give_ups);
+    let sent = futures::executor::block_on(waiting);
+    gate.open();
+    sent.unwrap();
+    engine.close().unwrap();
+}
+
+#[test]
+fn a_plugin_that_cannot_wait_can_still_make_many_keys_at_once() {
+    let Program { engine, sessions, feeder, .. } = start();
+    let refused = feeder.does(move |_| {
+        (0..20_000).filter(|&key| sessions.at(key).nothing().try_send().is_err()).count()
+    });
+    assert_eq!(refused, 0);
+    engine.close().unwrap();
+}
+
+#[test]
+fn keys_that_drop_events_lose_none_to_each_others_backlog() {
+    #[plugin(manual, keyed = u64, overflow = drop_newest)]
+    #[derive(Default)]
+    struct Lossy;
+
+    #[handlers]
+    impl Lossy {
+        #[on_notice]
+        fn hold(&mut self, gate: Gate) {
+            gate.pass();
+        }
+
+        #[on_event(key = Visit::key)]
+        fn visit(&mut self, _: &Visit) {}
+    }
+
+    let engine = quiet().with::<Lossy>().start().unwrap();
+    let (lossy, gate) = (engine.get::<Lossy>().unwrap(), Gate::default());
+    (0..8).for_each(|key| lossy.at(key).hold(gate.clone()).send().unwrap());
+    gate.await_arrivals(8);
+    (0..8_000).for_each(|number| engine.publish(Visit(number % 8)).send().unwrap());
+    gate.open();
+    engine.close().unwrap();
+    assert_eq!(engine.stats()["lossy"].dropped, 0);
 }

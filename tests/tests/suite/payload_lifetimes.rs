@@ -227,3 +227,26 @@ fn a_put_waits_for_a_supplied_bus_that_is_behind() {
     bus.put(Event::new("eBlock")).unwrap();
     fills_up(&engine, "eUnheard", &gate);
 }
+
+#[test]
+fn the_error_of_a_hook_goes_with_its_engine_though_this_thread_has_sent_mail() {
+    #[derive(Debug)]
+    struct Holding(#[expect(dead_code, reason = "it is only held")] std::sync::Arc<()>);
+
+    impl std::fmt::Display for Holding {
+        fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("it holds something")
+        }
+    }
+
+    impl std::error::Error for Holding {}
+
+    let token = std::sync::Arc::new(());
+    let held = token.clone();
+    let puppet = Puppet::default().stopping(move |_| Err(Holding(held.clone()).into()));
+    let engine = quiet().plugin(puppet).start().unwrap();
+    assert_eq!(engine.get::<Puppet>().unwrap().echo(1).wait(), Ok(1));
+    assert!(engine.close().is_err());
+    drop(engine);
+    eventually(|| std::sync::Arc::strong_count(&token) == 1);
+}

@@ -183,6 +183,28 @@ fn a_request_that_found_all_busy_moves_to_the_first_that_is_idle() {
 }
 
 #[test]
+fn a_request_that_is_set_aside_does_not_keep_an_idle_instance_from_another() {
+    // No look for progress comes in time to help.
+    let builder = quiet().ask_timeout(PATIENCE * 10_000).alarm_after(BRIEFLY).pool("pool", 2);
+    let engine = builder.plugin_with("pool", |_| Ok(Puppet::default())).start().unwrap();
+    let pool = engine.get::<Puppet>().unwrap();
+    let gates = [pool.held(), pool.held()];
+    // The second poll comes after their first look, so they are seeking an instance.
+    let mut asks: Vec<_> = (0..8).map(|number| begun(pool.echo(number))).collect();
+    for _ in 0..2 {
+        std::thread::sleep(BRIEFLY);
+        asks = asks.into_iter().map(begun).collect();
+    }
+    let last_two = futures::future::try_join_all(asks.split_off(6));
+    let (result, results) = std::sync::mpsc::channel();
+    std::thread::spawn(move || result.send(block_on(last_two)));
+    gates[0].open();
+    let replies = results.recv_timeout(PATIENCE / 4);
+    gates[1].open();
+    assert_eq!(replies, Ok(Ok(vec![6, 7])));
+}
+
+#[test]
 fn a_request_on_a_cycle_moves_to_an_instance_that_is_busy_but_not_on_it() {
     for earlier_requests in 0..2 {
         let builder = quiet().plugin_with("pool", |_| Ok(Puppet::default())).pool("pool", 2);

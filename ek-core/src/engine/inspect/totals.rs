@@ -71,8 +71,8 @@ impl Totals {
 
     fn add_plugin(&mut self, entry: &Entry, round: &mut Round, sample: &mut Sample) {
         let plugin = entry.address.id();
-        if let Some(keys) = &entry.address.keys {
-            round.note_waits_for_room(plugin, &keys.gate().waiting_for_room());
+        for gate in entry.address.keys.iter().flat_map(|keys| keys.gates()) {
+            round.note_waits_for_room(plugin, &gate.waiting_for_room());
         }
         for mailbox in entry.address.all_mailboxes() {
             mailbox.sample(sample);

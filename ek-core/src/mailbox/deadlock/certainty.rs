@@ -96,7 +96,7 @@ impl Condition {
             return None;
         }
         Some(match &edge.awaited {
-            Awaited::Owned => return None,
+            Awaited::Owned | Awaited::RoomForKey(_) => return None,
             Awaited::Members(count) | Awaited::Handlers(count, ..) | Awaited::FewerTasks(count) => {
                 Self::Members(key.target, *count)
             }

@@ -54,6 +54,8 @@ pub(super) enum Awaited {
     FewerTasks(usize),
     /// Nothing. This leads a search on from an instance to its concurrent handlers.
     Owned,
+    /// Room that a key is waiting for, as the gate of its plugin waits for it. It is the key's own wait that ends it.
+    RoomForKey(Arc<Mailbox>),
     /// A part that the waiter may be waiting for, until it has made more than this progress.
     Suspected(Arc<Mailbox>, u64),
 }

@@ -18,7 +18,15 @@ pub(super) struct Graph {
     /// How many edges lead to each node.
     pub(super) waiters: BTreeMap<InstanceId, usize>,
     /// The waits whose waiters are to hear of the next cycle through them.
-    pub(super) listeners: BTreeMap<Key, Waker>,
+    pub(super) listeners: BTreeMap<Key, (WakeOn, Waker)>,
+}
+
+/// Which cycles a waiter wants to hear of.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum WakeOn {
+    AnyCycle,
+    /// One that is stuck until some request moves to another instance of its pool.
+    NeedForAMove,
 }
 
 /// Which cycles a search is for.

@@ -16,7 +16,9 @@ pub(crate) fn describe(instance: InstanceId) -> Option<String> {
     let count = if instance == instance.whole() { waiters.len() } else { 1 };
     let mut waits = waiters.into_iter().take(count).flat_map(|waiter| graph.waits_of(waiter));
     waits.find_map(|(_, edge)| match &edge.awaited {
-        Awaited::Room(mailbox, _) => Some(format!("room in `{}`", mailbox.label())),
+        Awaited::Room(mailbox, _) | Awaited::RoomForKey(mailbox) => {
+            Some(format!("room in `{}`", mailbox.label()))
+        }
         Awaited::Reply(mailbox, _) | Awaited::InPlace(mailbox) => {
             Some(format!("a reply from `{}`", mailbox.label()))
         }
@@ -79,6 +81,7 @@ pub(crate) fn progress(of: &Mailbox, asker: Option<oneshot::Sender>) -> u64 {
                 _ if !is_its_own || key.kind == Kind::Uncertain => {}
                 Awaited::Reply(mailbox, request) => walk.enter(mailbox, Some(request.asker)),
                 Awaited::Room(mailbox, _)
+                | Awaited::RoomForKey(mailbox)
                 | Awaited::InPlace(mailbox)
                 | Awaited::Change(mailbox) => {
                     walk.enter(mailbox, None);

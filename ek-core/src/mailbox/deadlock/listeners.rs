@@ -4,13 +4,12 @@ use std::collections::BTreeSet;
 use std::task::Waker;
 
 use super::certainty::Requests;
-use super::edge::{Key, Kind};
-use super::graph::{Cycle, Graph};
+use super::edge::Key;
+use super::graph::{Cycle, Graph, WakeOn};
 use crate::sync::InstanceId;
 
 impl Graph {
-    /// Takes the wakers of those whom a new wait may concern. One whose own wait is certain is a request in a
-    /// pool, and hears only of a cycle that is stuck until a request moves.
+    /// Takes the wakers of those whom a new wait may concern.
     pub(super) fn take_listeners(&mut self, new: Key) -> Vec<Waker> {
         if self.listeners.is_empty() || !self.waiters.contains_key(&new.waiter) {
             return Vec::new();
@@ -22,9 +21,11 @@ impl Graph {
         let needs_a_move = self.needs_a_move(new);
         let mut wakers = Vec::new();
         for waiter in reached {
-            let is_concerned = |key: &Key, _: &mut _| needs_a_move || key.kind == Kind::Uncertain;
+            let is_concerned = |_: &Key, (wake_on, _): &mut (WakeOn, Waker)| {
+                needs_a_move || *wake_on == WakeOn::AnyCycle
+            };
             let concerned = self.listeners.extract_if(Key::all_of(waiter), is_concerned);
-            wakers.extend(concerned.map(|(_, waker)| waker));
+            wakers.extend(concerned.map(|(_, (_, waker))| waker));
         }
         wakers
     }

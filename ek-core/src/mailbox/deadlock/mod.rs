@@ -22,6 +22,7 @@ mod listeners;
 mod wait;
 
 pub(crate) use edge::Request;
+pub(crate) use graph::WakeOn;
 pub(crate) use in_place::InPlace;
 #[cfg(feature = "inspect")]
 pub(crate) use inspect::waits_for_replies;

@@ -5,7 +5,7 @@ use std::task::Waker;
 
 use super::certainty::Requests;
 use super::edge::{Awaited, Edge, Key, Kind, Request};
-use super::graph::{Cycle, GRAPH, Graph};
+use super::graph::{Cycle, GRAPH, Graph, WakeOn};
 use super::in_place::record_in_place;
 use crate::mailbox::Front;
 use crate::mailbox::permit::Permit;
@@ -32,6 +32,11 @@ impl Wait {
     pub(crate) fn for_room(waiter: InstanceId, permit: &Permit) -> Self {
         let room = Awaited::Room(permit.mailbox.clone(), permit.id);
         Self::add(waiter, permit.mailbox.id, room, IfStuck::Ignore)
+    }
+
+    /// For the gate of a keyed plugin, one of whose keys is waiting for room.
+    pub(in crate::mailbox) fn behind_key(gate: InstanceId, at: &Arc<Mailbox>) -> Self {
+        Self::add(gate, at.id, Awaited::RoomForKey(at.clone()), IfStuck::Ignore)
     }
 
     /// Fails with the cycle, from the asker round to the asker, if the reply can never come.
@@ -102,9 +107,9 @@ impl Wait {
     }
 
     /// Has `waker` fire once, if a later wait closes a cycle through its waiter.
-    pub(crate) fn listen(&self, waker: &Waker) {
+    pub(crate) fn listen(&self, wake_on: WakeOn, waker: &Waker) {
         let waker = waker.clone();
-        let _earlier = lock(&GRAPH).listeners.insert(self.0, waker);
+        let _earlier = lock(&GRAPH).listeners.insert(self.0, (wake_on, waker));
     }
 
     fn add(waiter: InstanceId, target: InstanceId, awaited: Awaited, if_stuck: IfStuck) -> Self {

@@ -1,4 +1,4 @@
-//! Where senders wait while too many instances have yet to begin. No handler can keep it shut.
+//! Where senders wait for a keyed plugin as a whole, and not for one of its keys.
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
@@ -14,8 +14,8 @@ pub(super) struct Gate {
 }
 
 impl Gate {
-    pub(super) fn new(name: &str, engine: &Arc<EngineState>) -> Self {
-        let mailbox = Mailbox::stand_in(InstanceId::new(), name, u32::MAX.into(), engine);
+    pub(super) fn new(id: InstanceId, name: &str, engine: &Arc<EngineState>) -> Self {
+        let mailbox = Mailbox::stand_in(id, name, u32::MAX.into(), engine);
         Self { mailbox, is_shut: AtomicBool::new(false), changing: Mutex::default() }
     }
 

@@ -14,9 +14,9 @@ use crate::runtime::Current;
 use crate::sync::{drop_safely, lock};
 
 /// With this many keys that have mail and no slot, plugins wait at the gate as others do. The plugin's own keys may
-/// go further, since each holds a slot while it waits.
+/// go further, since each holds a slot while it waits. So may a sender that cannot wait.
 const MOST_DUE: usize = 1 << 10;
-const MOST_DUE_FROM_OWN: usize = 1 << 16;
+const MOST_DUE_WITHOUT_WAITING: usize = 1 << 16;
 
 /// The mailbox that has refused, and why.
 pub(crate) type Refused = (Arc<Mailbox>, Refusal);
@@ -36,7 +36,7 @@ impl Keys {
             .check(admission(&self.front))
             .map_err(|refusal| (self.front.clone(), refusal))?;
         if !has_priority && mail.reply_to.is_none() {
-            self.pass_bottleneck(attempt)?;
+            self.pass_pressure_gate(attempt)?;
         }
         self.push(key, mail, admission)
     }
@@ -61,7 +61,9 @@ impl Keys {
             }
             let is_frozen = self.is_frozen.load(SeqCst);
             let is_crowded = self.is_crowded();
-            let becomes_due = is_frozen || (is_crowded && self.may_be_due(shard.get(key), mail));
+            let becomes_due = is_frozen
+                || (is_crowded
+                    && self.may_be_due(shard.get(key), mail, admission(&self.front).on_full));
             if is_frozen || (is_crowded && !becomes_due) {
                 self.pass_gate(admission(&self.gate.mailbox), false)?;
             }
@@ -107,31 +109,38 @@ impl Keys {
     }
 
     /// Whether a plugin may leave this mail without a slot. If it waited instead, it might hold a slot itself.
-    fn may_be_due(&self, entry: Option<&Entry>, mail: &Mail) -> bool {
+    fn may_be_due(&self, entry: Option<&Entry>, mail: &Mail, on_full: OnFull) -> bool {
         let queued = match entry {
             Some(Entry { place: Place::Due(due), .. }) => due.mail.len() as u64,
             _ => 0,
         };
         let Some(sender) = Current::get().plugin else { return false };
         let capacity = self.front.config.capacity();
-        let (most_queued, most_due) = if sender == self.front.config.plugin {
-            (capacity, MOST_DUE_FROM_OWN)
-        } else {
-            (capacity.min(OWN_ROOM), MOST_DUE)
-        };
+        let (most_queued, most_due) =
+            if sender == self.front.config.plugin || on_full == OnFull::Fail {
+                (capacity, MOST_DUE_WITHOUT_WAITING)
+            } else {
+                (capacity.min(OWN_ROOM), MOST_DUE)
+            };
         let has_room = queued < most_queued && lock(&self.due).len() < most_due;
         let is_over_limit = self.live.load(Relaxed) > self.limits.live;
         has_room && !is_over_limit && mail.reply_to.is_none()
     }
 
-    /// Fails if a notice or event must wait behind the keys that are waiting for room. The plugin's own mail never does.
-    fn pass_bottleneck(&self, attempt: &Attempt<'_>) -> Result<(), Refused> {
-        let Some(full) = self.front.bottleneck() else { return Ok(()) };
-        let is_own = Current::get().plugin == Some(self.front.config.plugin);
-        match full.check(Admission::direct(attempt.on_full_at(&full))) {
-            Err(Refusal::Full) if !is_own => Err((full, Refusal::Full)),
-            _ => Ok(()),
-        }
+    /// Fails if a notice or event must wait, since many keys are waiting for room. The plugin's own mail never does.
+    fn pass_pressure_gate(&self, attempt: &Attempt<'_>) -> Result<(), Refused> {
+        let (config, gate) = (&self.front.config, &self.pressure_gate);
+        let is_backed_up = || config.key_room.as_ref().is_some_and(|it| it.is_backed_up());
+        let must_wait = is_backed_up()
+            && attempt.on_full_at(&gate.mailbox) != OnFull::Overdraw
+            && Current::get().plugin != Some(config.plugin)
+            && gate.shut_if(is_backed_up);
+        if must_wait { Err((gate.mailbox.clone(), Refusal::Full)) } else { Ok(()) }
+    }
+
+    /// Has those who are waiting behind its keys try again, as the engine has begun to close.
+    pub(crate) fn begin_closing(&self) {
+        self.pressure_gate.open_if(|| true);
     }
 
     fn gone(&self, cause: Cause) -> Refused {
@@ -200,7 +209,7 @@ impl Keys {
             slot.check(admission(slot)).map_err(|refusal| (slot.clone(), refusal))
         };
         if self.front.config.overflow == Overflow::Wait {
-            self.pass_bottleneck(attempt)?;
+            self.pass_pressure_gate(attempt)?;
         }
         let Some(key_of) = &route.key_of else {
             self.pass_gate(admission(&self.gate.mailbox), true)?;

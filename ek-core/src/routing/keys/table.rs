@@ -55,7 +55,10 @@ pub(crate) struct Keys {
     /// Whether the instance in this slot has a one-off timer.
     pub(crate) has_one_off: OnceLock<Box<dyn Fn(InstanceId) -> bool + Send + Sync>>,
     pub(super) shards: Box<[CachePadded<Mutex<Shard>>]>,
+    /// Where senders wait while too many instances have yet to begin. No handler can keep it shut.
     pub(super) gate: Gate,
+    /// Where notices and events wait while too many keys are waiting for room.
+    pub(super) pressure_gate: Gate,
     /// The keys that are due, or have been.
     pub(super) due: Mutex<VecDeque<AnyKey>>,
     pub(super) has_due: AtomicBool,
@@ -115,13 +118,15 @@ impl Keys {
         // Which shard a key is in differs from one process to the next, and so would the order of a broadcast.
         let is_virtual = front.config.engine.clock.is_virtual();
         let shards = if is_virtual { 1 } else { (4 * cores()).next_power_of_two() };
-        Arc::new(Self {
+        let room = front.config.key_room.as_ref().expect("its plugin is keyed");
+        let keys = Arc::new(Self {
             front: front.clone(),
             limits,
             slots: Slots::new(),
             has_one_off: OnceLock::new(),
             shards: std::iter::repeat_with(Default::default).take(shards).collect(),
-            gate: Gate::new(front.name(), &front.config.engine),
+            gate: Gate::new(InstanceId::new(), front.name(), &front.config.engine),
+            pressure_gate: Gate::new(room.gate, front.name(), &front.config.engine),
             due: Mutex::default(),
             has_due: AtomicBool::new(false),
             starting: AtomicUsize::new(0),
@@ -132,7 +137,15 @@ impl Keys {
             alarm: Mutex::default(),
             is_alarm_set: AtomicBool::new(false),
             stop_failure: Mutex::default(),
-        })
+        });
+        let weak = Arc::downgrade(&keys);
+        let open_gate = move || {
+            if let Some(keys) = weak.upgrade() {
+                keys.pressure_gate.open_if(|| true);
+            }
+        };
+        room.open_gate.get_or_init(|| Box::new(open_gate));
+        keys
     }
 
     #[inline]
@@ -140,10 +153,9 @@ impl Keys {
         lock(&self.shards[key.hash_code() as usize & (self.shards.len() - 1)])
     }
 
-    /// The mailbox where senders wait while too many instances have yet to begin.
-    #[cfg(feature = "inspect")]
-    pub(crate) fn gate(&self) -> &Mailbox {
-        &self.gate.mailbox
+    /// The mailboxes where senders wait for the plugin as a whole.
+    pub(crate) fn gates(&self) -> [&Mailbox; 2] {
+        [&self.gate.mailbox, &self.pressure_gate.mailbox]
     }
 
     /// How many count against the limit.
@@ -320,7 +332,9 @@ impl Keys {
     pub(crate) fn close(&self) -> (Vec<Mail>, Vec<Dormant>) {
         self.is_frozen.store(true, SeqCst);
         // First, so that no mail enters a shard that has been emptied.
-        self.gate.mailbox.abandon(Cause::Closing);
+        for gate in self.gates() {
+            gate.abandon(Cause::Closing);
+        }
         self.slots.set_launch(None);
         let _alarm = lock(&self.alarm).take();
         let (mut mail, mut instances) = (Vec::new(), Vec::new());
