@@ -304,7 +304,7 @@ impl Delivery {
             if let (Ok(Woken::ToMove), Target::Plugin(address) | Target::Mirrored(address, _)) =
                 (&outcome, &self.target)
             {
-                idle = address.find_idle();
+                idle = address.find_idle_with_room();
             }
             if outcome != Ok(Woken::ToMove) || idle.is_some() {
                 break outcome;

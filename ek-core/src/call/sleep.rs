@@ -11,6 +11,9 @@ use crate::mailbox::{Mailbox, Seeker, WaitingKey};
 use crate::runtime::Current;
 use crate::time::{Alarm, Blocker, Clock, after};
 
+/// With this many messages waiting, a plugin is behind.
+const LONG_QUEUE: u64 = 8;
+
 /// Why a wait has ended without an error.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Woken {
@@ -80,6 +83,17 @@ impl Sleep {
         Ok(())
     }
 
+    /// For a blocking ask. A key that holds a thread behind a queue counts as waiting for room, so that the keys
+    /// cannot come to hold a thread for every place in the mailbox.
+    pub(super) fn count_if_in_line(&mut self, at: &Arc<Mailbox>) {
+        let Some(asker) = Current::get().instance else { return };
+        if at.depth() < LONG_QUEUE {
+            self.waiting_key = None;
+        } else if self.waiting_key.is_none() {
+            self.waiting_key = WaitingKey::new(asker, at);
+        }
+    }
+
     /// Why a queued request should move now, if it should. Until then, `waker` fires when it may.
     pub(super) fn poll_move(
         &mut self,
@@ -141,7 +155,8 @@ impl Sleep {
         if let (Some(request), Some(duration)) = (request, limit.duration()) {
             request.asker.set_timeout(duration, Some(self.timeout.since));
         }
-        self.timeout.wake_at(limit, request.is_some_and(|it| it.is_movable))
+        let is_watchful = request.is_some_and(|it| it.is_movable || self.waiting_key.is_some());
+        self.timeout.wake_at(limit, is_watchful)
     }
 
     /// Looks for progress. Returns the timeout, if it has passed.

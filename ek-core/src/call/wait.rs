@@ -177,6 +177,9 @@ impl Waiter {
                     .record(from, request, mode.blocks())
                     .map_err(|cycle| AskError::Deadlock { cycle })?;
             }
+            if mode.blocks() {
+                sleep.count_if_in_line(from);
+            }
             let wake_at = sleep.wake_at(limit, Some(request));
             if wake_at.is_some_and(|at| now >= at) {
                 if let Some(after) = sleep.look(now, limit, from, Some(request)) {

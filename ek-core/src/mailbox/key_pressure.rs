@@ -46,6 +46,11 @@ impl Mailbox {
     }
 }
 
+/// Whether this is a key's instance, or a part of one.
+pub(crate) fn is_key(instance: InstanceId) -> bool {
+    find(instance.whole()).is_some_and(|mailbox| mailbox.config.is_keyed())
+}
+
 /// Counts a key among those that are waiting for room. It counts once, however many of its sends wait.
 pub(crate) struct WaitingKey {
     slot: Arc<Mailbox>,

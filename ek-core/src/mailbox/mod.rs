@@ -40,7 +40,7 @@ pub use counts::Counts;
 pub(crate) use counts::{Activity, Hook, Outcome};
 pub(crate) use engine_state::{EngineState, Limits, Loss, Phase};
 pub(crate) use inner::{Actor, Wants};
-pub(crate) use key_pressure::WaitingKey;
+pub(crate) use key_pressure::{WaitingKey, is_key};
 pub(crate) use key_room::{KeyRoom, OWN_ROOM};
 pub(crate) use lifecycle::Handover;
 pub use lifecycle::PluginState;

@@ -7,7 +7,7 @@ use std::thread::LocalKey;
 use smallvec::SmallVec;
 
 use super::keys::{KeyLimits, Keys};
-use crate::mailbox::{Mailbox, MailboxConfig};
+use crate::mailbox::{Admission, Mailbox, MailboxConfig, OnFull};
 use crate::message::{Route, RouteKind};
 use crate::runtime::Current;
 use crate::sync::{Cached, HandleCache, PluginId, lock};
@@ -170,6 +170,12 @@ impl Address {
     /// An instance that would begin a request at once.
     pub(crate) fn find_idle(&self) -> Option<usize> {
         self.mailboxes.iter().position(|it| it.load() == 0 && it.takes_own_mail())
+    }
+
+    /// The same, for a request that has yet to be accepted. An idle instance may be keeping all its room for others.
+    pub(crate) fn find_idle_with_room(&self) -> Option<usize> {
+        let has_room = |it: &Mailbox| it.check(Admission::direct(OnFull::Fail)).is_ok();
+        self.mailboxes.iter().position(|it| it.load() == 0 && has_room(it))
     }
 
     /// The first other instance after this one that takes mail.

@@ -1,7 +1,7 @@
 //! All the keys of a plugin together hold a bounded amount of mail.
 
-use ek_core::Keyed;
 use ek_core::prelude::*;
+use ek_core::{Keyed, SendCall};
 use ek_tests::*;
 use futures::channel::oneshot;
 use futures::future::select;
@@ -43,6 +43,11 @@ impl Session {
 
     #[on_notice]
     fn nothing(&mut self) {}
+
+    #[on_req]
+    async fn book(&mut self, ctx: &Ctx<Self>) -> Result<(), SendError> {
+        ctx.dep::<Puppet>().note(0).await
+    }
 
     #[on_req]
     fn ping(&mut self) {}
@@ -106,20 +111,10 @@ fn mail_for_new_keys_waits_behind_the_keys_that_are_waiting_for_room() {
     for by_event in [false, true] {
         let Program { engine, sessions, sink, .. } = start();
         let gate = sink.held();
-        let mut sent = 0;
-        while sent < 20_000 {
-            let call = if by_event {
-                engine.publish(Visit(sent))
-            } else {
-                sessions.at(sent).pass_on(sent)
-            };
-            match call.timeout(BRIEFLY).send() {
-                Ok(()) => sent += 1,
-                Err(SendError::Timeout { doing, .. }) if doing.contains("room in `sink`") => break,
-                // Its keys were slow to begin.
-                Err(error) => assert!(matches!(error, SendError::Timeout { .. }), "{error}"),
-            }
-        }
+        let sent = taken_until_backed_up(20_000, |key| match by_event {
+            true => engine.publish(Visit(key)),
+            false => sessions.at(key).pass_on(key),
+        });
         sessions.at(sent).ping().wait().unwrap();
         gate.open();
         assert!(sent < 20_000, "the sender was never held up");
@@ -210,4 +205,74 @@ fn keys_that_drop_events_lose_none_to_each_others_backlog() {
     gate.open();
     engine.close().unwrap();
     assert_eq!(engine.stats()["lossy"].dropped, 0);
+}
+
+#[plugin(manual, keyed = u64, deps = [Session])]
+#[derive(Default)]
+struct Order;
+
+#[handlers]
+impl Order {
+    #[on_notice]
+    async fn ask_own_session(&mut self, ctx: &Ctx<Self>) -> Result<(), BoxError> {
+        Ok(ctx.dep::<Session>().at(ctx.key()).book().await??)
+    }
+
+    #[on_notice]
+    fn block_on_first_session(&mut self, ctx: &Ctx<Self>) -> Result<(), BoxError> {
+        Ok(ctx.dep::<Session>().at(0).book().wait()??)
+    }
+}
+
+/// How many new keys take mail, up to `most`, before one must wait for keys that are waiting.
+fn taken_until_backed_up(most: u64, send: impl Fn(u64) -> SendCall) -> u64 {
+    let mut sent = 0;
+    while sent < most {
+        match send(sent).timeout(BRIEFLY).send() {
+            Ok(()) => sent += 1,
+            Err(SendError::Timeout { doing, .. }) if doing.contains("waiting for room in") => break,
+            // Its keys were slow to begin.
+            Err(error) => assert!(matches!(error, SendError::Timeout { .. }), "{error}"),
+        }
+    }
+    sent
+}
+
+#[test]
+fn back_pressure_passes_through_keys_that_ask_other_keys() {
+    for (blocks, most) in [(false, 20_000), (true, 1_000)] {
+        let Program { engine, sink, .. } = start();
+        engine.add::<Order>().unwrap();
+        let (orders, gate) = (engine.get::<Order>().unwrap(), sink.held());
+        let sent = taken_until_backed_up(most, |key| match orders.at(key) {
+            order if blocks => order.block_on_first_session(),
+            order => order.ask_own_session(),
+        });
+        gate.open();
+        assert!(sent < most, "the sender was never held up");
+        engine.close().unwrap();
+        assert_eq!(engine.stats()["sink"].handled, 1 + sent);
+    }
+}
+
+#[test]
+fn try_send_reaches_a_new_key_while_the_plugin_is_being_replaced() {
+    let Program { engine, sessions, .. } = start();
+    sessions.at(0).ping().wait().unwrap();
+    let gate = Gate::default();
+    let inside = gate.clone();
+    let carry_over = move |_: &mut Session| {
+        inside.pass();
+        Ok(Session)
+    };
+    std::thread::scope(|scope| {
+        let replacing = scope.spawn(|| engine.replace_with("session", carry_over));
+        gate.await_arrivals(1);
+        let sent = sessions.at(1).pass_on(1).try_send();
+        gate.open();
+        sent.unwrap();
+        replacing.join().unwrap().unwrap();
+    });
+    engine.close().unwrap();
+    assert_eq!(engine.stats()["sink"].handled, 1);
 }

@@ -205,6 +205,27 @@ fn a_request_that_is_set_aside_does_not_keep_an_idle_instance_from_another() {
 }
 
 #[test]
+fn a_request_does_not_spin_on_an_idle_instance_whose_room_is_kept_for_another() {
+    let (engine, pool) = pool(2, 1);
+    let gates = [pool.held(), pool.held()];
+    (0..2).for_each(|key| pool.note(0).key(key).send().unwrap());
+    // Each keeps the place for a second or two, so together they outlast the test.
+    let set_aside: Vec<_> = (0..200).map(|number| begun(pool.note(1).key(number % 2))).collect();
+    let ask = begun(pool.echo(2));
+    gates[0].open();
+    eventually(|| engine.stats()["pool"].handled == 2);
+    // The next poll comes after its first look.
+    std::thread::sleep(BRIEFLY);
+    let (polled, asks) = std::sync::mpsc::channel();
+    std::thread::spawn(move || polled.send(begun(ask)));
+    let ask = asks.recv_timeout(PATIENCE / 4);
+    drop(set_aside);
+    assert_eq!(block_on(ask.expect("the poll returns")), Ok(2));
+    gates[1].open();
+    engine.close().unwrap();
+}
+
+#[test]
 fn a_request_on_a_cycle_moves_to_an_instance_that_is_busy_but_not_on_it() {
     for earlier_requests in 0..2 {
         let builder = quiet().plugin_with("pool", |_| Ok(Puppet::default())).pool("pool", 2);

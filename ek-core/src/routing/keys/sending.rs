@@ -7,7 +7,7 @@ use hashlink::linked_hash_map::RawEntryMut;
 
 use super::table::{Entry, Keys, Place, Shard};
 use crate::error::Cause;
-use crate::mailbox::{Admission, Mailbox, OWN_ROOM, OnFull, Origin, Overflow, Refusal};
+use crate::mailbox::{Admission, Mailbox, OWN_ROOM, OnFull, Origin, Overflow, Refusal, is_key};
 use crate::message::{AnyKey, Event, Mail, Payload, Route};
 use crate::routing::attempt::Attempt;
 use crate::runtime::Current;
@@ -35,8 +35,8 @@ impl Keys {
         self.front
             .check(admission(&self.front))
             .map_err(|refusal| (self.front.clone(), refusal))?;
-        if !has_priority && mail.reply_to.is_none() {
-            self.pass_pressure_gate(attempt)?;
+        if !has_priority {
+            self.pass_pressure_gate(attempt, mail.reply_to.is_some())?;
         }
         self.push(key, mail, admission)
     }
@@ -61,11 +61,20 @@ impl Keys {
             }
             let is_frozen = self.is_frozen.load(SeqCst);
             let is_crowded = self.is_crowded();
-            let becomes_due = is_frozen
-                || (is_crowded
-                    && self.may_be_due(shard.get(key), mail, admission(&self.front).on_full));
+            let on_full = admission(&self.front).on_full;
+            let becomes_due =
+                is_frozen || (is_crowded && self.may_be_due(shard.get(key), mail, on_full));
             if is_frozen || (is_crowded && !becomes_due) {
-                self.pass_gate(admission(&self.gate.mailbox), false)?;
+                // A pause is no reason to refuse a sender that cannot wait.
+                let skips_wait = is_frozen
+                    && on_full == OnFull::Fail
+                    && self.has_room_to_be_due(shard.get(key), false);
+                let on_full = if skips_wait {
+                    OnFull::Overdraw
+                } else {
+                    admission(&self.gate.mailbox).on_full
+                };
+                self.pass_gate(Admission { on_full, ..admission(&self.gate.mailbox) }, false)?;
             }
             let slot = if becomes_due { None } else { self.slots.take_free() };
             if slot.is_none() && !becomes_due {
@@ -110,30 +119,35 @@ impl Keys {
 
     /// Whether a plugin may leave this mail without a slot. If it waited instead, it might hold a slot itself.
     fn may_be_due(&self, entry: Option<&Entry>, mail: &Mail, on_full: OnFull) -> bool {
+        let Some(sender) = Current::get().plugin else { return false };
+        let can_wait = sender != self.front.config.plugin && on_full != OnFull::Fail;
+        let is_over_limit = self.live.load(Relaxed) > self.limits.live;
+        self.has_room_to_be_due(entry, can_wait) && !is_over_limit && mail.reply_to.is_none()
+    }
+
+    fn has_room_to_be_due(&self, entry: Option<&Entry>, can_wait: bool) -> bool {
         let queued = match entry {
             Some(Entry { place: Place::Due(due), .. }) => due.mail.len() as u64,
             _ => 0,
         };
-        let Some(sender) = Current::get().plugin else { return false };
         let capacity = self.front.config.capacity();
-        let (most_queued, most_due) =
-            if sender == self.front.config.plugin || on_full == OnFull::Fail {
-                (capacity, MOST_DUE_WITHOUT_WAITING)
-            } else {
-                (capacity.min(OWN_ROOM), MOST_DUE)
-            };
-        let has_room = queued < most_queued && lock(&self.due).len() < most_due;
-        let is_over_limit = self.live.load(Relaxed) > self.limits.live;
-        has_room && !is_over_limit && mail.reply_to.is_none()
+        let (most_queued, most_due) = if can_wait {
+            (capacity.min(OWN_ROOM), MOST_DUE)
+        } else {
+            (capacity, MOST_DUE_WITHOUT_WAITING)
+        };
+        queued < most_queued && lock(&self.due).len() < most_due
     }
 
-    /// Fails if a notice or event must wait, since many keys are waiting for room. The plugin's own mail never does.
-    fn pass_pressure_gate(&self, attempt: &Attempt<'_>) -> Result<(), Refused> {
+    /// Fails if mail must wait, since many keys are waiting for room. The plugin's own mail never does. Askers
+    /// limit themselves, unless they are the keys of another plugin.
+    fn pass_pressure_gate(&self, attempt: &Attempt<'_>, is_request: bool) -> Result<(), Refused> {
         let (config, gate) = (&self.front.config, &self.pressure_gate);
         let is_backed_up = || config.key_room.as_ref().is_some_and(|it| it.is_backed_up());
         let must_wait = is_backed_up()
             && attempt.on_full_at(&gate.mailbox) != OnFull::Overdraw
             && Current::get().plugin != Some(config.plugin)
+            && (!is_request || Current::get().instance.is_some_and(is_key))
             && gate.shut_if(is_backed_up);
         if must_wait { Err((gate.mailbox.clone(), Refusal::Full)) } else { Ok(()) }
     }
@@ -209,7 +223,7 @@ impl Keys {
             slot.check(admission(slot)).map_err(|refusal| (slot.clone(), refusal))
         };
         if self.front.config.overflow == Overflow::Wait {
-            self.pass_pressure_gate(attempt)?;
+            self.pass_pressure_gate(attempt, false)?;
         }
         let Some(key_of) = &route.key_of else {
             self.pass_gate(admission(&self.gate.mailbox), true)?;
