@@ -128,7 +128,7 @@ impl<R: 'static> AskCall<R> {
     /// handler has returned with a [`Reply`](crate::Reply) unused, or has begun and is `concurrent`.
     pub fn is_handed_on(&self) -> bool {
         let asker = self.ask.reply.as_ref().map(oneshot::Receiver::sender);
-        asker.is_some_and(|asker| asker.is_deferred() || asker.is_overlapping())
+        asker.is_some_and(oneshot::Sender::is_handed_on)
     }
 
     /// Sends, and blocks until the reply comes.

@@ -9,6 +9,7 @@ use super::timeout::{Limit, Timeout};
 use crate::mailbox::deadlock::{self, Request, Wait, WakeOn};
 use crate::mailbox::{Mailbox, Seeker, WaitingKey};
 use crate::runtime::Current;
+use crate::sync::InstanceId;
 use crate::time::{Alarm, Blocker, Clock, after};
 
 /// With this many messages waiting, a plugin is behind.
@@ -38,7 +39,8 @@ pub(super) struct Sleep {
     /// A request that can move begins to look for a better instance at a look, and goes on until it cannot move.
     seeks_instance: bool,
     seeker: Option<Seeker>,
-    pub(super) waiting_key: Option<WaitingKey>,
+    /// The instance that a key's blocking ask is queued at.
+    waiting_key: Option<(InstanceId, WaitingKey)>,
 }
 
 /// What one poll sleeps on.
@@ -85,13 +87,15 @@ impl Sleep {
 
     /// For a blocking ask. A key that holds a thread behind a queue counts as waiting for room, so that the keys
     /// cannot come to hold a thread for every place in the mailbox.
-    pub(super) fn count_if_in_line(&mut self, at: &Arc<Mailbox>) {
-        let Some(asker) = Current::get().instance else { return };
-        if at.depth() < LONG_QUEUE {
-            self.waiting_key = None;
-        } else if self.waiting_key.is_none() {
-            self.waiting_key = WaitingKey::new(asker, at);
+    pub(super) fn count_if_in_line(&mut self, at: &Arc<Mailbox>, request: Request) {
+        self.waiting_key.take_if(|(instance, _)| *instance != at.id);
+        if let (None, Some(asker)) = (&self.waiting_key, Current::get().instance)
+            && at.depth() >= LONG_QUEUE
+            && !request.asker.is_handed_on()
+        {
+            self.waiting_key = WaitingKey::new(asker, at).map(|key| (at.id, key));
         }
+        self.waiting_key.take_if(|_| request.asker.poll_handed_on().is_ready());
     }
 
     /// Why a queued request should move now, if it should. Until then, `waker` fires when it may.
@@ -155,8 +159,7 @@ impl Sleep {
         if let (Some(request), Some(duration)) = (request, limit.duration()) {
             request.asker.set_timeout(duration, Some(self.timeout.since));
         }
-        let is_watchful = request.is_some_and(|it| it.is_movable || self.waiting_key.is_some());
-        self.timeout.wake_at(limit, is_watchful)
+        self.timeout.wake_at(limit, request.is_some_and(|it| it.is_movable))
     }
 
     /// Looks for progress. Returns the timeout, if it has passed.

@@ -12,8 +12,8 @@ use crate::time::after;
 const FIRST_LOOK: u32 = 100;
 const BETWEEN_LOOKS: u32 = 5;
 
-/// When a watchful call takes its first look. Until then a request stays with the instance of its pool that it has.
-const EARLY_LOOK: Duration = Duration::from_millis(1);
+/// How long a request stays where it is, before it begins to look for a better instance of its pool.
+const FIRST_LOOK_IN_POOL: Duration = Duration::from_millis(1);
 
 /// How long a call will wait.
 #[derive(Clone, Copy)]
@@ -51,13 +51,13 @@ impl Timeout {
         Some(after(self.since, limit.duration()?))
     }
 
-    /// When it must next wake. One that `is_watchful` has more than progress to look for.
-    pub(super) fn wake_at(&self, limit: Limit, is_watchful: bool) -> Option<Instant> {
+    /// When it must next wake.
+    pub(super) fn wake_at(&self, limit: Limit, is_movable: bool) -> Option<Instant> {
         let (duration, deadline) = (limit.duration()?, self.deadline(limit)?);
         let first = duration / FIRST_LOOK;
         let pause = match limit {
-            _ if is_watchful && self.looks == 0 => first.min(EARLY_LOOK),
-            Limit::Absolute(_) if !is_watchful => return Some(deadline),
+            _ if is_movable && self.looks == 0 => first.min(FIRST_LOOK_IN_POOL),
+            Limit::Absolute(_) if !is_movable => return Some(deadline),
             _ => first.saturating_mul(1 << (2 * self.looks).min(16)).min(duration / BETWEEN_LOOKS),
         };
         Some(after(self.last_look, pause.max(Duration::from_micros(1))).min(deadline))

@@ -141,7 +141,9 @@ impl Waiter {
                 && waiter != mailbox.id.part(Part::Helpers)
             {
                 sleep.recorded = Some(Wait::for_room(waiter, permit));
-                sleep.waiting_key = WaitingKey::new(waiter, mailbox);
+                if let Some(key) = WaitingKey::new(waiter, mailbox) {
+                    key.until_turn(permit);
+                }
             }
             ready!(sleep.until(patience.or(wake_at), clock, &wakeup));
         }
@@ -178,7 +180,7 @@ impl Waiter {
                     .map_err(|cycle| AskError::Deadlock { cycle })?;
             }
             if mode.blocks() {
-                sleep.count_if_in_line(from);
+                sleep.count_if_in_line(from, request);
             }
             let wake_at = sleep.wake_at(limit, Some(request));
             if wake_at.is_some_and(|at| now >= at) {

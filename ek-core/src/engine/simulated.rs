@@ -62,6 +62,7 @@ impl Core {
             let entries = self.registry().all();
             for entry in &entries {
                 self.reap_slots(entry);
+                entry.address.repeat_vacancy();
             }
             for mailbox in self.mailboxes() {
                 mailbox.unstick_waiters();

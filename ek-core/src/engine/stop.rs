@@ -169,7 +169,7 @@ impl Core {
             mailbox.begin_closing();
         }
         for keys in entries.iter().filter_map(|entry| entry.address.keys.as_ref()) {
-            keys.begin_closing();
+            keys.release_senders();
         }
         entries
     }
@@ -247,6 +247,9 @@ impl Core {
         undone.extend(self.drain_bus(until));
         self.router.unsubscribe(&entry.address);
         entry.address.mailboxes.iter().for_each(|mailbox| mailbox.drain());
+        if let Some(keys) = &entry.address.keys {
+            keys.release_senders();
+        }
         self.drain_one(entry, until);
         undone.extend(self.stop(entry, Cause::Removed, until, dead_before));
         if entry.descriptor.options.persist.is_some() {

@@ -136,11 +136,7 @@ impl Watchdog {
                 is_active |= self.look_at(instance, earlier.get(&mailbox.id), &mut alarms);
                 is_stuck |= self.sightings[&mailbox.id].reported && is_cause_of_delay(mailbox);
             }
-            if let Some(vacancies) = &entry.address.config.vacancies
-                && entry.address.find_idle().is_some()
-            {
-                vacancies.announce_to_all();
-            }
+            entry.address.repeat_vacancy();
             entry.standing.is_stuck.store(is_stuck, Relaxed);
             if alarms.left_out > 0 {
                 self.alarm(

@@ -4,11 +4,13 @@
 //! the keys that are busy. To bound their number, senders wait at a gate while many keys are waiting for room.
 
 use std::sync::Arc;
+use std::task::Wake;
 
 use super::deadlock::Wait;
 use super::inner::Inner;
 use super::key_room::{KeyRoom, OWN_ROOM};
 use super::owner::find;
+use super::permit::Permit;
 use super::shared::{Mailbox, NEVER, Overflow};
 use crate::sync::InstanceId;
 
@@ -51,11 +53,16 @@ pub(crate) fn is_key(instance: InstanceId) -> bool {
     find(instance.whole()).is_some_and(|mailbox| mailbox.config.is_keyed())
 }
 
-/// Counts a key among those that are waiting for room. It counts once, however many of its sends wait.
+/// Counts a key among those that are waiting for room, until this is dropped. It counts once, however many of its sends wait.
 pub(crate) struct WaitingKey {
     slot: Arc<Mailbox>,
     /// Whoever waits at the plugin's gate is waiting for that room too.
     _wait: Wait,
+}
+
+/// Waking it does nothing but let go of it.
+impl Wake for WaitingKey {
+    fn wake(self: Arc<Self>) {}
 }
 
 impl WaitingKey {
@@ -63,7 +70,10 @@ impl WaitingKey {
     pub(crate) fn new(waiter: InstanceId, at: &Arc<Mailbox>) -> Option<Self> {
         let slot = find(waiter.whole())?;
         let shared = slot.config.key_room.as_ref()?;
-        let _wait = Wait::behind_key(shared.gate, at);
+        // Keys that wait for one mailbox are one step for a search. But another plugin's gate may lead back to this
+        // one, and that cycle must pass through a wait that can be broken.
+        let through = if at.is_stand_in() { waiter } else { at.id };
+        let _wait = Wait::behind_key(shared.gate, through, at);
         let mut inner = slot.lock();
         inner.waits_for_room += 1;
         if inner.waits_for_room == 1 {
@@ -71,6 +81,11 @@ impl WaitingKey {
         }
         drop(inner);
         Some(Self { slot, _wait })
+    }
+
+    /// Lasts until the permit has its turn or is dropped, whether or not the send is still being polled.
+    pub(crate) fn until_turn(self, permit: &Permit) {
+        permit.also_wake(Arc::new(self).into());
     }
 }
 

@@ -60,6 +60,14 @@ impl Permit {
         })
     }
 
+    /// Has another waker fire when its turn comes, or at once if that has.
+    pub(super) fn also_wake(&self, waker: Waker) {
+        self.mailbox.change(|inner, wakeups| match inner.waiters.waiting.get_mut(&self.id) {
+            Some(waiter) => wakeups.wakers.extend(waiter.also_wakes.replace(waker)),
+            None => wakeups.wakers.push(waker),
+        });
+    }
+
     /// Returns whether the mail that it left has been accepted. If not, that is put back in `mail`.
     pub(crate) fn is_accepted_or_take_back(&mut self, mail: &mut Mail) -> bool {
         if self.mail == MailIs::WithWaiters {

@@ -345,7 +345,7 @@ impl Mailbox {
             Some(mut mail) => {
                 waiter.sender.during(|| inner.push(&mut mail));
                 wakeups.actor = self.notify(inner).or(wakeups.actor.take());
-                wakeups.wakers.extend(waiter.waker);
+                wakeups.wakers.extend(waiter.also_wakes.into_iter().chain(waiter.waker));
             }
             None => wakeups.wakers.extend(inner.waiters.reserve(id, waiter)),
         }

@@ -20,6 +20,7 @@ pub(super) struct WaitingSender {
     pub(super) mail: Option<Mail>,
     pub(super) sender: Current,
     pub(super) waker: Option<Waker>,
+    pub(super) also_wakes: Option<Waker>,
     /// When it began to wait, until the alarm for a long wait has been raised.
     pub(super) since: Option<Instant>,
 }
@@ -46,18 +47,28 @@ impl Waiters {
         self.last_id += 1;
         self.waiting.insert(
             self.last_id,
-            WaitingSender { mail, sender: Current::get(), waker: None, since: Some(now) },
+            WaitingSender {
+                mail,
+                sender: Current::get(),
+                waker: None,
+                also_wakes: None,
+                since: Some(now),
+            },
         );
         self.last_id
     }
 
-    /// Lets a waiter that has left `waiting` send for itself. Returns its waker.
-    pub(super) fn reserve(&mut self, id: WaiterId, waiter: WaitingSender) -> Option<Waker> {
+    /// Lets a waiter that has left `waiting` send for itself. Returns its wakers.
+    pub(super) fn reserve(
+        &mut self,
+        id: WaiterId,
+        waiter: WaitingSender,
+    ) -> impl Iterator<Item = Waker> + use<> {
         self.reservations.insert(id, false);
         if let Some(mail) = waiter.mail {
             self.returned.insert(id, mail);
         }
-        waiter.waker
+        waiter.also_wakes.into_iter().chain(waiter.waker)
     }
 
     /// How many places are reserved.

@@ -83,7 +83,15 @@ struct Inner {
     deferred: u32,
     /// The generation whose `Reply` was dropped.
     abandoned: u32,
+    /// The generation whose asker is also woken when it is deferred or overlapping.
+    watched: u32,
     limit: Option<Limit>,
+}
+
+impl Inner {
+    fn is_handed_on(&self, generation: u32) -> bool {
+        self.deferred == generation || self.overlapping == generation
+    }
 }
 
 /// How long the asker of one generation will wait.
@@ -315,10 +323,19 @@ impl Sender {
 
     /// Its handler is a concurrent one, and is beginning.
     pub(crate) fn begin_overlapping(self) {
+        self.mark(|inner| inner.overlapping = self.generation);
+    }
+
+    /// Whether its plugin has gone on to other mail: it is deferred, or overlapping.
+    pub(crate) fn is_handed_on(self) -> bool {
+        self.slot().inner.lock().is_handed_on(self.generation)
+    }
+
+    /// Ready once it [is handed on](Self::is_handed_on). Until then, the receiver's waker also fires when it is.
+    pub(crate) fn poll_handed_on(self) -> Poll<()> {
         let mut inner = self.slot().inner.lock();
-        if self.is_wanted() {
-            inner.overlapping = self.generation;
-        }
+        inner.watched = self.generation;
+        if inner.is_handed_on(self.generation) { Poll::Ready(()) } else { Poll::Pending }
     }
 
     pub(crate) fn is_overlapping(self) -> bool {
@@ -342,8 +359,13 @@ impl Sender {
             return;
         }
         mark(&mut inner);
-        let nobody_can_answer = inner.deferred == inner.abandoned;
+        let nobody_can_answer = [inner.deferred, inner.abandoned] == [self.generation; 2];
+        let is_watched = inner.watched == self.generation;
+        let waker = inner.waker.take_if(|_| is_watched);
         drop(inner);
+        if let Some(waker) = waker {
+            wake_safely(waker);
+        }
         if nobody_can_answer {
             self.fail(Cause::NoReply);
         }

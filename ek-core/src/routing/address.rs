@@ -178,6 +178,15 @@ impl Address {
         self.mailboxes.iter().position(|it| it.load() == 0 && has_room(it))
     }
 
+    /// Tells every queued request of an idle instance. The one that was told may have been set aside.
+    pub(crate) fn repeat_vacancy(&self) {
+        if let Some(vacancies) = &self.config.vacancies
+            && self.find_idle().is_some()
+        {
+            vacancies.announce_to_all();
+        }
+    }
+
     /// The first other instance after this one that takes mail.
     pub(crate) fn next_after(&self, instance: usize) -> Option<usize> {
         let size = self.mailboxes.len();

@@ -1,10 +1,12 @@
 //! All the keys of a plugin together hold a bounded amount of mail.
 
+use std::sync::mpsc::{Sender, channel};
+
 use ek_core::prelude::*;
 use ek_core::{Keyed, SendCall};
 use ek_tests::*;
 use futures::channel::oneshot;
-use futures::future::select;
+use futures::future::{FutureExt, Shared, select};
 
 struct Visit(u64);
 
@@ -34,6 +36,34 @@ impl Session {
     #[on_notice]
     async fn try_to_pass_on(&mut self, ctx: &Ctx<Self>, give_up: oneshot::Receiver<()>) {
         select(ctx.dep::<Puppet>().note(0), give_up).await;
+    }
+
+    /// Begins to pass a number on, and then sets that aside until it is told to go on.
+    #[on_notice]
+    async fn dawdle(
+        &mut self,
+        ctx: &Ctx<Self>,
+        go_on: Shared<oneshot::Receiver<()>>,
+    ) -> Result<(), SendError> {
+        let mut send = ctx.dep::<Puppet>().note(0);
+        // It has to be polled a number of times before it sleeps.
+        for _ in 0..20 {
+            if let Some(sent) = (&mut send).now_or_never() {
+                return sent;
+            }
+        }
+        go_on.await.unwrap();
+        send.await
+    }
+
+    #[on_notice]
+    fn block_until_answered(
+        &mut self,
+        ctx: &Ctx<Self>,
+        kept: Sender<Reply<u64>>,
+    ) -> Result<(), AskError> {
+        let keep = Box::new(move |reply| kept.send(reply).unwrap());
+        ctx.dep::<Puppet>().later(keep).timeout(PATIENCE * 10_000).wait().map(drop)
     }
 
     #[on_notice]
@@ -226,11 +256,16 @@ impl Order {
 
 /// How many new keys take mail, up to `most`, before one must wait for keys that are waiting.
 fn taken_until_backed_up(most: u64, send: impl Fn(u64) -> SendCall) -> u64 {
-    let mut sent = 0;
-    while sent < most {
+    let (mut sent, mut refusals_in_a_row) = (0, 0);
+    while sent < most && refusals_in_a_row < 8 {
         match send(sent).timeout(BRIEFLY).send() {
-            Ok(()) => sent += 1,
-            Err(SendError::Timeout { doing, .. }) if doing.contains("waiting for room in") => break,
+            Ok(()) => {
+                sent += 1;
+                refusals_in_a_row = 0;
+            }
+            Err(SendError::Timeout { doing, .. }) if doing.contains("waiting for room in") => {
+                refusals_in_a_row += 1
+            }
             // Its keys were slow to begin.
             Err(error) => assert!(matches!(error, SendError::Timeout { .. }), "{error}"),
         }
@@ -268,11 +303,110 @@ fn try_send_reaches_a_new_key_while_the_plugin_is_being_replaced() {
     std::thread::scope(|scope| {
         let replacing = scope.spawn(|| engine.replace_with("session", carry_over));
         gate.await_arrivals(1);
-        let sent = sessions.at(1).pass_on(1).try_send();
+        let sent = sessions.at(1).pass_on(1).try_send().and(engine.publish(Visit(2)).try_send());
         gate.open();
         sent.unwrap();
         replacing.join().unwrap().unwrap();
     });
     engine.close().unwrap();
-    assert_eq!(engine.stats()["sink"].handled, 1);
+    assert_eq!(engine.stats()["sink"].handled, 2);
+}
+
+#[test]
+fn a_send_that_is_set_aside_stops_counting_when_its_turn_comes() {
+    let builder = quiet().with::<Session>().mailbox("sink", 1_000).uses("session", ["sink"]);
+    let Stage { engine, puppets: [sink], .. } = stage(builder, ["sink"]);
+    let (sessions, gate) = (engine.get::<Session>().unwrap(), sink.held());
+    (0..1_000).for_each(|number| sink.note(number).send().unwrap());
+    let (go_on, told) = oneshot::channel();
+    let told = told.shared();
+    let sent = taken_until_backed_up(900, |key| sessions.at(key).dawdle(told.clone()));
+    gate.open();
+    let passed = sessions.at(sent).nothing().timeout(PATIENCE / 4).send();
+    go_on.send(()).unwrap();
+    assert!(sent < 900, "the sender was never held up");
+    passed.unwrap();
+    engine.close().unwrap();
+}
+
+#[test]
+fn a_key_that_blocks_stops_counting_once_its_reply_is_put_off() {
+    let builder = quiet().with::<Session>().uses("session", ["sink"]);
+    let Stage { engine, puppets: [sink], .. } = stage(builder, ["sink"]);
+    let (sessions, gate) = (engine.get::<Session>().unwrap(), sink.held());
+    let (kept, replies) = channel();
+    let sent =
+        taken_until_backed_up(900, |key| sessions.at(key).block_until_answered(kept.clone()));
+    gate.open();
+    let passed = sessions.at(sent).nothing().timeout(PATIENCE / 4).send();
+    replies.iter().take(sent as usize).for_each(|reply| reply.send(0));
+    assert!(sent < 900, "the sender was never held up");
+    passed.unwrap();
+    engine.close().unwrap();
+}
+
+#[test]
+fn a_removal_turns_away_the_senders_that_wait_behind_its_keys() {
+    let Program { engine, sessions, sink, .. } = start();
+    let gate = sink.held();
+    let sent = taken_until_backed_up(20_000, |key| sessions.at(key).pass_on(key));
+    let waiting = begun(sessions.at(sent).nothing().timeout(PATIENCE / 4));
+    std::thread::scope(|scope| {
+        scope.spawn(|| engine.remove_plugin("session").unwrap());
+        let refused = futures::executor::block_on(waiting);
+        gate.open();
+        assert!(matches!(refused, Err(SendError::TargetGone { .. })), "{refused:?}");
+    });
+    engine.close().unwrap();
+}
+
+#[test]
+fn two_keyed_plugins_that_wait_behind_each_others_keys_do_not_deadlock() {
+    #[plugin(manual, keyed = u64, deps = [Puppet])]
+    #[derive(Default)]
+    struct Side;
+
+    #[handlers]
+    impl Side {
+        #[on_notice]
+        async fn cross(
+            &mut self,
+            other: SideRef,
+            go_on: Shared<oneshot::Receiver<()>>,
+        ) -> Result<(), BoxError> {
+            go_on.await?;
+            Ok(other.nothing().await?)
+        }
+
+        #[on_notice]
+        async fn try_to_pass_on(
+            &mut self,
+            ctx: &Ctx<Self>,
+            give_up: Shared<oneshot::Receiver<()>>,
+        ) {
+            select(ctx.dep::<Puppet>().note(0), give_up).await;
+        }
+
+        #[on_notice]
+        fn nothing(&mut self) {}
+    }
+
+    let builder = quiet().plugin_with("a", |_| Ok(Side)).plugin_with("b", |_| Ok(Side));
+    let Stage { engine, puppets: [sink], .. } = stage(builder.mailbox("sink", 1), ["sink"]);
+    let [a, b] = ["a", "b"].map(|name| engine.get_named::<Side>(name).unwrap());
+    let gate = sink.held();
+    let [(cross, crossing), (give_up, giving_up)] = [(); 2].map(|()| oneshot::channel());
+    let (crossing, giving_up) = (crossing.shared(), giving_up.shared());
+    for (side, other) in [(&a, &b), (&b, &a)] {
+        (0..300)
+            .for_each(|key| side.at(key).cross(other.at(key), crossing.clone()).send().unwrap());
+        // Other keys keep it backed up until those have begun to wait.
+        taken_until_backed_up(20_000, |key| side.at(300 + key).try_to_pass_on(giving_up.clone()));
+    }
+    cross.send(()).unwrap();
+    std::thread::sleep(BRIEFLY * 10);
+    give_up.send(()).unwrap();
+    gate.open();
+    eventually(|| ["a", "b"].iter().all(|name| engine.stats()[*name].queued == 0));
+    engine.close().unwrap();
 }

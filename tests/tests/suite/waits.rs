@@ -217,7 +217,7 @@ fn a_request_does_not_spin_on_an_idle_instance_whose_room_is_kept_for_another() 
     // The next poll comes after its first look.
     std::thread::sleep(BRIEFLY);
     let (polled, asks) = std::sync::mpsc::channel();
-    std::thread::spawn(move || polled.send(begun(ask)));
+    std::thread::spawn(move || drop(polled.send(begun(ask))));
     let ask = asks.recv_timeout(PATIENCE / 4);
     drop(set_aside);
     assert_eq!(block_on(ask.expect("the poll returns")), Ok(2));

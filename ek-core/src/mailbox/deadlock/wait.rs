@@ -35,8 +35,12 @@ impl Wait {
     }
 
     /// For the gate of a keyed plugin, one of whose keys is waiting for room.
-    pub(in crate::mailbox) fn behind_key(gate: InstanceId, at: &Arc<Mailbox>) -> Self {
-        Self::add(gate, at.id, Awaited::RoomForKey(at.clone()), IfStuck::Ignore)
+    pub(in crate::mailbox) fn behind_key(
+        gate: InstanceId,
+        through: InstanceId,
+        at: &Arc<Mailbox>,
+    ) -> Self {
+        Self::add(gate, through, Awaited::RoomForKey(at.clone()), IfStuck::Ignore)
     }
 
     /// Fails with the cycle, from the asker round to the asker, if the reply can never come.

@@ -19,6 +19,10 @@ impl Gate {
         Self { mailbox, is_shut: AtomicBool::new(false), changing: Mutex::default() }
     }
 
+    pub(super) fn is_shut(&self) -> bool {
+        self.is_shut.load(SeqCst)
+    }
+
     /// Shuts it, if the reason still holds. Whoever ends that must then call [`open_if`](Self::open_if).
     pub(super) fn shut_if(&self, reason: impl Fn() -> bool) -> bool {
         let _changing = lock(&self.changing);

@@ -65,16 +65,7 @@ impl Keys {
             let becomes_due =
                 is_frozen || (is_crowded && self.may_be_due(shard.get(key), mail, on_full));
             if is_frozen || (is_crowded && !becomes_due) {
-                // A pause is no reason to refuse a sender that cannot wait.
-                let skips_wait = is_frozen
-                    && on_full == OnFull::Fail
-                    && self.has_room_to_be_due(shard.get(key), false);
-                let on_full = if skips_wait {
-                    OnFull::Overdraw
-                } else {
-                    admission(&self.gate.mailbox).on_full
-                };
-                self.pass_gate(Admission { on_full, ..admission(&self.gate.mailbox) }, false)?;
+                self.pass_gate_for_key(admission(&self.gate.mailbox), shard.get(key))?;
             }
             let slot = if becomes_due { None } else { self.slots.take_free() };
             if slot.is_none() && !becomes_due {
@@ -145,6 +136,7 @@ impl Keys {
         let (config, gate) = (&self.front.config, &self.pressure_gate);
         let is_backed_up = || config.key_room.as_ref().is_some_and(|it| it.is_backed_up());
         let must_wait = is_backed_up()
+            && !gate.mailbox.is_down()
             && attempt.on_full_at(&gate.mailbox) != OnFull::Overdraw
             && Current::get().plugin != Some(config.plugin)
             && (!is_request || Current::get().instance.is_some_and(is_key))
@@ -152,9 +144,9 @@ impl Keys {
         if must_wait { Err((gate.mailbox.clone(), Refusal::Full)) } else { Ok(()) }
     }
 
-    /// Has those who are waiting behind its keys try again, as the engine has begun to close.
-    pub(crate) fn begin_closing(&self) {
-        self.pressure_gate.open_if(|| true);
+    /// Has those who are waiting behind its keys try again, now and from now on, as the plugin is leaving.
+    pub(crate) fn release_senders(&self) {
+        self.pressure_gate.mailbox.abandon(Cause::Closing);
     }
 
     fn gone(&self, cause: Cause) -> Refused {
@@ -176,6 +168,22 @@ impl Keys {
             return Err((self.gate.mailbox.clone(), Refusal::Full));
         }
         Ok(())
+    }
+
+    /// The same, for one key. A pause is no reason to refuse a sender that cannot wait, unless others are waiting.
+    fn pass_gate_for_key(
+        &self,
+        mut admission: Admission,
+        entry: Option<&Entry>,
+    ) -> Result<(), Refused> {
+        if admission.on_full == OnFull::Fail
+            && self.is_frozen.load(SeqCst)
+            && !self.gate.is_shut()
+            && self.has_room_to_be_due(entry, false)
+        {
+            admission.on_full = OnFull::Overdraw;
+        }
+        self.pass_gate(admission, false)
     }
 
     /// The place of a key that is getting mail. A new one has no instance yet.
@@ -239,7 +247,7 @@ impl Keys {
             None if self.live.load(Relaxed) >= self.limits.refuses_at() => {
                 Err(self.gone(Cause::TooManyKeys(self.limits.live)))
             }
-            _ => self.pass_gate(admission(&self.gate.mailbox), false),
+            entry => self.pass_gate_for_key(admission(&self.gate.mailbox), entry),
         }
     }
 
