@@ -351,6 +351,8 @@ fn wake_ups_of_the_clock() -> u64 {
         let count = status.lines().find_map(|line| line.strip_prefix("voluntary_ctxt_switches:"));
         count.unwrap().trim().parse().unwrap()
     };
+    // A thread names itself once it runs.
+    eventually(|| engine_threads().contains(&"ek-clock\n".to_owned()));
     let before = switches();
     thread::sleep(BRIEFLY * 20);
     switches() - before
