@@ -119,7 +119,7 @@ impl Server {
         let mut command = Command::new("nats-server");
         command.env("PATH", path).args(["-js", "-a", "127.0.0.1", "-p", &self.port.to_string()]);
         command.arg("-sd").arg(self.folder.path()).args(&self.arguments).stderr(Stdio::piped());
-        let child = self.child.insert(command.spawn().expect("nats-server is installed"));
+        let child = self.child.insert(spawn(&mut command).expect("nats-server is installed"));
         let mut log = BufReader::new(child.stderr.take().unwrap()).lines().map_while(Result::ok);
         let port =
             |line: String| line.split_once("client connections on 127.0.0.1:")?.1.parse().ok();
@@ -179,4 +179,13 @@ fn pass_on(mut from: TcpStream, mut to: TcpStream, delay: Duration) {
         }
         let _ = to.shutdown(Shutdown::Both);
     });
+}
+
+/// Wine now and then fails to create a process, with `ERROR_INTERNAL_ERROR`. So that is tried once more.
+fn spawn(command: &mut Command) -> std::io::Result<Child> {
+    const INTERNAL_ERROR: i32 = 1359;
+    match command.spawn() {
+        Err(error) if error.raw_os_error() == Some(INTERNAL_ERROR) => command.spawn(),
+        outcome => outcome,
+    }
 }
