@@ -17,8 +17,7 @@ use crate::call::SendCall;
 use crate::error::PluginError;
 use crate::mailbox::Mailbox;
 use crate::message::{Broadcast, TypeTag};
-use crate::routing::{Channel, Level, LogRecord};
-use crate::routing::{MANY_TARGETS, cache_handles};
+use crate::routing::{Channel, Level, LogRecord, MANY_TARGETS, cache_handles};
 use crate::sync::{Handle, lock};
 use crate::time::{Clock, Until};
 

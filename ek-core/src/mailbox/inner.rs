@@ -267,6 +267,14 @@ impl Inner {
         }
     }
 
+    /// Gives back the memory that mail has left. Nothing may be queued.
+    pub(super) fn free_memory(&mut self) {
+        self.queue = Queue::default();
+        self.priority = Queue::default();
+        self.waiters.shrink();
+        self.in_flight.take_if(|in_flight| in_flight.is_empty());
+    }
+
     /// Takes out all that is queued, priority mail first.
     pub(super) fn remove_all(&mut self) -> impl Iterator<Item = Mail> + use<> {
         let priority = std::mem::take(&mut self.priority);

@@ -423,10 +423,7 @@ fn free_buffers(inner: &mut Inner, batch: &mut VecDeque<Mail>) -> Received {
         return Received::Nothing;
     }
     inner.buffers = Buffers::Unused;
-    inner.queue = Default::default();
-    inner.priority = Default::default();
-    inner.waiters.shrink();
-    inner.in_flight.take_if(|in_flight| in_flight.is_empty());
+    inner.free_memory();
     *batch = VecDeque::new();
     Received::Shrink
 }

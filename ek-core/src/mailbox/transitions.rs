@@ -80,10 +80,7 @@ impl Mailbox {
         // The listener's waker may be this very mailbox.
         let _listener = self.transition(|inner| {
             inner.life.exit(failure);
-            inner.queue = Default::default();
-            inner.priority = Default::default();
-            inner.waiters.shrink();
-            inner.in_flight.take_if(|in_flight| in_flight.is_empty());
+            inner.free_memory();
             inner.listener.take()
         });
     }

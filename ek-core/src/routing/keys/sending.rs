@@ -61,9 +61,9 @@ impl Keys {
             }
             let is_frozen = self.is_frozen.load(SeqCst);
             let is_crowded = self.is_crowded();
-            let on_full = admission(&self.front).on_full;
-            let becomes_due =
-                is_frozen || (is_crowded && self.may_be_due(shard.get(key), mail, on_full));
+            let becomes_due = is_frozen
+                || (is_crowded
+                    && self.may_be_due(shard.get(key), mail, admission(&self.front).on_full));
             if is_frozen || (is_crowded && !becomes_due) {
                 self.pass_gate_for_key(admission(&self.gate.mailbox), shard.get(key))?;
             }

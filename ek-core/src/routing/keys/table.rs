@@ -57,7 +57,7 @@ pub(crate) struct Keys {
     pub(super) shards: Box<[CachePadded<Mutex<Shard>>]>,
     /// Where senders wait while too many instances have yet to begin. No handler can keep it shut.
     pub(super) gate: Gate,
-    /// Where notices and events wait while too many keys are waiting for room.
+    /// Where senders wait while too many keys are waiting for room.
     pub(super) pressure_gate: Gate,
     /// The keys that are due, or have been.
     pub(super) due: Mutex<VecDeque<AnyKey>>,
